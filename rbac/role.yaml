@@ -1,0 +1,23 @@
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: thanos-receive-controller
+rules:
+  - apiGroups: [apps]
+    resources: [statefulsets]
+    verbs: [list, watch]
+  # Add patch for --annotate-pods-on-change.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [list, watch, create, update]
+  # Optional: an Event for each ring change.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
+  # Only for --leader-elect.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get, create, update]

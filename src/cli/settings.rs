@@ -1,0 +1,209 @@
+//! What the flags add up to.
+
+use std::{collections::BTreeSet, path::Path};
+
+use anyhow::Context;
+
+use super::{Command, Flags, flags::DEFAULT_LABEL_KEY};
+use crate::{
+    cluster::{Api, ConfigMapRef, LeaseTiming, Permission, Resource, Selector, Target, Verb, ZoneKeys},
+    controller::{Effects, Settings},
+    hashring::{EndpointFormat, Routers},
+    membership::{Addressing, Mode, Policy, Zones},
+};
+
+impl Flags {
+    /// The rules that span several flags.
+    pub(super) fn check(&self, command: Option<&Command>) -> Result<(), String> {
+        let (base, generated) = (&self.cluster.configmap_name, &self.cluster.configmap_generated_name);
+        let (needs_base, needs_generated) = match command {
+            Some(Command::Status(status)) if status.url.is_some() => (false, false),
+            Some(Command::Plan(plan)) if !plan.files.is_empty() => (false, false),
+            Some(Command::Sync(_) | Command::Wait(_)) => (false, true),
+            None | Some(Command::Status(_) | Command::Plan(_)) => (true, true),
+        };
+        let (endpoints, timing) = (&self.endpoints, self.lease_timing());
+        let mistakes = [
+            (needs_base && base.is_none(), "--configmap-name is required: name the base ConfigMap"),
+            (
+                needs_generated && generated.is_none(),
+                "--configmap-generated-name is required: name the ConfigMap that Thanos reads",
+            ),
+            (
+                base.is_some() && base == generated,
+                "--configmap-name and --configmap-generated-name must differ, or the base would be overwritten",
+            ),
+            (
+                endpoints.endpoint_format == EndpointFormat::String
+                    && (endpoints.use_az_aware_hashring || endpoints.capnproto_port.is_some()),
+                "--endpoint-format=string has no room for --use-az-aware-hashring or --capnproto-port; drop one of them",
+            ),
+            (
+                timing.retry_period.as_millis() == 0 || timing.retry_period >= timing.renew_deadline,
+                "--leader-elect-retry-period must be above 0 and below --leader-elect-renew-deadline",
+            ),
+            (
+                timing.renew_deadline >= timing.duration,
+                "--leader-elect-renew-deadline must be below --leader-elect-lease-duration, or two could lead at once",
+            ),
+        ];
+        mistakes.into_iter().find(|(is_made, _)| *is_made).map_or(Ok(()), |(_, message)| Err(message.into()))
+    }
+
+    /// Flags that are accepted, but hardly do what was meant.
+    pub fn warnings(&self) -> impl Iterator<Item = &'static str> {
+        let oddities = [
+            (
+                self.statefulset_label().is_some(),
+                "--statefulset-label is deprecated, and wins over --label; use --label",
+            ),
+            (
+                self.has_zone_key() && !self.endpoints.use_az_aware_hashring,
+                "the pod's zone key does nothing without --use-az-aware-hashring",
+            ),
+            (
+                self.membership.removal_delay.is_some() && self.mode() == Mode::Static,
+                "--removal-delay does nothing without --allow-only-ready-replicas or --allow-dynamic-scaling",
+            ),
+        ];
+        oddities.into_iter().filter_map(|(applies, message)| applies.then_some(message))
+    }
+
+    pub fn namespace(&self) -> &str {
+        self.cluster.namespace.as_deref().unwrap_or("default")
+    }
+
+    pub async fn api(&self) -> anyhow::Result<Api> {
+        Api::new(given(self.cluster.kubeconfig.as_ref()).map(Path::new), self.namespace()).await
+    }
+
+    pub fn base(&self) -> anyhow::Result<ConfigMapRef> {
+        Ok(self.configmap(self.cluster.configmap_name.as_deref().context("--configmap-name is required")?))
+    }
+
+    pub fn generated(&self) -> anyhow::Result<ConfigMapRef> {
+        let name = self.cluster.configmap_generated_name.as_deref();
+        Ok(self.configmap(name.context("--configmap-generated-name is required")?))
+    }
+
+    pub fn configmap(&self, name: &str) -> ConfigMapRef {
+        ConfigMapRef { name: name.into(), key: self.cluster.file_name.clone() }
+    }
+
+    pub fn selector(&self) -> &Selector {
+        self.statefulset_label().unwrap_or(&self.cluster.label)
+    }
+
+    pub fn zone_keys(&self) -> ZoneKeys {
+        ZoneKeys {
+            annotation: given(self.endpoints.pod_az_annotation_key.as_ref()).cloned(),
+            label: given(self.endpoints.pod_az_label_key.as_ref()).cloned(),
+        }
+    }
+
+    pub fn target(&self) -> anyhow::Result<Target> {
+        Ok(Target {
+            selector: self.selector().clone(),
+            generated: self.generated()?,
+            zone_keys: self.zone_keys(),
+            addressing: self.policy().addressing,
+        })
+    }
+
+    pub fn policy(&self) -> Policy {
+        let (membership, endpoints) = (&self.membership, &self.endpoints);
+        Policy {
+            mode: self.mode(),
+            scale_timeout: membership.scale_timeout,
+            scale_up_wait: membership.scale_up_wait,
+            removal_delay: membership.removal_delay,
+            disruption_grace: membership.disruption_grace,
+            budget: membership.max_unavailable,
+            routers: Routers {
+                replication_factor: membership.replication_factor,
+                algorithm: membership.hashrings_algorithm,
+            },
+            zones: match (endpoints.use_az_aware_hashring, self.has_zone_key()) {
+                (false, _) => Zones::Off,
+                (true, false) => Zones::BySet,
+                (true, true) => Zones::ByPod,
+            },
+            addressing: Addressing {
+                namespace: self.namespace().into(),
+                cluster_domain: endpoints.cluster_domain.clone(),
+                port: endpoints.port,
+                capnproto_port: endpoints.capnproto_port,
+                format: endpoints.endpoint_format,
+            },
+        }
+    }
+
+    pub fn controller(&self) -> anyhow::Result<Settings> {
+        let daemon = &self.daemon;
+        let annotated =
+            daemon.annotate_pods_label.as_ref().and_then(|label| label.0.as_ref()).unwrap_or(self.selector());
+        // An annotation key has room for one slash only.
+        let prefix =
+            Some(self.selector().key.as_str()).filter(|key| !key.contains('/')).unwrap_or(DEFAULT_LABEL_KEY);
+        Ok(Settings {
+            target: self.target()?,
+            base: self.base()?,
+            policy: self.policy(),
+            min_write_interval: daemon.min_write_interval,
+            annotate: daemon
+                .annotate_pods_on_change
+                .then(|| (annotated.clone(), format!("{prefix}/lastControllerUpdate"))),
+            effects: if daemon.dry_run { Effects::DryRun } else { Effects::Real },
+        })
+    }
+
+    /// `None` without an election. A dry run holds none, since it would keep the real controller out.
+    pub fn election(&self) -> Option<LeaseTiming> {
+        (self.election.leader_elect && !self.daemon.dry_run).then(|| self.lease_timing())
+    }
+
+    /// What a daemon with these flags needs to do all that it can.
+    pub fn permissions(&self) -> BTreeSet<Permission> {
+        use {Resource::*, Verb::*};
+        let rules: [(bool, Resource, &[Verb]); 6] = [
+            (true, StatefulSets, &[List, Watch]),
+            (true, Pods, &[Get, List, Watch]),
+            (true, ConfigMaps, &[List, Watch, Create, Update]),
+            (true, Events, &[Create]),
+            (self.daemon.annotate_pods_on_change, Pods, &[Patch]),
+            (self.election().is_some(), Leases, &[Get, Create, Update]),
+        ];
+        (rules.into_iter().filter(|(is_needed, ..)| *is_needed))
+            .flat_map(|(_, resource, verbs)| verbs.iter().map(move |&verb| resource.to(verb)))
+            .collect()
+    }
+
+    fn mode(&self) -> Mode {
+        match (self.membership.allow_dynamic_scaling, self.membership.allow_only_ready_replicas) {
+            (true, _) => Mode::Dynamic,
+            (false, true) => Mode::ReadyOnly,
+            (false, false) => Mode::Static,
+        }
+    }
+
+    fn statefulset_label(&self) -> Option<&Selector> {
+        self.cluster.statefulset_label.as_ref()?.0.as_ref()
+    }
+
+    fn has_zone_key(&self) -> bool {
+        let keys = self.zone_keys();
+        keys.annotation.or(keys.label).is_some()
+    }
+
+    fn lease_timing(&self) -> LeaseTiming {
+        LeaseTiming {
+            duration: self.election.leader_elect_lease_duration,
+            renew_deadline: self.election.leader_elect_renew_deadline,
+            retry_period: self.election.leader_elect_retry_period,
+        }
+    }
+}
+
+fn given(value: Option<&String>) -> Option<&String> {
+    value.filter(|value| !value.is_empty())
+}

@@ -1,0 +1,150 @@
+//! Touches pods after a change, which makes their kubelet refresh the mounted ConfigMap at once.
+//! It works beside the loop and never holds that up.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    convert::Infallible,
+    sync::Arc,
+};
+
+use serde::{Deserialize, Serialize, de::IgnoredAny};
+use serde_json::{Map, Value, json};
+use tokio::{
+    sync::{Notify, watch},
+    time::sleep,
+};
+
+use super::{
+    Api, ApiError, Cluster, Fault, PodNames, Resource, Retry, Selector, Tasks,
+    api::Filter,
+    follow::CALL_SPACING,
+    objects::{Object, PodObject},
+};
+use crate::time::Time;
+
+pub struct Annotator {
+    changed: Arc<Notify>,
+    pub fault: watch::Receiver<Option<Fault>>,
+}
+
+struct Worker {
+    api: Api,
+    selector: Selector,
+    key: String,
+    names: PodNames,
+    fault: watch::Sender<Option<Fault>>,
+}
+
+/// The progress of telling the pods of one change.
+struct Round {
+    stamp: String,
+    done: BTreeSet<String>,
+    may_patch: bool,
+}
+
+/// A typed pod would drop the fields that our API types do not know, and `update` would erase them.
+#[derive(Serialize, Deserialize)]
+struct WholePod {
+    metadata: WholeMeta,
+    #[serde(flatten)]
+    rest: Map<String, Value>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct WholeMeta {
+    #[serde(default)]
+    labels: BTreeMap<String, String>,
+    #[serde(default)]
+    annotations: BTreeMap<String, String>,
+    #[serde(flatten)]
+    rest: Map<String, Value>,
+}
+
+impl Annotator {
+    pub fn start(api: &Api, cluster: &Cluster, selector: Selector, key: String, tasks: &mut Tasks) -> Self {
+        let (sender, fault) = watch::channel(None);
+        let changed = Arc::new(Notify::new());
+        let worker =
+            Worker { api: api.clone(), selector, key, names: cluster.pod_names.clone(), fault: sender };
+        tasks.spawn(worker.run(changed.clone()));
+        Self { changed, fault }
+    }
+
+    pub fn file_changed(&self) {
+        self.changed.notify_one();
+    }
+}
+
+impl Worker {
+    async fn run(mut self, changed: Arc<Notify>) -> Infallible {
+        let mut stamp = 0;
+        changed.notified().await;
+        loop {
+            // Two changes within a second must still differ, or the second would not touch the pod.
+            stamp = Time::now().unix_seconds().max(stamp + 1);
+            let mut round = Round { stamp: stamp.to_string(), done: BTreeSet::new(), may_patch: true };
+            let mut retry = Retry::default();
+            loop {
+                let Err(error) = self.annotate_all(&mut round).await else {
+                    self.fault.send_if_modified(|fault| fault.take().is_some());
+                    break changed.notified().await;
+                };
+                let pause = retry.pause_after(&error);
+                round.may_patch |= error.is_forbidden();
+                if !error.is_conflict() {
+                    self.fault.send_modify(|fault| _ = Fault::raise(fault, error, Time::now()));
+                }
+                tokio::select! {
+                    () = sleep(pause) => {}
+                    () = changed.notified() => break,
+                }
+            }
+        }
+    }
+
+    async fn annotate_all(&mut self, round: &mut Round) -> Result<(), ApiError> {
+        let filter = Filter { labels: Some(self.selector.to_string()), fields: None };
+        let names = match self
+            .api
+            .list(Resource::Pods, &filter, |pod: PodObject| (pod.name().to_owned(), ()))
+            .await
+        {
+            Ok((pods, _)) => pods.into_keys().collect(),
+            // Without `list` only the rings' own pods can be found, and each must be read for its labels.
+            Err(error) if error.is_forbidden() => {
+                round.may_patch = false;
+                self.names.current().await
+            }
+            Err(error) => return Err(error),
+        };
+        let mut result = Ok(());
+        for name in &names - &round.done {
+            match self.annotate(&name, round).await {
+                Err(error) if error.is_not_found() => {}
+                Err(error) if error.is_forbidden() || error.code().is_none() => return Err(error),
+                // One pod's trouble does not keep the others waiting.
+                Err(error) => result = Err(error),
+                Ok(()) => drop(round.done.insert(name)),
+            }
+        }
+        result
+    }
+
+    async fn annotate(&self, name: &str, round: &mut Round) -> Result<(), ApiError> {
+        if round.may_patch {
+            let patch = json!({"metadata": {"annotations": {&self.key: round.stamp}}});
+            match self.api.merge(Resource::Pods, name, &patch).await {
+                Err(error) if error.is_forbidden() => round.may_patch = false,
+                result => return result.map(drop),
+            }
+        }
+        let spacing = sleep(CALL_SPACING);
+        let pod = self.api.get::<WholePod>(Resource::Pods, name).await?;
+        if let Some(mut pod) = pod.filter(|pod| self.selector.matches(&pod.metadata.labels)) {
+            pod.metadata.annotations.insert(self.key.clone(), round.stamp.clone());
+            self.api.update::<IgnoredAny>(Resource::Pods, name, &pod).await?;
+        }
+        spacing.await;
+        Ok(())
+    }
+}

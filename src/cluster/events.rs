@@ -1,0 +1,62 @@
+//! Events on the generated ConfigMap. They only repeat the log, so one that fails is dropped.
+
+use serde::{Serialize, de::IgnoredAny};
+use serde_json::json;
+use tokio::sync::{mpsc, watch};
+
+use super::{Api, Fault, Resource, Tasks};
+use crate::time::Time;
+
+const QUEUE_LENGTH: usize = 64;
+
+pub struct Event {
+    pub severity: Severity,
+    pub reason: &'static str,
+    pub message: String,
+    /// The ConfigMap's, without which `kubectl describe` does not show the Event.
+    pub uid: Option<String>,
+}
+
+#[derive(Clone, Copy, Serialize)]
+pub enum Severity {
+    Normal,
+    Warning,
+}
+
+pub struct Recorder {
+    queue: mpsc::Sender<Event>,
+    /// Why the last Event was lost.
+    pub fault: watch::Receiver<Option<Fault>>,
+}
+
+impl Recorder {
+    pub fn start(api: &Api, configmap: &str, tasks: &mut Tasks) -> Self {
+        let (queue, mut events) = mpsc::channel::<Event>(QUEUE_LENGTH);
+        let (outcome, fault) = watch::channel(None);
+        let (api, name) = (api.clone(), configmap.to_owned());
+        tasks.spawn(async move {
+            while let Some(Event { severity, reason, message, uid }) = events.recv().await {
+                let now = Time::now().to_string();
+                let event = json!({
+                    "metadata": {"generateName": format!("{}-", env!("CARGO_PKG_NAME"))},
+                    "involvedObject": {
+                        "apiVersion": "v1", "kind": "ConfigMap", "namespace": api.namespace(), "name": name, "uid": uid,
+                    },
+                    "source": {"component": env!("CARGO_PKG_NAME")},
+                    "type": severity, "reason": reason, "message": message,
+                    "firstTimestamp": now, "lastTimestamp": now, "count": 1,
+                });
+                match api.create::<IgnoredAny>(Resource::Events, &event).await {
+                    Ok(_) => _ = outcome.send_if_modified(|fault| fault.take().is_some()),
+                    Err(error) => outcome.send_modify(|fault| _ = Fault::raise(fault, error, Time::now())),
+                }
+            }
+            std::future::pending().await
+        });
+        Self { queue, fault }
+    }
+
+    pub fn record(&self, event: Event) {
+        self.queue.try_send(event).ok();
+    }
+}

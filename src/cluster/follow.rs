@@ -1,0 +1,269 @@
+//! Keeps a [`View`] current in the best way that the Role allows: watch, else list, else get by name.
+//!
+//! kube's own watcher reconnects in silence and goes on after errors that lose events. Here any
+//! surprise marks the view stale and leads to a complete read.
+
+use std::{collections::BTreeMap, convert::Infallible, sync::Arc, time::Duration};
+
+use futures::{FutureExt, StreamExt};
+use kube::api::WatchEvent;
+use tokio::{
+    sync::{Notify, watch},
+    time::sleep,
+};
+
+use super::{
+    Api, ApiError, Fault, Mirror, Permission, PodNames, Retry, Tasks, Verb, View,
+    api::{Filter, WATCH_LENGTH, Watch},
+    error::Failure,
+    objects::Object,
+};
+use crate::time::Time;
+
+const POLL_INTERVAL: Duration = Duration::from_secs(2);
+/// Keeps calls for single pods under 20 a second.
+pub(super) const CALL_SPACING: Duration = Duration::from_millis(52);
+const RETRY_BETTER_WAY_AFTER: Duration = Duration::from_secs(30);
+/// How long past its end a watch may stay open before it counts as stalled.
+const WATCH_SLACK: Duration = Duration::from_secs(5);
+
+pub(super) enum Scope {
+    Named(String),
+    /// With `names`, the objects can also be fetched one by one.
+    Labelled {
+        selector: String,
+        names: Option<Box<PodNames>>,
+    },
+}
+
+struct Follower<W, T> {
+    api: Api,
+    scope: Scope,
+    reduce: Box<dyn Fn(W) -> T + Send + Sync>,
+    view: watch::Sender<View<T>>,
+    reread: Arc<Notify>,
+    /// What the present attempt has been refused.
+    denied: Vec<Permission>,
+    retry: Retry,
+}
+
+#[derive(Clone, Copy)]
+enum Polling {
+    ByList,
+    ByName,
+}
+
+/// Follows the objects in `scope`, keeping of each only what `reduce` returns.
+pub(super) fn start<W: Object, T: PartialEq + Send + Sync + 'static>(
+    api: &Api,
+    scope: Scope,
+    reduce: impl Fn(W) -> T + Send + Sync + 'static,
+    tasks: &mut Tasks,
+) -> Mirror<T> {
+    let (sender, view) = watch::channel(View::default());
+    let reread = Arc::new(Notify::new());
+    let follower = Follower {
+        api: api.clone(),
+        scope,
+        reduce: Box::new(reduce),
+        view: sender,
+        reread: reread.clone(),
+        denied: Vec::new(),
+        retry: Retry::default(),
+    };
+    tasks.spawn(follower.run());
+    Mirror { view, reread }
+}
+
+impl<W: Object, T: PartialEq> Follower<W, T> {
+    async fn run(mut self) -> Infallible {
+        loop {
+            self.denied.clear();
+            let began = Time::now();
+            let result = self.follow().await;
+            if Time::now().since(began) > WATCH_LENGTH {
+                self.retry = Retry::default();
+            }
+            let Err(error) = result else { continue };
+            let pause = self.retry.pause_after(&error);
+            // Versions expire in the ordinary course of things.
+            if !error.is_expired() {
+                self.mark_stale(error);
+            }
+            sleep(pause).await;
+        }
+    }
+
+    /// Returns `Ok` when it is time to start over from a complete read.
+    async fn follow(&mut self) -> Result<(), ApiError> {
+        let began = Time::now();
+        let (objects, version) = match self.list().await {
+            Ok(listed) => listed,
+            Err(error) if error.is_forbidden() => {
+                self.denied.push(error.call);
+                // Only to name every missing verb at once.
+                let refusal = self.open_watch("").await.err().filter(ApiError::is_forbidden);
+                self.denied.extend(refusal.map(|refusal| refusal.call));
+                if matches!(self.scope, Scope::Labelled { names: None, .. }) {
+                    return Err(error);
+                }
+                let objects = self.get_each().await?;
+                return self.poll(Polling::ByName, objects, began).await;
+            }
+            Err(error) => return Err(error),
+        };
+        match self.open_watch(&version).await {
+            Ok(events) => {
+                self.replace(objects, began);
+                self.watch(events, version).await
+            }
+            Err(error) if error.is_forbidden() => {
+                self.denied.push(error.call);
+                self.poll(Polling::ByList, objects, began).await
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    async fn watch(&mut self, mut events: Watch<W>, mut version: String) -> Result<(), ApiError> {
+        loop {
+            let opened = Time::now();
+            let stalled = (opened + WATCH_LENGTH + WATCH_SLACK).reached();
+            let consume = async {
+                while let Some(event) = events.next().await {
+                    version = self.apply(event?)?;
+                }
+                Ok(())
+            };
+            let ended = tokio::select! {
+                ended = consume => ended,
+                () = stalled => Err(Failure::Silence),
+                () = self.reread.notified() => return Ok(()),
+            };
+            ended.map_err(|failure| self.api.failed(W::RESOURCE.to(Verb::Watch), None, failure))?;
+            if Time::now().since(opened) < POLL_INTERVAL {
+                // Something closes watches at once; do not answer that with a flood.
+                sleep(self.retry.pause()).await;
+            }
+            events = self.open_watch(&version).await?;
+        }
+    }
+
+    /// Returns the version that the view has reached.
+    fn apply(&self, event: WatchEvent<W>) -> Result<String, Failure> {
+        let (version, change) = match event {
+            WatchEvent::Added(object) | WatchEvent::Modified(object) => {
+                (object.version().into(), Some((object.name().to_owned(), Some((self.reduce)(object)))))
+            }
+            WatchEvent::Deleted(object) => (object.version().into(), Some((object.name().to_owned(), None))),
+            WatchEvent::Bookmark(bookmark) => (bookmark.metadata.resource_version, None),
+            WatchEvent::Error(status) => return Err(kube::Error::Api(status).into()),
+        };
+        self.view.send_if_modified(|view| {
+            view.heard_at = Time::now();
+            let objects = view.objects.get_or_insert_default();
+            // Most updates touch nothing that was kept, and wake nobody.
+            let Some((name, kept)) = change.filter(|(name, kept)| objects.get(name) != kept.as_ref()) else {
+                return false;
+            };
+            match kept {
+                Some(kept) => objects.insert(name, kept),
+                None => objects.remove(&name),
+            };
+            view.revision += 1;
+            true
+        });
+        Ok(version)
+    }
+
+    async fn poll(
+        &mut self,
+        how: Polling,
+        mut objects: BTreeMap<String, T>,
+        mut began: Time,
+    ) -> Result<(), ApiError> {
+        let retry_better_way = began + RETRY_BETTER_WAY_AFTER;
+        loop {
+            self.replace(objects, began);
+            tokio::select! {
+                () = (began + POLL_INTERVAL).reached() => {}
+                () = self.reread.notified() => {}
+            }
+            began = Time::now();
+            if began >= retry_better_way {
+                return Ok(());
+            }
+            objects = match how {
+                Polling::ByList => self.list().await?.0,
+                Polling::ByName => self.get_each().await?,
+            };
+        }
+    }
+
+    fn filter(&self) -> Filter {
+        match &self.scope {
+            Scope::Named(name) => Filter { fields: Some(format!("metadata.name={name}")), labels: None },
+            Scope::Labelled { selector, .. } => Filter { labels: Some(selector.clone()), fields: None },
+        }
+    }
+
+    async fn list(&self) -> Result<(BTreeMap<String, T>, String), ApiError> {
+        let reduce = |object: W| (object.name().to_owned(), (self.reduce)(object));
+        self.api.list(W::RESOURCE, &self.filter(), reduce).await
+    }
+
+    async fn open_watch(&self, version: &str) -> Result<Watch<W>, ApiError> {
+        self.api.watch(W::RESOURCE, &self.filter(), version).await
+    }
+
+    async fn get_each(&mut self) -> Result<BTreeMap<String, T>, ApiError> {
+        let mut names = match &mut self.scope {
+            Scope::Named(name) => [name.clone()].into(),
+            Scope::Labelled { names: Some(names), .. } => names.current().await,
+            Scope::Labelled { names: None, .. } => [].into(),
+        };
+        if names.is_empty() {
+            // Any name will show whether the Role allows this much.
+            names.insert("none-0".into());
+        }
+        let mut objects = BTreeMap::new();
+        for name in names {
+            let spacing = sleep(CALL_SPACING);
+            if let Some(object) = self.api.get(W::RESOURCE, &name).await? {
+                objects.insert(name, (self.reduce)(object));
+            }
+            spacing.await;
+        }
+        Ok(objects)
+    }
+
+    fn replace(&self, objects: BTreeMap<String, T>, began: Time) {
+        // Whoever asked during this read is woken now, and asks again if it will not do.
+        self.reread.notified().now_or_never();
+        self.view.send_modify(|view| {
+            *view = View {
+                objects: Some(objects),
+                fault: None,
+                polled_for_lack_of: self.denied.clone(),
+                read_at: began,
+                heard_at: Time::now(),
+                revision: view.revision + 1,
+            };
+        });
+    }
+
+    fn mark_stale(&self, error: ApiError) {
+        self.view.send_modify(|view| {
+            // A stall began at some point after the last sign of life.
+            let has_stalled = error.failure == Failure::Silence && view.objects.is_some();
+            let fault =
+                Fault::raise(&mut view.fault, error, if has_stalled { view.heard_at } else { Time::now() });
+            if !fault.denied.is_empty() {
+                fault.denied.extend(&self.denied);
+                fault.denied.sort();
+                fault.denied.dedup();
+            }
+            view.polled_for_lack_of.clear();
+        });
+    }
+}

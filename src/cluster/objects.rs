@@ -1,0 +1,238 @@
+//! Pods and StatefulSets as they come over the wire. Only the fields that the rules read are parsed.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use k8s_openapi::{api::core::v1::ConfigMap, jiff::Timestamp};
+use serde::{Deserialize, de::DeserializeOwned};
+
+use super::Resource;
+use crate::membership::{Condition, DRAIN_ANNOTATION, Drain, Pod, Progress, RING_LABEL, Reader, StatefulSet};
+
+pub(super) trait Object: DeserializeOwned + Clone + Send + 'static {
+    const RESOURCE: Resource;
+
+    fn name(&self) -> &str;
+    fn version(&self) -> &str;
+}
+
+/// Where a pod says which zone it is in. The annotation wins.
+#[derive(Clone, Debug, Default)]
+pub struct ZoneKeys {
+    pub annotation: Option<String>,
+    pub label: Option<String>,
+}
+
+/// Fields are optional throughout, because manifests written by hand leave them out or null.
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Meta {
+    name: String,
+    uid: String,
+    resource_version: String,
+    generation: i64,
+    deletion_timestamp: Option<String>,
+    labels: Option<BTreeMap<String, String>>,
+    annotations: Option<BTreeMap<String, String>>,
+}
+
+#[derive(Clone, Deserialize)]
+pub(super) struct PodObject {
+    metadata: Meta,
+    #[serde(default)]
+    status: PodStatus,
+}
+
+#[derive(Clone, Default, Deserialize)]
+struct PodStatus {
+    phase: Option<String>,
+    conditions: Option<Vec<PodCondition>>,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct PodCondition {
+    r#type: String,
+    status: String,
+    last_transition_time: Option<String>,
+}
+
+#[derive(Clone, Deserialize)]
+pub struct SetObject {
+    metadata: Meta,
+    spec: SetSpec,
+    status: Option<SetStatus>,
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct SetSpec {
+    replicas: Option<u32>,
+    service_name: Option<String>,
+    min_ready_seconds: Option<u32>,
+    ordinals: Option<Ordinals>,
+    update_strategy: Option<UpdateStrategy>,
+    template: Option<Template>,
+}
+
+#[derive(Clone, Deserialize)]
+struct Ordinals {
+    start: Option<u32>,
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct UpdateStrategy {
+    rolling_update: Option<RollingUpdate>,
+}
+
+#[derive(Clone, Deserialize)]
+struct RollingUpdate {
+    partition: Option<usize>,
+}
+
+#[derive(Clone, Default, Deserialize)]
+struct Template {
+    metadata: Option<Meta>,
+    spec: Option<TemplateSpec>,
+}
+
+#[derive(Clone, Deserialize)]
+struct TemplateSpec {
+    containers: Option<Vec<Container>>,
+}
+
+#[derive(Clone, Deserialize)]
+struct Container {
+    command: Option<Vec<String>>,
+    args: Option<Vec<String>>,
+    env: Option<Vec<Variable>>,
+}
+
+#[derive(Clone, Deserialize)]
+struct Variable {
+    name: String,
+    value: Option<String>,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct SetStatus {
+    observed_generation: i64,
+    replicas: usize,
+    ready_replicas: usize,
+    update_revision: Option<String>,
+}
+
+impl Meta {
+    fn label(&self, key: &str) -> Option<&String> {
+        self.labels.as_ref()?.get(key)
+    }
+
+    fn annotation(&self, key: &str) -> Option<&String> {
+        self.annotations.as_ref()?.get(key)
+    }
+
+    fn zone(&self, keys: &ZoneKeys) -> Option<String> {
+        let annotation = keys.annotation.as_ref().and_then(|key| self.annotation(key));
+        let label = keys.label.as_ref().and_then(|key| self.label(key));
+        annotation.into_iter().chain(label).find(|zone| !zone.is_empty()).cloned()
+    }
+}
+
+impl PodObject {
+    pub fn reduce(self, zone_keys: &ZoneKeys) -> Pod {
+        let ready = self.status.conditions.iter().flatten().find(|condition| condition.r#type == "Ready");
+        let condition = if self.metadata.deletion_timestamp.is_some() {
+            Condition::Terminating
+        } else if ready.is_some_and(|ready| ready.status == "True") {
+            Condition::Available
+        } else if self.status.phase.as_deref() == Some("Running") {
+            Condition::Unready
+        } else {
+            Condition::NotRunning
+        };
+        Pod {
+            condition,
+            ready_changed: ready
+                .and_then(|r| r.last_transition_time.as_ref()?.parse::<Timestamp>().ok())
+                .map(Into::into),
+            zone: self.metadata.zone(zone_keys),
+            revision: self.metadata.label("controller-revision-hash").cloned(),
+            uid: self.metadata.uid,
+        }
+    }
+}
+
+impl SetObject {
+    pub fn reduce(self, zone_keys: &ZoneKeys) -> StatefulSet {
+        let Self { metadata, spec, status } = self;
+        let (status, template) = (status.unwrap_or_default(), spec.template.unwrap_or_default());
+        let first = spec.ordinals.and_then(|ordinals| ordinals.start).unwrap_or(0);
+        let containers = template.spec.and_then(|spec| spec.containers).unwrap_or_default();
+        StatefulSet {
+            ring: metadata.label(RING_LABEL).cloned(),
+            service: spec.service_name.unwrap_or_default(),
+            ordinals: first..first.saturating_add(spec.replicas.unwrap_or(1)),
+            min_ready: Duration::from_secs(spec.min_ready_seconds.unwrap_or(0).into()),
+            drain: metadata.annotation(DRAIN_ANNOTATION).map(|text| Drain::parse(text)).unwrap_or_default(),
+            reader: containers.iter().filter_map(Container::reader).reduce(Reader::merge),
+            template_zone: template.metadata.and_then(|metadata| metadata.zone(zone_keys)),
+            progress: Progress {
+                observed: status.observed_generation >= metadata.generation,
+                pods: status.replicas,
+                ready_pods: status.ready_replicas,
+                update_revision: status.update_revision,
+                partition: spec
+                    .update_strategy
+                    .and_then(|strategy| strategy.rolling_update?.partition)
+                    .unwrap_or(0),
+            },
+            name: metadata.name,
+        }
+    }
+}
+
+impl Container {
+    fn reader(&self) -> Option<Reader> {
+        let arguments = self.command.iter().chain(&self.args).flatten().map(String::as_str);
+        Reader::of(arguments, |name| {
+            self.env.iter().flatten().rfind(|variable| variable.name == name)?.value.as_deref()
+        })
+    }
+}
+
+impl Object for PodObject {
+    const RESOURCE: Resource = Resource::Pods;
+
+    fn name(&self) -> &str {
+        &self.metadata.name
+    }
+
+    fn version(&self) -> &str {
+        &self.metadata.resource_version
+    }
+}
+
+impl Object for SetObject {
+    const RESOURCE: Resource = Resource::StatefulSets;
+
+    fn name(&self) -> &str {
+        &self.metadata.name
+    }
+
+    fn version(&self) -> &str {
+        &self.metadata.resource_version
+    }
+}
+
+impl Object for ConfigMap {
+    const RESOURCE: Resource = Resource::ConfigMaps;
+
+    fn name(&self) -> &str {
+        self.metadata.name.as_deref().unwrap_or_default()
+    }
+
+    fn version(&self) -> &str {
+        self.metadata.resource_version.as_deref().unwrap_or_default()
+    }
+}

@@ -1,0 +1,82 @@
+//! RBAC's terms, for saying exactly what a Role lacks.
+
+use std::{collections::BTreeMap, fmt};
+
+use serde::{Deserialize, Serialize};
+
+use crate::words::label;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Resource {
+    StatefulSets,
+    Pods,
+    ConfigMaps,
+    Leases,
+    Events,
+    SelfSubjectAccessReviews,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Verb {
+    Get,
+    List,
+    Watch,
+    Create,
+    Update,
+    Patch,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Permission {
+    pub resource: Resource,
+    pub verb: Verb,
+}
+
+impl Resource {
+    pub fn to(self, verb: Verb) -> Permission {
+        Permission { resource: self, verb }
+    }
+
+    pub(super) fn group(self) -> &'static str {
+        match self {
+            Self::Pods | Self::ConfigMaps | Self::Events => "",
+            Self::StatefulSets => "apps",
+            Self::Leases => "coordination.k8s.io",
+            Self::SelfSubjectAccessReviews => "authorization.k8s.io",
+        }
+    }
+
+    pub(super) fn path(self, namespace: &str) -> String {
+        let (group, plural) = (self.group(), label(self));
+        match self {
+            Self::SelfSubjectAccessReviews => format!("/apis/{group}/v1/{plural}"),
+            _ if group.is_empty() => format!("/api/v1/namespaces/{namespace}/{plural}"),
+            _ => format!("/apis/{group}/v1/namespaces/{namespace}/{plural}"),
+        }
+    }
+}
+
+impl fmt::Display for Permission {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{} {}", label(self.verb), label(self.resource))
+    }
+}
+
+/// The rules that grant `permissions`, in YAML that can be pasted into a Role.
+pub fn rules_for(permissions: impl IntoIterator<Item = Permission>) -> String {
+    let mut verbs = BTreeMap::<_, Vec<_>>::new();
+    for Permission { resource, verb } in permissions {
+        verbs.entry(resource).or_default().push(label(verb));
+    }
+    let rule = |(resource, verbs): (Resource, Vec<String>)| {
+        format!(
+            "{{apiGroups: ['{}'], resources: [{}], verbs: [{}]}}",
+            resource.group(),
+            label(resource),
+            verbs.join(", ")
+        )
+    };
+    verbs.into_iter().map(rule).collect::<Vec<_>>().join(" and ")
+}

@@ -1,0 +1,122 @@
+//! A plan in words: ring by ring, who comes, who goes, and how much moves.
+
+use std::{collections::BTreeMap, fmt::Write};
+
+use super::Scene;
+use crate::{
+    commands::terminal::ring_name,
+    hashring::{Algorithm, Layout, Ring, Routers, share_moved},
+    membership::{Cause, Decision, Reason, RingChange, RingReport},
+    words::{label, printable, some_of},
+};
+
+pub fn plan(scene: &Scene, decision: &Decision) -> Result<String, std::fmt::Error> {
+    let mut published: BTreeMap<_, _> = scene.published.rings.identified().collect();
+    let mut ring_changes = decision.changes.iter().filter(|change| change.members_after.is_some());
+    let mut text = String::new();
+    for ((id, after), report) in decision.publication.rings.identified().zip(&decision.reports) {
+        let before = published.remove(&id);
+        let is_same = before.is_some_and(|before| before.serves_as(after));
+        let change = if is_same { None } else { ring_changes.next() };
+        let mut lines = match (before, change) {
+            (Some(before), Some(change)) => {
+                changes(before, after, change).chain([cost(before, after, report)]).collect()
+            }
+            (None, Some(change)) => changes(after, after, change).collect(),
+            (_, None) => Vec::new(),
+        };
+        lines.extend(waiting(report));
+
+        let size = |ring: &Ring| {
+            if ring.endpoints.is_empty() {
+                "placeholder".into()
+            } else {
+                format!("{} members", ring.endpoints.len())
+            }
+        };
+        let summary = match (before, change) {
+            (None, _) => format!("new, {}", size(after)),
+            (Some(before), Some(_)) => format!("{} -> {}", size(before), size(after)),
+            (Some(_), None) => format!("no change, {}", size(after)),
+        };
+        writeln!(text, "ring {}: {summary}", printable(&ring_name(&after.name)))?;
+        for line in lines {
+            writeln!(text, "  {}", printable(&line))?;
+        }
+    }
+    for removed in published.values() {
+        writeln!(
+            text,
+            "ring {}: removed, with {} members",
+            printable(&ring_name(&removed.name)),
+            removed.endpoints.len()
+        )?;
+    }
+    if decision.changes.is_empty() && !scene.published.rings.serves_as(&decision.publication.rings) {
+        writeln!(text, "the rings change their order, so tenants may match another one")?;
+    }
+    Ok(text)
+}
+
+fn changes(before: &Ring, after: &Ring, change: &RingChange) -> impl Iterator<Item = String> {
+    let pods = Cause::ALL.into_iter().flat_map(|cause| {
+        let sign = match cause {
+            Cause::Joined | Cause::Returned => '+',
+            Cause::Rewritten | Cause::Settings => '~',
+            _ => '-',
+        };
+        change
+            .pods_by(cause)
+            .into_iter()
+            .map(move |pod| format!("{sign} {pod} ({})", label(cause).replace('_', " ")))
+    });
+    let (old, new) = (before.settings(), after.settings());
+    let settings = change.settings.iter().map(move |key| {
+        let [old, new] =
+            [&old, &new].map(|settings| settings.get(key).map_or("unset".into(), ToString::to_string));
+        format!("~ {key}: {old} -> {new}")
+    });
+    pods.chain(settings)
+}
+
+/// The pods whose change is still to come.
+fn waiting(report: &RingReport) -> impl Iterator<Item = String> {
+    let is_settled =
+        |reason| matches!(reason, Reason::Healthy | Reason::Joining | Reason::Leaving | Reason::Drained);
+    let mut by_reason = BTreeMap::<_, Vec<_>>::new();
+    for pod in report.pods.iter().filter(|pod| !is_settled(pod.reason)) {
+        by_reason.entry(pod.reason).or_default().push(&pod.name);
+    }
+    by_reason.into_iter().map(|(reason, pods)| format!("? {}: {}", some_of(pods), reason.in_words()))
+}
+
+fn cost(before: &Ring, after: &Ring, report: &RingReport) -> String {
+    if before.active_sharding().or(after.active_sharding()).is_some() {
+        return "the share of series that moves is not estimated for shuffle-sharded rings".into();
+    }
+    let smaller = before.endpoints.len().min(after.endpoints.len());
+    let copies = report.replication_factor.unwrap_or(Routers::default().floor(smaller));
+    let assumed = if report.replication_factor.is_none() { "an assumed " } else { "" };
+
+    // Where a ring has no algorithm of its own and the routers' is unknown, show both.
+    let has_zones = before.endpoints.iter().chain(&after.endpoints).any(|endpoint| !endpoint.az.is_empty());
+    let globals = match report.global_algorithm {
+        Some(known) => vec![known],
+        None if has_zones || before.own_algorithm().and(after.own_algorithm()).is_some() => {
+            vec![Algorithm::Ketama]
+        }
+        None => vec![Algorithm::Ketama, Algorithm::Hashmod],
+    };
+    let share = |global| {
+        let [old, new] = [before, after].map(|ring| ring.own_algorithm().unwrap_or(global));
+        let share = share_moved(&Layout::new(before, old, copies)?, &Layout::new(after, new, copies)?);
+        Some(format!("{:.1}% with {}", 100.0 * share, label(new)))
+    };
+    match globals.into_iter().map(share).collect::<Option<Vec<_>>>() {
+        Some(shares) => format!(
+            "series copies that move: {}, at {assumed}replication factor {copies}",
+            shares.join(" or ")
+        ),
+        None => "no share of moved series to estimate: the ring takes no writes before or after".into(),
+    }
+}

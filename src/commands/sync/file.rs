@@ -1,0 +1,56 @@
+//! Replaces a file's contents in the one way that Thanos follows every time.
+//!
+//! Thanos watches the inode, so a rename would end its watch, and it reads at every event, so
+//! truncating first would show it an empty file.
+
+use std::{
+    fs::{OpenOptions, Permissions},
+    io::{self, ErrorKind, Write},
+    os::unix::fs::{FileExt, PermissionsExt},
+    path::Path,
+};
+
+pub fn replace(path: &Path, text: &str) -> io::Result<()> {
+    let file = match OpenOptions::new().write(true).open(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return create(path, text),
+        opened => opened?,
+    };
+    // Padded with spaces, the file is valid JSON before the truncation as well as after.
+    let mut padded = text.as_bytes().to_vec();
+    padded.resize(text.len().max(file.metadata()?.len().try_into().map_err(io::Error::other)?), b' ');
+    file.write_all_at(&padded, 0)?;
+    file.set_len(text.len() as u64)
+}
+
+/// The first file appears whole or not at all, and is readable by Thanos's user.
+fn create(path: &Path, text: &str) -> io::Result<()> {
+    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let mut draft = tempfile::NamedTempFile::new_in(folder)?;
+    draft.write_all(text.as_bytes())?;
+    draft.as_file().set_permissions(Permissions::from_mode(0o644))?;
+    draft.as_file().sync_all()?;
+    draft.persist(path)?;
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::MetadataExt;
+
+    use super::*;
+
+    #[test]
+    fn the_file_keeps_its_inode_as_it_grows_and_shrinks() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("hashrings.json");
+        replace(&path, "[1]").unwrap();
+        let first = path.metadata().unwrap();
+        assert_eq!(first.mode() & 0o777, 0o644);
+        for text in ["[1,2,\"é\"]", "[3]"] {
+            replace(&path, text).unwrap();
+            assert_eq!(std::fs::read_to_string(&path).unwrap(), text);
+            assert_eq!(path.metadata().unwrap().ino(), first.ino());
+        }
+        assert_eq!(folder.path().read_dir().unwrap().count(), 1);
+    }
+}

@@ -1,0 +1,204 @@
+//! `sync`: carries the generated file to a router in milliseconds, where the kubelet takes a minute.
+
+mod file;
+
+use std::{convert::Infallible, path::PathBuf, time::Duration};
+
+use anyhow::bail;
+use tokio::sync::watch;
+
+use crate::{
+    cli::{Flags, SyncArgs},
+    cluster::{Fault, FileError, HashringsMap, Mirror, Tasks, rules_for},
+    hashring::{Digests, Hashrings},
+    observe::{
+        http::{self, Reply},
+        journal::{Entry, Journal},
+        metrics::timestamp,
+        page::Page,
+    },
+    time::Time,
+    words::span,
+};
+
+/// How often the file is checked when nothing happens, in case it was removed or a write failed.
+const RECHECK: Duration = Duration::from_secs(5);
+
+struct Syncer {
+    generated: Mirror<HashringsMap>,
+    name: String,
+    path: PathBuf,
+    journal: Journal,
+    /// The file as last read, and its digests if Thanos could parse it.
+    on_disk: Option<(String, Option<Digests>)>,
+    state: State,
+}
+
+#[derive(Clone, Default)]
+struct State {
+    /// Of the file on disk, if there is a usable one.
+    file: Option<Digests>,
+    trouble: Option<Trouble>,
+    writes: u64,
+    failed_writes: u64,
+    last_write: Option<Time>,
+}
+
+/// Why the file may not be what the ConfigMap holds.
+#[derive(Clone, Debug, thiserror::Error)]
+enum Trouble {
+    #[error("the ConfigMap has not been read yet")]
+    Starting,
+    #[error("{0}")]
+    Api(Fault),
+    #[error("the ConfigMap {0} cannot be used: {1}")]
+    Source(String, FileError),
+    #[error("cannot write {0}: {1}; check --output and its volume")]
+    Disk(PathBuf, String),
+}
+
+pub async fn run(flags: &Flags, args: &SyncArgs) -> anyhow::Result<()> {
+    let termination = super::termination()?;
+    let (api, generated) = (flags.api().await?, flags.generated()?);
+    let mut tasks = Tasks::default();
+    let syncer = Syncer {
+        generated: generated.follow_generated(&api, &mut tasks),
+        name: generated.name,
+        path: args.output.clone(),
+        journal: Journal::default(),
+        on_disk: None,
+        state: State::default(),
+    };
+    if args.once {
+        return tokio::select! {
+            result = tasks.supervise(syncer.once(args.timeout)) => result,
+            _ = termination => bail!("stopped before the file was written"),
+        };
+    }
+
+    let listener = http::listen(&flags.daemon.internal_addr.0).await?;
+    let (sender, state) = watch::channel(State::default());
+    tasks.spawn(syncer.forever(sender));
+    tasks.spawn(http::serve(listener, move |path| {
+        let state = state.borrow();
+        let words =
+            state.trouble.as_ref().map_or("the file is current\n".into(), |trouble| format!("{trouble}\n"));
+        match path {
+            "/metrics" => Some(Reply::metrics(state.metrics())),
+            "/readyz" => Some(Reply::probe(state.file.is_some(), words)),
+            "/healthz" => Some(Reply::probe(true, words)),
+            _ => None,
+        }
+    }));
+    tasks.supervise(termination).await
+}
+
+impl Syncer {
+    async fn forever(mut self, state: watch::Sender<State>) -> Infallible {
+        loop {
+            self.step();
+            state.send_replace(self.state.clone());
+            tokio::time::timeout(RECHECK, self.generated.changed()).await.ok();
+        }
+    }
+
+    async fn once(mut self, timeout: Duration) -> anyhow::Result<()> {
+        let deadline = Time::now() + timeout;
+        loop {
+            self.step();
+            match &self.state.trouble {
+                None => return Ok(()),
+                Some(Trouble::Starting) => self.generated.changed().await,
+                Some(trouble @ Trouble::Disk(..)) => bail!("{trouble}"),
+                // An old ring is better than a router that cannot start.
+                Some(_) if self.state.file.is_some() => return Ok(()),
+                Some(trouble) => tokio::select! {
+                    () = self.generated.changed() => {}
+                    () = deadline.reached() => bail!("no file after {}: {trouble}", span(timeout)),
+                },
+            }
+        }
+    }
+
+    fn step(&mut self) {
+        self.read_disk();
+        self.state.trouble = self.copy().err();
+        self.state.file = self.on_disk.as_ref().and_then(|(_, digests)| *digests);
+
+        let trouble = self.state.trouble.as_ref().filter(|trouble| !matches!(trouble, Trouble::Starting));
+        let trouble =
+            trouble.map(|trouble| (format!("{:?}", std::mem::discriminant(trouble)), trouble.to_string()));
+        let lacking = self.generated.view().polled_for_lack_of.clone();
+        let polling = (!lacking.is_empty())
+            .then(|| format!("cannot watch, and so polls every 2s; add to the Role: {}", rules_for(lacking)));
+        let problem =
+            trouble.iter().map(|(key, message)| Entry::problem(key.clone(), message, "that trouble is over"));
+        self.journal.update(problem.chain(polling.as_deref().map(Entry::warning)), Time::now());
+    }
+
+    fn read_disk(&mut self) {
+        let text = std::fs::read_to_string(&self.path).ok();
+        if text.as_ref() != self.on_disk.as_ref().map(|(text, _)| text) {
+            self.on_disk = text.map(|text| {
+                let digests = Hashrings::read(&text).is_ok().then(|| Digests::of(&text));
+                (text, digests)
+            });
+        }
+    }
+
+    fn copy(&mut self) -> Result<(), Trouble> {
+        let view = self.generated.view();
+        if let Some(fault) = &view.fault {
+            return Err(Trouble::Api(fault.clone()));
+        }
+        view.objects.as_ref().ok_or(Trouble::Starting)?;
+        let unusable = |error| Trouble::Source(self.name.clone(), error);
+        let source = view.only().ok_or_else(|| unusable(FileError::NoConfigMap))?;
+        let rings = source.file.as_ref().map_err(|error| unusable(error.clone()))?;
+        let text = source.text().unwrap_or_default();
+        if self.on_disk.as_ref().is_some_and(|(on_disk, _)| on_disk == text) {
+            return Ok(());
+        }
+
+        if let Err(error) = file::replace(&self.path, text) {
+            self.state.failed_writes += 1;
+            return Err(Trouble::Disk(self.path.clone(), error.to_string()));
+        }
+        let endpoints: usize = rings.0.iter().map(|ring| ring.endpoints.len()).sum();
+        tracing::info!(path = %self.path.display(), rings = rings.0.len(), endpoints, "wrote the file");
+        self.on_disk = Some((text.into(), source.digests));
+        self.state.writes += 1;
+        self.state.last_write = Some(Time::now());
+        Ok(())
+    }
+}
+
+impl State {
+    fn metrics(&self) -> prometheus::Result<String> {
+        let page = Page::new()?;
+        let is_current = self.trouble.is_none() && self.file.is_some();
+        page.gauge(
+            "sync_current",
+            "1 while the file is known to equal the ConfigMap.",
+            Some(u8::from(is_current).into()),
+        )?;
+        page.counter("sync_writes_total", "Writes of the file.", self.writes)?;
+        page.counter("sync_write_errors_total", "Writes of the file that failed.", self.failed_writes)?;
+        page.gauge(
+            "sync_last_write_timestamp_seconds",
+            "When the file was last written.",
+            Some(timestamp(self.last_write)),
+        )?;
+        page.gauge(
+            "sync_file_hash",
+            "The file's hash, as Thanos up to 0.40 reports it.",
+            self.file.map(|d| d.md5 as f64),
+        )?;
+        page.gauge(
+            "sync_file_sha256_hash",
+            "The file's hash, as Thanos from 0.41 reports it.",
+            self.file.map(|d| d.sha256 as f64),
+        )?;
+        page.into_text()
+    }
+}

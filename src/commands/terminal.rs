@@ -1,0 +1,40 @@
+//! Printing for people and pipes.
+
+use std::io::{ErrorKind, Write};
+
+use anyhow::Context;
+use tabwriter::TabWriter;
+
+use crate::words::printable;
+
+/// Writes to standard output. A reader that has seen enough, such as `head`, is no error.
+pub fn print(text: &str) -> anyhow::Result<()> {
+    let mut out = std::io::stdout().lock();
+    match out.write_all(text.as_bytes()).and_then(|()| out.flush()) {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        result => result.context("cannot write to standard output"),
+    }
+}
+
+/// Writes a line to standard error.
+pub fn note(line: &str) {
+    writeln!(std::io::stderr(), "{line}").ok();
+}
+
+/// Aligned columns, as kubectl prints them.
+pub fn table<const N: usize>(
+    header: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+) -> anyhow::Result<String> {
+    let mut columns = TabWriter::new(Vec::new()).padding(3);
+    writeln!(columns, "{}", header.join("\t"))?;
+    for row in rows {
+        writeln!(columns, "{}", row.map(|cell| printable(&cell)).join("\t"))?;
+    }
+    Ok(String::from_utf8(columns.into_inner()?)?)
+}
+
+/// A ring's name as a table cell.
+pub fn ring_name(name: &str) -> String {
+    if name.is_empty() { "<unnamed>".into() } else { name.into() }
+}

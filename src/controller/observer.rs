@@ -1,0 +1,168 @@
+//! Feeds the decision from the mirrors, and describes the result. It changes nothing in the cluster.
+
+use crate::{
+    cluster::{Api, Cluster, ConfigMapRef, FileError, HashringsMap, Mirror, Target, Tasks, View},
+    hashring::Hashrings,
+    membership::{self, Decision, MAX_FILE_BYTES, Memory, Mode, Policy, Publication, Sight, Snapshot},
+    observe::status::{Problem, Role, Status, Topic},
+    time::Time,
+};
+
+pub struct Observer {
+    pub cluster: Cluster,
+    pub base: Mirror<HashringsMap>,
+    /// The last members known. While in charge, the live ConfigMap is repaired from this.
+    pub published: Publication,
+    base_ref: ConfigMapRef,
+    policy: Policy,
+    memory: Memory,
+    last_good_base: Option<Hashrings>,
+    /// Why the live base cannot be used, and since when.
+    base_error: Option<(FileError, Time)>,
+    base_revision: u64,
+}
+
+impl Observer {
+    pub fn start(
+        api: &Api,
+        target: &Target,
+        base_ref: ConfigMapRef,
+        policy: Policy,
+        tasks: &mut Tasks,
+    ) -> Self {
+        Self {
+            cluster: Cluster::follow(api, target, tasks),
+            base: base_ref.follow_base(api, tasks),
+            published: Publication::default(),
+            base_ref,
+            policy,
+            memory: Memory::default(),
+            last_good_base: None,
+            base_error: None,
+            base_revision: 0,
+        }
+    }
+
+    pub async fn changed(&mut self) {
+        tokio::select! {
+            () = self.cluster.changed() => {}
+            () = self.base.changed() => {}
+        }
+    }
+
+    /// Waits until every view has been read or has failed.
+    pub async fn answered(&mut self, tasks: &mut Tasks) -> anyhow::Result<()> {
+        let wait = async {
+            while !self.has_answered() {
+                self.changed().await;
+            }
+            Ok(())
+        };
+        tasks.supervise(wait).await
+    }
+
+    fn has_answered(&self) -> bool {
+        self.cluster.has_answered() && self.base.view().has_answered()
+    }
+
+    /// Whether everything has been read since `time`, asking for what has not.
+    pub fn ensure_read_since(&self, time: Time) -> bool {
+        self.cluster.ensure_read_since(time)
+            & (self.base.ensure_read_since(time) || self.base.view().fault.is_some())
+    }
+
+    /// Takes the live ConfigMap for the truth, unless it is absent or unreadable.
+    pub fn adopt_live(&mut self) {
+        if let Some(live) = self.cluster.generated.view().only().and_then(HashringsMap::publication) {
+            self.published = live;
+        }
+    }
+
+    /// `None` until enough has been read.
+    pub fn decide(&mut self, now: Time) -> Option<Decision> {
+        self.refresh_base(now);
+        let (sets, pods, generated) =
+            (self.cluster.sets.view(), self.cluster.pods.view(), self.cluster.generated.view());
+        if generated.objects.is_none() || !pods.has_answered() || !self.base.view().has_answered() {
+            return None;
+        }
+        let sight = match &pods.fault {
+            _ if !sets.is_current() => Sight::Stale,
+            None => Sight::Current,
+            Some(fault) if fault.error.is_forbidden() => Sight::PodsDenied,
+            Some(_) => Sight::Stale,
+        };
+        let snapshot = Snapshot {
+            base: self.last_good_base.as_ref(),
+            sets: sets.objects.as_ref()?,
+            pods: pods.objects.as_ref(),
+            sight,
+            published: &self.published,
+            room: generated.only().map_or(MAX_FILE_BYTES, HashringsMap::room),
+        };
+        Some(membership::decide(&self.policy, &snapshot, &mut self.memory, now))
+    }
+
+    fn refresh_base(&mut self, now: Time) {
+        let view = self.base.view();
+        if std::mem::replace(&mut self.base_revision, view.revision) == view.revision {
+            return;
+        }
+        let since = self.base_error.take().map_or(now, |(_, since)| since);
+        match view.only().map_or(Err(FileError::NoConfigMap), |base| base.file.clone()) {
+            Ok(rings) => self.last_good_base = Some(rings),
+            Err(error) => self.base_error = Some((error, since)),
+        }
+    }
+
+    pub fn status(&self, decision: Option<Decision>, role: Role, now: Time) -> Status {
+        let mut status = Status::new(role, self.policy.mode, now);
+        status.is_starting = !self.has_answered();
+        if let Some(decision) = decision {
+            status.warnings = decision.warnings.iter().map(ToString::to_string).collect();
+            status.rings = decision.reports;
+        }
+        let (pods, generated) = (self.cluster.pods.view(), self.cluster.generated.view());
+        add_view(&mut status, Topic::StatefulsetsStale, &self.cluster.sets.view());
+        add_view(&mut status, Topic::BaseStale, &self.base.view());
+        add_view(&mut status, Topic::GeneratedStale, &generated);
+        match &pods.fault {
+            Some(fault) if fault.error.is_forbidden() && self.policy.mode == Mode::Static => {
+                let warning =
+                    "pods cannot be seen, so a ring grows only once all replicas of a StatefulSet are ready";
+                status.add_limitation(warning, &fault.denied);
+            }
+            _ => add_view(&mut status, Topic::PodsStale, &pods),
+        }
+
+        if let Some((error, since)) = &self.base_error {
+            let is_fatal = self.last_good_base.is_none() && self.published.rings.0.is_empty();
+            let meanwhile =
+                if is_fatal { "nothing is published" } else { "membership goes on with the last good one" };
+            status.problems.push(Problem {
+                topic: Topic::BaseUnusable,
+                since: *since,
+                is_fatal,
+                message: format!(
+                    "the base ConfigMap {} cannot be used, so {meanwhile}: {error}",
+                    self.base_ref.name
+                ),
+            });
+        }
+        if let Some(live) = generated.only() {
+            status.published = live.digests;
+            if live.record().is_none() {
+                let warning = "the generated ConfigMap's record of unavailable pods is damaged or from a later version, and starts afresh";
+                status.warnings.push(warning.into());
+            }
+        }
+        status
+    }
+}
+
+fn add_view<T>(status: &mut Status, topic: Topic, view: &View<T>) {
+    status.add_fault(topic, view.fault.as_ref());
+    if !view.polled_for_lack_of.is_empty() {
+        status.add_limitation("cannot watch, and so polls every 2s", &view.polled_for_lack_of);
+    }
+}

@@ -1,0 +1,194 @@
+//! Tells operators what happens: the log, Events, counters and the shared status. Silent at rest.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
+
+use tokio::sync::watch;
+
+use super::{
+    Effects,
+    publisher::{Found, Update},
+};
+use crate::{
+    cluster::{ApiError, Event, Fault, Recorder, Severity},
+    membership::{Reason, RingChange, RingReport},
+    observe::{
+        journal::{Entry, Journal},
+        status::{Counters, Role, Status, Topic},
+    },
+    time::Time,
+    words::{label, some_of},
+};
+
+/// The settings that the Go controller passed on to Thanos.
+const KNOWN_TO_GO: [&str; 4] = ["tenants", "tenant_matcher_type", "algorithm", "external_labels"];
+
+pub struct Reporter {
+    status: watch::Sender<Status>,
+    recorder: Option<Recorder>,
+    journal: Journal,
+    counters: Counters,
+    /// When each hold becomes worth an Event; `None` once it has had one.
+    holds: BTreeMap<(String, Reason), Option<Time>>,
+}
+
+impl Reporter {
+    pub fn new(status: Status, recorder: Option<Recorder>) -> Self {
+        let status = watch::Sender::new(status);
+        Self {
+            status,
+            recorder,
+            journal: Journal::default(),
+            counters: Counters::default(),
+            holds: BTreeMap::new(),
+        }
+    }
+
+    pub fn subscribe(&self) -> watch::Receiver<Status> {
+        self.status.subscribe()
+    }
+
+    pub fn event_fault(&mut self) -> Option<&mut watch::Receiver<Option<Fault>>> {
+        self.recorder.as_mut().map(|recorder| &mut recorder.fault)
+    }
+
+    pub fn write_attempted(&mut self) {
+        self.counters.writes += 1;
+    }
+
+    pub fn write_failed(&mut self, error: &ApiError) {
+        tracing::debug!("{error}");
+        self.counters.count_failed_write(error.call.verb);
+    }
+
+    pub fn published(&mut self, update: &Update, effects: Effects) {
+        let event = |severity, reason, message| Event { severity, reason, message, uid: update.uid.clone() };
+        if effects == Effects::Real {
+            self.counters.last_write = Some(Time::now());
+            let damage = match update.found {
+                Found::Edited => Some("edited"),
+                Found::Deleted => Some("deleted"),
+                Found::AsLeft | Found::Foreign => None,
+            };
+            if let Some(damage) = damage.filter(|_| update.changes_file) {
+                let message =
+                    format!("repaired the generated ConfigMap, which was {damage}; edit the base instead");
+                self.announce(event(Severity::Warning, "Repaired", message));
+            } else if update.changes_file && update.changes.is_empty() {
+                self.announce(event(Severity::Normal, "RingChanged", "the rings are in a new order".into()));
+            }
+        }
+        for change in &update.changes {
+            for cause in change.causes() {
+                *self
+                    .counters
+                    .ring_changes
+                    .entry(change.ring.clone())
+                    .or_default()
+                    .entry(cause)
+                    .or_default() += 1;
+            }
+            let prefix = if effects == Effects::DryRun { "dry run: " } else { "" };
+            self.announce(event(Severity::Normal, "RingChanged", format!("{prefix}{change}")));
+            if update.found == Found::Foreign {
+                warn_of_revived_settings(change);
+            }
+        }
+    }
+
+    /// Ends a pass. Returns when a hold will have lasted long enough to be announced.
+    pub fn report(&mut self, mut status: Status, uid: Option<&str>) -> Option<Time> {
+        if let Some(fault) = self.recorder.as_ref().and_then(|recorder| recorder.fault.borrow().clone())
+            && !fault.denied.is_empty()
+        {
+            status.add_limitation("cannot record Events, which are optional", &fault.denied);
+        }
+        let earlier_role = self.status.borrow().role;
+        match (earlier_role, status.role) {
+            (Role::Standby, Role::Leader) => tracing::info!("now in charge of the generated ConfigMap"),
+            (Role::Leader, Role::Standby) => tracing::warn!("lost the Lease, and stands by"),
+            _ => {}
+        }
+
+        let problems = status.problems.iter().map(|problem| {
+            // Each new mistake in the base is news, while a fault's wording may change with every retry.
+            let key = if problem.topic == Topic::BaseUnusable {
+                problem.message.clone()
+            } else {
+                label(problem.topic)
+            };
+            Entry::problem(key, &problem.message, problem.topic.recovery())
+        });
+        self.journal.update(
+            problems.chain(status.warnings.iter().map(|warning| Entry::warning(warning))),
+            status.time,
+        );
+        let rings = if status.role == Role::Standby { &[] } else { status.rings.as_slice() };
+        let wake = self.announce_lasting_holds(rings, uid, status.time);
+
+        self.counters.count_pass(&status);
+        status.counters = self.counters.clone();
+        self.status.send_replace(status);
+        wake
+    }
+
+    fn announce_lasting_holds(&mut self, rings: &[RingReport], uid: Option<&str>, now: Time) -> Option<Time> {
+        let earlier = std::mem::take(&mut self.holds);
+        for ring in rings {
+            let reasons =
+                ring.pods.iter().map(|pod| pod.reason).filter(|reason| Reason::HOLDS.contains(reason));
+            for reason in
+                reasons.chain(ring.blocked.as_ref().map(|_| Reason::Unusable)).collect::<BTreeSet<_>>()
+            {
+                let key = (ring.name.clone(), reason);
+                let mut due = earlier.get(&key).copied().unwrap_or(Some(now + lasting_after(reason)));
+                if due.take_if(|due| *due <= now).is_some() {
+                    let message = describe_hold(ring, reason);
+                    self.announce(Event {
+                        severity: Severity::Warning,
+                        reason: "RingHeld",
+                        message,
+                        uid: uid.map(Into::into),
+                    });
+                }
+                self.holds.insert(key, due);
+            }
+        }
+        self.holds.values().flatten().copied().min()
+    }
+
+    fn announce(&self, event: Event) {
+        match event.severity {
+            Severity::Normal => tracing::info!("{}", event.message),
+            Severity::Warning => tracing::warn!("{}", event.message),
+        }
+        if let Some(recorder) = &self.recorder {
+            recorder.record(event);
+        }
+    }
+}
+
+fn lasting_after(hold: Reason) -> Duration {
+    // Every rollout holds pods that are being replaced, for as long as one takes to start.
+    if hold == Reason::Replacement { Duration::from_mins(5) } else { Duration::from_secs(10) }
+}
+
+fn describe_hold(ring: &RingReport, reason: Reason) -> String {
+    let pods = some_of(ring.pods.iter().filter(|pod| pod.reason == reason).map(|pod| &pod.name));
+    match &ring.blocked {
+        Some(blocked) if reason == Reason::Unusable && pods.is_empty() => format!("still so: {blocked}"),
+        _ => format!("ring {:?} holds {pods} ({}): {}", ring.name, label(reason), reason.in_words()),
+    }
+}
+
+fn warn_of_revived_settings(change: &RingChange) {
+    for setting in change.new_settings.iter().filter(|setting| !KNOWN_TO_GO.contains(&setting.as_str())) {
+        tracing::warn!(
+            "ring {:?} now passes {setting:?} on to Thanos, which the Go controller dropped; \
+             remove it from the base if that is not wanted",
+            change.ring
+        );
+    }
+}

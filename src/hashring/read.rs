@@ -1,0 +1,207 @@
+//! Reads the file as Go's `encoding/json` does for Thanos: keys match in any letter case, `null`
+//! stands for an empty value, and the last of a repeated key wins.
+
+use std::{collections::BTreeMap, collections::BTreeSet, fmt};
+
+use serde::de::{self, Deserialize, Deserializer, MapAccess, Visitor};
+
+use super::{Endpoint, EndpointFormat, Hashrings, Ring};
+
+const BYTE_ORDER_MARK: char = '\u{feff}';
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum ReadError {
+    #[error("{0}; correct the JSON there")]
+    Json(String),
+    #[error(
+        "it is one JSON string instead of a list of rings, at line {line} column 1; \
+         a template has probably encoded it twice, so remove one `toJson` or `quote`"
+    )]
+    EncodedTwice { line: usize },
+    #[error("it starts with a byte-order mark, which Thanos refuses; save it without one")]
+    ByteOrderMark,
+    #[error("it lists no ring, which Thanos refuses; add one, such as [{{\"hashring\":\"default\"}}]")]
+    NoRings,
+    #[error("two shuffle-sharded rings are named {0:?}, which makes Thanos panic; rename one")]
+    ShardedTwins(String),
+}
+
+impl Hashrings {
+    /// Reads a file that goes to Thanos as it is.
+    pub fn read(text: &str) -> Result<Self, ReadError> {
+        if text.starts_with(BYTE_ORDER_MARK) {
+            return Err(ReadError::ByteOrderMark);
+        }
+        if text.trim().is_empty() {
+            return Err(ReadError::NoRings);
+        }
+        if text.trim_start().starts_with('"') {
+            let line = 1 + text.lines().take_while(|line| line.trim().is_empty()).count();
+            return Err(ReadError::EncodedTwice { line });
+        }
+        let rings: Option<Vec<Ring>> =
+            serde_json::from_str(text).map_err(|error| ReadError::Json(error.to_string()))?;
+        let rings = rings.filter(|rings| !rings.is_empty()).ok_or(ReadError::NoRings)?;
+
+        let mut sharded = BTreeSet::new();
+        match rings.iter().find(|ring| ring.active_sharding().is_some() && !sharded.insert(&ring.name)) {
+            Some(twin) => Err(ReadError::ShardedTwins(twin.name.clone())),
+            None => Ok(Self(rings)),
+        }
+    }
+
+    /// Reads a base, which an editor may have given a byte-order mark.
+    pub fn read_base(text: &str) -> Result<Self, ReadError> {
+        Self::read(text.trim_start_matches(BYTE_ORDER_MARK))
+    }
+}
+
+fn next_or_empty<'de, T, M>(map: &mut M) -> Result<T, M::Error>
+where
+    T: Deserialize<'de> + Default,
+    M: MapAccess<'de>,
+{
+    Ok(map.next_value::<Option<T>>()?.unwrap_or_default())
+}
+
+impl<'de> Deserialize<'de> for Ring {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(RingVisitor)
+    }
+}
+
+struct RingVisitor;
+
+impl<'de> Visitor<'de> for RingVisitor {
+    type Value = Ring;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(r#"a ring such as {"hashring":"default"}"#)
+    }
+
+    fn visit_map<M: MapAccess<'de>>(self, mut map: M) -> Result<Ring, M::Error> {
+        let mut ring = Ring::default();
+        while let Some(key) = map.next_key::<String>()? {
+            match key.to_ascii_lowercase().as_str() {
+                "hashring" => ring.name = next_or_empty(&mut map)?,
+                "tenants" => ring.tenants = next_or_empty(&mut map)?,
+                "tenant_matcher_type" => ring.tenant_matcher_type = next_or_empty(&mut map)?,
+                "endpoints" => ring.endpoints = next_or_empty(&mut map)?,
+                "algorithm" => ring.algorithm = next_or_empty(&mut map)?,
+                "external_labels" => {
+                    let labels: BTreeMap<String, Option<String>> = next_or_empty(&mut map)?;
+                    ring.external_labels =
+                        labels.into_iter().map(|(name, value)| (name, value.unwrap_or_default())).collect();
+                }
+                "shuffle_sharding_config" => ring.sharding = map.next_value()?,
+                _ => drop(ring.unknown.insert(key, map.next_value()?)),
+            }
+        }
+        Ok(ring)
+    }
+}
+
+impl<'de> Deserialize<'de> for Endpoint {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(EndpointVisitor)
+    }
+}
+
+struct EndpointVisitor;
+
+impl<'de> Visitor<'de> for EndpointVisitor {
+    type Value = Endpoint;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(r#"an endpoint, as "host:port" or {"address":"host:port"}"#)
+    }
+
+    fn visit_str<E: de::Error>(self, address: &str) -> Result<Endpoint, E> {
+        addressed(Endpoint { address: address.into(), format: EndpointFormat::String, ..Endpoint::default() })
+    }
+
+    fn visit_map<M: MapAccess<'de>>(self, mut map: M) -> Result<Endpoint, M::Error> {
+        let mut endpoint = Endpoint::default();
+        while let Some(key) = map.next_key::<String>()? {
+            match key.to_ascii_lowercase().as_str() {
+                "address" => endpoint.address = next_or_empty(&mut map)?,
+                "capnproto_address" => endpoint.capnproto_address = next_or_empty(&mut map)?,
+                "az" => endpoint.az = next_or_empty(&mut map)?,
+                _ => drop(endpoint.unknown.insert(key, map.next_value()?)),
+            }
+        }
+        addressed(endpoint)
+    }
+}
+
+fn addressed<E: de::Error>(endpoint: Endpoint) -> Result<Endpoint, E> {
+    if endpoint.address.is_empty() {
+        return Err(E::custom("an endpoint has no address"));
+    }
+    Ok(endpoint)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn refusal(text: &str) -> String {
+        Hashrings::read_base(text).unwrap_err().to_string()
+    }
+
+    #[test]
+    fn a_base_reads_the_same_however_an_editor_saved_it() {
+        let clean = "[\n  {\n    \"hashring\": \"main\",\n    \"tenants\": [\"équipe\", \"東京\"]\n  }\n]";
+        for saved in [
+            clean.replace('\n', "\r\n"),
+            clean.replace('\n', "\r"),
+            clean.replace("  ", "\t"),
+            clean.replace("hashring", "HashRing"),
+            clean.replace('é', r"\u00e9"),
+            format!("\n\n{clean}\n \n"),
+            format!("\u{feff}{clean}"),
+        ] {
+            let written = Hashrings::read_base(&saved).unwrap().to_json();
+            assert_eq!(
+                written, r#"[{"hashring":"main","tenants":["équipe","東京"],"endpoints":[]}]"#,
+                "{saved:?}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_mistake_is_reported_with_its_line_and_column() {
+        for (text, expected) in [
+            ("[\n{\"hashring\": \"a\",}\n]", "trailing comma at line 2 column 18"),
+            ("[\n{\"tenants\": \"red\"}]", "expected a sequence at line 2 column 17"),
+            ("[{\"endpoints\":\n[\"\"]}]", "an endpoint has no address at line 2 column 3"),
+            ("[{\"endpoints\":[{\"az\":\"a\"}]}]", "an endpoint has no address at line 1 column 25"),
+            (
+                "[{\"shuffle_sharding_config\":{\"shard_size\":\"3\"}}]",
+                "shard_size must be a whole number at line 1",
+            ),
+            ("[null]", "expected a ring such as"),
+            ("\n\"[]\"", "one JSON string instead of a list of rings, at line 2"),
+        ] {
+            assert!(refusal(text).contains(expected), "{text:?} gave {:?}", refusal(text));
+        }
+    }
+
+    #[test]
+    fn what_thanos_refuses_is_refused() {
+        for empty in ["", " \n", "[]", "null"] {
+            assert_eq!(Hashrings::read(empty), Err(ReadError::NoRings));
+        }
+        assert_eq!(Hashrings::read("\u{feff}[{}]"), Err(ReadError::ByteOrderMark));
+        let sharded = r#"{"hashring":"a","shuffle_sharding_config":{"shard_size":3}}"#;
+        assert_eq!(
+            Hashrings::read(&format!("[{sharded},{sharded}]")),
+            Err(ReadError::ShardedTwins("a".into()))
+        );
+    }
+
+    #[test]
+    fn endless_nesting_is_an_error_and_no_stack_overflow() {
+        assert!(refusal(&format!(r#"[{{"x":{}"#, "[".repeat(500_000))).contains("recursion limit"));
+    }
+}

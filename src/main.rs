@@ -1,0 +1,3 @@
+fn main() -> std::process::ExitCode {
+    thanos_receive_controller::run()
+}

@@ -1,0 +1,129 @@
+//! Who leaves: at once when the operator wants it, and reluctantly when a pod is unavailable.
+
+use std::{cmp::Reverse, collections::BTreeMap};
+
+use super::{
+    Budget, Cause, Reason,
+    draft::{Draft, SeatIndex},
+    roster::{Role, Seat},
+};
+use crate::{hashring::ZoneSizes, time::Time};
+
+/// What limits removals for unavailability.
+#[derive(Clone, Copy)]
+pub(super) struct Restraint {
+    pub budget: Budget,
+    /// When the budget gives way, if quorum stays lost.
+    pub gives_way: Option<Time>,
+    pub now: Time,
+}
+
+/// Takes out the members that are no longer wanted. Only usability holds them.
+pub(super) fn remove_unwanted(draft: &mut Draft) {
+    let is_dying = |seat: &Seat| matches!(seat.role, Role::Leaving(Cause::ScaleDown | Cause::Orphaned));
+    let mut dying = draft.find(is_dying);
+    let living = draft.find(|seat| seat.is_member() && !seat.is_staying() && !is_dying(seat));
+    let all = [dying.as_slice(), &living].concat();
+    if all.is_empty() {
+        return;
+    }
+    if let Err(defect) = draft.remove_all(&all) {
+        // Each dead address costs quorum, so shed what the floor allows. Living pods still take
+        // writes, and removing only some of them would just crowd the others.
+        dying.sort_by_key(|&index| (!draft.seats[index].condition.is_down(), Reverse(index)));
+        draft.remove_most(&dying).ok();
+        draft.remove_all(&living).ok();
+        draft.hold_as_unusable(&all, defect);
+    }
+}
+
+/// Takes out members that have been unavailable for too long.
+pub(super) fn remove_unavailable(draft: &mut Draft, restraint: Restraint) {
+    let deadlines = |index: SeatIndex| draft.seats[index].deadlines;
+    let mut due = draft.find(|seat| seat.deadlines.due.is_some_and(|due| due <= restraint.now));
+    due.retain(|&index| draft.lists(index));
+    due.sort_by_key(|&index| deadlines(index).due);
+    let (replaced, failed): (Vec<_>, Vec<_>) =
+        due.iter().partition(|&&index| deadlines(index).grace_over.is_some_and(|over| restraint.now < over));
+
+    if !replaced.is_empty() {
+        let mut sparing = draft.clone();
+        remove_within_budget(&mut sparing, &failed, restraint);
+        if sparing.quorum_holds() {
+            sparing.hold(&replaced, Reason::Replacement);
+            *draft = sparing;
+            return;
+        }
+    }
+    remove_within_budget(draft, &[failed, replaced].concat(), restraint);
+}
+
+/// Shrinking by halves overloads the survivors one after another, while senders would have retried.
+/// So either all of `due` leave, or only as many as restore quorum.
+fn remove_within_budget(draft: &mut Draft, due: &[SeatIndex], restraint: Restraint) {
+    let Some(&first) = due.first() else { return };
+    let (fitting, excess) = split_by_budget(draft, due, restraint.budget);
+    // The floor is the better explanation when it would stop even one.
+    let Err(defect) = (if excess.is_empty() {
+        draft.remove_all(due).map_err(Some)
+    } else {
+        Err(draft.clone().remove_all(&[first]).err())
+    }) else {
+        return;
+    };
+
+    if !draft.quorum_holds() {
+        let overdrawn = draft.zones(&excess);
+        let gives_way = restraint.gives_way.is_some_and(|at| at <= restraint.now);
+        let restored = restoring_quorum(draft, &fitting, &overdrawn)
+            .or_else(|| gives_way.then(|| restoring_quorum(draft, due, &overdrawn)).flatten());
+        if let Some(restored) = restored {
+            *draft = restored;
+        }
+    }
+    match defect {
+        Some(defect) => draft.hold_as_unusable(due, defect),
+        None => draft.hold(due, Reason::Budget),
+    }
+}
+
+/// Those of `due` that fit their zone's budget, and the rest.
+fn split_by_budget(draft: &Draft, due: &[SeatIndex], budget: Budget) -> (Vec<SeatIndex>, Vec<SeatIndex>) {
+    let mut already_out = draft.find(Seat::is_out);
+    already_out.retain(|&index| !draft.lists(index));
+    let already_out = draft.zones(&already_out);
+    let mut leaving = ZoneSizes::default();
+    due.iter().partition(|&&index| {
+        let zone = draft.zone(index);
+        leaving.add(zone);
+        already_out.of(zone) + leaving.of(zone)
+            <= budget.allowed(draft.sizes().of(zone) + already_out.of(zone))
+    })
+}
+
+/// The ring without `leavers`, if quorum then holds. An `overdrawn` zone keeps its own if it holds anyway.
+fn restoring_quorum<'a>(
+    draft: &Draft<'a>,
+    leavers: &[SeatIndex],
+    overdrawn: &ZoneSizes,
+) -> Option<Draft<'a>> {
+    let mut restored = draft.clone();
+    restored.remove_most(leavers).ok();
+    if !restored.quorum_holds() {
+        return None;
+    }
+    let mut by_zone = BTreeMap::<_, Vec<_>>::new();
+    for &index in
+        leavers.iter().filter(|&&index| !restored.lists(index) && overdrawn.of(draft.zone(index)) > 0)
+    {
+        by_zone.entry(draft.zone(index)).or_default().push(index);
+    }
+    for leavers in by_zone.values() {
+        let mut gentler = restored.clone();
+        gentler.add(leavers);
+        if gentler.quorum_holds() && gentler.check().is_ok() {
+            restored = gentler;
+        }
+    }
+    Some(restored)
+}

@@ -1,0 +1,51 @@
+//! When a rollout is over. Ready counts say nothing: they are full between any two pods of one.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Condition, MAX_CANDIDATES, Pods, StatefulSet};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "state", rename_all = "snake_case")]
+pub enum Rollout {
+    Done,
+    /// The StatefulSet controller has not seen the latest spec.
+    Unobserved,
+    /// `done` of the pods to update are available on the new revision.
+    Rolling {
+        done: usize,
+        of: usize,
+    },
+    /// The pods cannot be seen, or are too many to look at.
+    Unknown,
+}
+
+impl Rollout {
+    pub fn of(set: &StatefulSet, pods: Option<&Pods>) -> Self {
+        if !set.progress.observed {
+            return Self::Unobserved;
+        }
+        let Some(pods) = pods.filter(|_| set.ordinals.len() <= MAX_CANDIDATES) else { return Self::Unknown };
+        // Under OnDelete `currentRevision` may never advance, so ask the pods themselves.
+        let to_update = set.ordinals.clone().skip(set.progress.partition);
+        let of = to_update.len();
+        let done = (to_update.filter_map(|ordinal| pods.get(&set.pod_name(ordinal))))
+            .filter(|pod| {
+                pod.condition == Condition::Available && pod.revision == set.progress.update_revision
+            })
+            .count();
+        if done == of { Self::Done } else { Self::Rolling { done, of } }
+    }
+}
+
+impl fmt::Display for Rollout {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Done => write!(f, "done"),
+            Self::Unobserved => write!(f, "its latest spec is not observed yet"),
+            Self::Rolling { done, of } => write!(f, "{done} of {of} pods updated and available"),
+            Self::Unknown => write!(f, "unknown"),
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! The cluster, cut down to what the rules read.
+
+use std::{collections::BTreeMap, ops::Range, time::Duration};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Drain, Publication, Reader};
+use crate::{hashring::Hashrings, time::Time};
+
+/// The StatefulSet label that names its ring.
+pub const RING_LABEL: &str = "controller.receive.thanos.io/hashring";
+
+pub type StatefulSets = BTreeMap<String, StatefulSet>;
+pub type Pods = BTreeMap<String, Pod>;
+
+pub struct Snapshot<'a> {
+    /// The last usable base, if there has been one.
+    pub base: Option<&'a Hashrings>,
+    pub sets: &'a StatefulSets,
+    /// The pods as last seen, if they ever were.
+    pub pods: Option<&'a Pods>,
+    pub sight: Sight,
+    pub published: &'a Publication,
+    /// How many bytes the file may take.
+    pub room: usize,
+}
+
+/// How far the StatefulSets and pods of a snapshot can be trusted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sight {
+    Current,
+    /// The StatefulSets are current, but the Role hides the pods.
+    PodsDenied,
+    Stale,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct StatefulSet {
+    pub name: String,
+    pub ring: Option<String>,
+    pub service: String,
+    pub ordinals: Range<u32>,
+    pub min_ready: Duration,
+    pub drain: Drain,
+    /// Present if its own pods read the hashrings file.
+    pub reader: Option<Reader>,
+    /// The zone that its pod template gives to every pod.
+    pub template_zone: Option<String>,
+    pub progress: Progress,
+}
+
+/// How far the StatefulSet controller has come.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Progress {
+    /// Whether the status describes the current spec.
+    pub observed: bool,
+    pub pods: usize,
+    pub ready_pods: usize,
+    pub update_revision: Option<String>,
+    /// How many of the first candidates a rollout leaves alone.
+    pub partition: usize,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Pod {
+    pub uid: String,
+    pub condition: Condition,
+    /// The Ready condition's `lastTransitionTime`, by the kubelet's clock.
+    pub ready_changed: Option<Time>,
+    pub zone: Option<String>,
+    pub revision: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Condition {
+    /// Ready, and not being deleted.
+    Available,
+    /// Running, but not Ready.
+    Unready,
+    NotRunning,
+    Terminating,
+    Missing,
+    /// Pods cannot be seen, or the address is no pod's.
+    Unknown,
+}
+
+impl Condition {
+    pub fn is_down(self) -> bool {
+        !matches!(self, Self::Available | Self::Unknown)
+    }
+}
+
+impl StatefulSet {
+    pub fn pod_name(&self, ordinal: u32) -> String {
+        format!("{}-{ordinal}", self.name)
+    }
+
+    pub(super) fn reports_all_ready(&self) -> bool {
+        let Progress { observed, pods, ready_pods, .. } = self.progress;
+        observed && pods == self.ordinals.len() && ready_pods == pods
+    }
+}
+
+impl Snapshot<'_> {
+    pub(super) fn pod(&self, name: &str) -> Option<&Pod> {
+        self.pods?.get(name)
+    }
+
+    pub(super) fn condition(&self, name: &str) -> Condition {
+        self.pods
+            .map_or(Condition::Unknown, |pods| pods.get(name).map_or(Condition::Missing, |pod| pod.condition))
+    }
+}

@@ -1,0 +1,90 @@
+//! Bases in the shapes that users really have.
+
+use serde_json::Value;
+
+use super::world::*;
+use crate::hashring::Hashrings;
+
+/// What each base of `tests/data/bases.json` gives, with `POD` for the one pod of the ring "main",
+/// and words from its warning.
+const EXPECTED: [(&str, &str); 10] = [
+    (r#"[{"hashring":"main","endpoints":[POD]}]"#, "replication factor"),
+    (
+        r#"[{"hashring":"shared","endpoints":[],"algorithm":"hashmod"},{"hashring":"ring-0","tenants":["red","blue"],"endpoints":[],"algorithm":"hashmod"}]"#,
+        r#"ring "ring-0" is hidden by the earlier ring "shared""#,
+    ),
+    (r#"[{"hashring":"main","tenants":["lab"],"endpoints":[POD]}]"#, "replication factor"),
+    (
+        r#"[{"endpoints":[{"address":"recv.metrics.svc.cluster.local:10908","az":""}]}]"#,
+        "keeps the base's endpoints",
+    ),
+    (
+        r#"[{"hashring":"teams","tenants":["team-*","ops","lab-?"],"tenant_matcher_type":"glob","endpoints":[],"algorithm":"hashmod"},{"hashring":"rest","endpoints":[],"algorithm":"hashmod"}]"#,
+        r#"ring "teams" has no StatefulSet"#,
+    ),
+    (
+        r#"[{"hashring":"main","endpoints":[],"algorithm":"hashmod"}]"#,
+        r#"override for ["solo"] that Thanos ignores"#,
+    ),
+    (
+        r#"[{"endpoints":[{"address":"192.0.2.1:10901","az":"","ordinal":0},{"address":"192.0.2.2:10901","az":"","ordinal":0}],"algorithm":"ketama_static"}]"#,
+        r#"names the algorithm "ketama_static""#,
+    ),
+    ("", "one JSON string"),
+    (
+        r#"[{"hashring":"a","tenants":["red"],"endpoints":[],"algorithm":"hashmod"},{"hashring":"b","endpoints":[],"algorithm":"hashmod"}]"#,
+        r#"ring "b" has no StatefulSet"#,
+    ),
+    (
+        r#"[{"hashring":"main","tenants":["red"],"endpoints":[POD],"algorithm":"ketama"}]"#,
+        "replication factor",
+    ),
+];
+
+fn bases() -> Vec<String> {
+    let bases: Vec<Value> = serde_json::from_str(include_str!("../../../tests/data/bases.json")).unwrap();
+    bases.iter().map(|base| base["text"].as_str().unwrap().into()).collect()
+}
+
+#[test]
+fn every_sample_base_gives_its_file_and_its_warning() {
+    assert_eq!(bases().len(), EXPECTED.len());
+    for (base, (file, words)) in bases().iter().zip(EXPECTED) {
+        if file.is_empty() {
+            assert!(Hashrings::read_base(base).unwrap_err().to_string().contains(words));
+            continue;
+        }
+        let mut world = World::unstarted("", base, &[("r", 1)]);
+        let pod = r#"{"address":"r-0.svc.default.svc.cluster.local:10901","az":""}"#;
+        assert_eq!(world.pass().json(), file.replace("POD", pod));
+        world.assert_warns(words);
+    }
+}
+
+#[test]
+fn the_sharded_sample_is_passed_on_whole_once_its_largest_shard_fits() {
+    let base = &bases()[5];
+    assert_eq!(World::unstarted(STATIC, base, &[("r", 5)]).pass().size(), 0);
+    let published: Value =
+        serde_json::from_str(&World::unstarted(STATIC, base, &[("r", 6)]).pass().json()).unwrap();
+    let base: Value = serde_json::from_str(base).unwrap();
+    assert_eq!(
+        published[0]["shuffle_sharding_config"].to_string(),
+        base[0]["shuffle_sharding_config"].to_string()
+    );
+}
+
+#[test]
+fn rings_of_one_name_are_each_filled_with_a_warning() {
+    let base = r#"[{"hashring":"main","tenants":["a"]},{"hashring":"main","tenants":["b"]}]"#;
+    let mut world = World::unstarted(STATIC, base, &[("r", 3)]);
+    assert_eq!(world.pass().size(), 6);
+    world.assert_warns(r#"duplicate ring name "main""#);
+}
+
+#[test]
+fn an_edit_of_endpoints_by_hand_is_published_at_once_even_if_they_are_live_pods() {
+    let base = |pod| format!(r#"[{{"hashring":"hand","endpoints":["{pod}.svc.default.svc:1"]}}]"#);
+    let mut world = World::unstarted("", &base("r-0"), &[("r", 2)]);
+    assert_eq!(world.pass().restart().set_base(&base("r-1")).members(), ["r-1"]);
+}

@@ -1,0 +1,133 @@
+use std::time::Duration;
+
+use super::world::*;
+
+const THREE_ZONES: &[(&str, u32)] = &[("a", 3), ("b", 3), ("c", 3)];
+
+#[test]
+fn pods_that_turn_ready_apart_join_in_one_write() {
+    let mut world = World::new(READY_ONLY, &[("r", 15)]);
+    world.scale("r", 18).wait(20).turn("r-17", Available).wait(8).turn("r-15", Available).wait(8);
+    assert_eq!(world.reason("r-17"), (Reason::Batching, Some(49)));
+    assert_eq!(world.turn("r-16", Available).wait(4).size(), 15);
+    assert_eq!(world.reason("r-16"), (Reason::Settling, Some(1)));
+    assert_eq!((world.wait(1).size(), world.writes), (18, 1));
+}
+
+#[test]
+fn a_break_restarts_the_settling_time_even_if_no_pass_saw_it() {
+    let mut world = World::new(READY_ONLY, &[("r", 3)]);
+    world.scale("r", 4).turn("r-3", Available).wait(4).put("r-3", Unready);
+    assert!(!world.turn("r-3", Available).wait(4).has("r-3"));
+    assert!(world.wait(1).has("r-3"));
+}
+
+#[test]
+fn min_ready_seconds_wins_when_it_is_longer() {
+    let mut world = World::new(READY_ONLY, &[("r", 3)]);
+    world.edit("r", |set| set.min_ready = Duration::from_secs(20)).scale("r", 4).turn("r-3", Available);
+    assert!(!world.wait(19).has("r-3"));
+    assert!(world.wait(1).has("r-3"));
+}
+
+#[test]
+fn a_stuck_pod_is_waited_for_only_once() {
+    let mut world = World::new(READY_ONLY, &[("r", 3)]);
+    assert!(!world.scale("r", 5).turn("r-4", Available).wait(64).has("r-4"));
+    assert!(world.wait(1).has("r-4"));
+    assert!(world.scale("r", 6).turn("r-5", Available).wait(5).has("r-5"));
+    assert_eq!(world.reason("r-3"), (Reason::Unavailable, None));
+}
+
+#[test]
+fn equal_zones_wait_for_each_other_even_before_they_are_scaled() {
+    let mut world = World::new(ZONED, THREE_ZONES);
+    world.scale("a", 4).turn("a-3", Available).wait(10);
+    assert_eq!(world.reason("a-3"), (Reason::Balancing, Some(55)));
+    world.scale("b", 4).turn("b-3", Available).wait(10).scale("c", 4).turn("c-3", Available).wait(5);
+    assert_eq!((world.size(), world.writes), (12, 1));
+}
+
+#[test]
+fn a_zone_that_grows_alone_gets_its_way_after_the_wait() {
+    let mut world = World::new(ZONED, THREE_ZONES);
+    assert!(world.scale("a", 4).turn("a-3", Available).wait(65).has("a-3"));
+    assert!(world.scale("b", 4).turn("b-3", Available).wait(5).has("b-3"));
+}
+
+#[test]
+fn an_empty_ring_is_entered_by_a_majority_or_after_the_wait() {
+    let install = || {
+        let mut world = World::new(READY_ONLY, &[]);
+        world.scale("r", 6).turn("r-0 r-1 r-2", Available).wait(30);
+        assert_eq!(world.size(), 0);
+        world
+    };
+    assert_eq!(install().turn("r-3", Available).wait(5).size(), 4);
+    assert_eq!(install().wait(35).size(), 3);
+}
+
+#[test]
+fn a_new_zone_is_entered_by_its_own_majority() {
+    let mut world = World::new(ZONED, &[("a", 3), ("b", 3)]);
+    assert_eq!(world.scale("c", 3).turn("c-0", Available).wait(30).size(), 6);
+    assert_eq!(world.turn("c-1", Available).wait(5).size(), 8);
+}
+
+#[test]
+fn pods_of_no_known_zone_count_against_a_new_zones_majority() {
+    let mut world = World::new(&format!("{ZONED} --pod-az-label-key=zone"), &[("a", 3), ("b", 3)]);
+    world.scale("c", 3).put("c-0", Available);
+    world.pods.get_mut("c-0").unwrap().zone = Some("west".into());
+    assert!(!world.pass().wait(30).has("c-0"));
+}
+
+#[test]
+fn joins_that_restore_quorum_wait_for_nobody() {
+    let mut world = World::new(READY_ONLY, &[("r", 3)]);
+    world.turn("r-0 r-1", Unready).wait(60).scale("r", 6).turn("r-3", Available).wait(5);
+    assert_eq!(world.members(), ["r-1", "r-2", "r-3"]);
+    assert_eq!(world.report().quorum, Some(true));
+}
+
+#[test]
+fn a_start_trusts_the_pods_own_transition_time_but_not_a_future_one() {
+    let mut world = World::new(READY_ONLY, &[("r", 3)]);
+    world.sets.insert("r".into(), stateful_set("r", 5));
+    for (pod, ready_since) in
+        [("r-3", world.now - Duration::from_secs(90)), ("r-4", world.now + Duration::from_secs(90))]
+    {
+        world.put(pod, Available);
+        world.pods.get_mut(pod).unwrap().ready_changed = Some(ready_since);
+    }
+    assert_eq!(world.restart().size(), 4);
+    assert_eq!(world.wait(5).size(), 5);
+}
+
+#[test]
+fn static_mode_starts_with_every_candidate_and_later_waits_for_running_pods() {
+    let mut world = World::new(STATIC, &[]);
+    assert_eq!(world.scale("r", 3).size(), 3);
+    assert_eq!(world.scale("r", 4).turn("r-3", NotRunning).wait(600).size(), 3);
+    assert_eq!(world.turn("r-3", Unready).wait(5).size(), 4);
+    assert_eq!(world.reason("r-0"), (Reason::Kept, None));
+}
+
+#[test]
+fn without_pod_access_static_mode_grows_by_the_status_and_ready_modes_never() {
+    for (flags, size) in [(STATIC, 4), (READY_ONLY, 3), (DYNAMIC, 3)] {
+        let mut world = World::new(flags, &[("r", 3)]);
+        let status = |ready_pods| Progress { observed: true, pods: 4, ready_pods, ..Progress::default() };
+        world.see(Sight::PodsDenied).scale("r", 4).edit("r", |set| set.progress = status(3));
+        assert_eq!(world.wait(600).size(), 3);
+        assert_eq!(world.edit("r", |set| set.progress = status(4)).wait(5).size(), size);
+    }
+}
+
+#[test]
+fn a_stuck_ring_delays_no_other() {
+    let mut world = World::new(READY_ONLY, &[("r", 3)]);
+    world.set_base(r#"[{"hashring":"other","tenants":["t"]},{"hashring":"main"}]"#);
+    world.edit("o", |set| set.ring = Some("other".into())).scale("o", 5).turn("o-0", Available);
+    assert!(world.scale("r", 4).turn("r-3", Available).wait(5).has("r-3"));
+}

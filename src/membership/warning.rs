@@ -1,0 +1,69 @@
+//! What an operator should hear about, once.
+
+use super::{DRAIN_ANNOTATION, MAX_CANDIDATES, RING_LABEL};
+use crate::hashring::{Defect, Lint};
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Warning {
+    #[error(transparent)]
+    Base(Lint),
+    #[error("StatefulSet {set} is in no ring; give it the label {RING_LABEL}")]
+    NoRingLabel { set: String },
+    #[error(
+        "StatefulSet {set} names the ring {ring:?}, which the base lacks; add the ring or correct the label {RING_LABEL}"
+    )]
+    UnknownRing { set: String, ring: String },
+    #[error(
+        "ring {ring:?} has no StatefulSet and {}; to fill it, give one the label {RING_LABEL}",
+        if *own_endpoints == 0 { "takes no writes" } else { "keeps the base's endpoints" }
+    )]
+    NoStatefulSet { ring: String, own_endpoints: usize },
+    #[error(
+        "StatefulSet {set} has {word:?} in {DRAIN_ANNOTATION}, which is ignored; write ordinals such as \"16,17\", or \"all\""
+    )]
+    UnreadableDrain { set: String, word: String },
+    #[error(
+        "the replication factor of ring {ring:?} is unknown, so it keeps up to 3 members and any unavailable one \
+         counts as lost quorum; set --replication-factor to the routers' value"
+    )]
+    UnknownReplicationFactor { ring: String },
+    #[error(
+        "ring {ring:?} is published without az, because Thanos exits on zones under hashmod; set \"algorithm\": \"ketama\""
+    )]
+    ZonesDropped { ring: String },
+
+    #[error("a change to ring {ring:?} is held: {defect}")]
+    Held { ring: String, defect: Defect },
+    #[error("ring {ring:?} is a placeholder and takes no writes: {defect}")]
+    Placeholder { ring: String, defect: Defect },
+    #[error("ring {ring:?} stays a placeholder, because only the base knows its settings; mend the base")]
+    AwaitsBase { ring: String },
+    #[error(
+        "ring {ring:?} is left as it is: with the {replicas} replicas of StatefulSet {set} there are more than \
+         {MAX_CANDIDATES} candidates; correct spec.replicas"
+    )]
+    TooManyCandidates { ring: String, set: String, replicas: usize },
+    #[error(
+        "ring {ring:?} is left as it is: the file would pass a ConfigMap's 1 MiB; use fewer pods or tenants, or an empty --cluster-domain"
+    )]
+    FileTooLarge { ring: String },
+    #[error(
+        "the file is left as it is: even without new members it would pass a ConfigMap's 1 MiB; shorten the base"
+    )]
+    BaseTooLarge,
+}
+
+impl Warning {
+    /// Whether it keeps something that was asked for from being published.
+    pub fn blocks(&self) -> bool {
+        matches!(
+            self,
+            Self::Held { .. }
+                | Self::Placeholder { .. }
+                | Self::AwaitsBase { .. }
+                | Self::TooManyCandidates { .. }
+                | Self::FileTooLarge { .. }
+                | Self::BaseTooLarge
+        )
+    }
+}

@@ -1,0 +1,138 @@
+//! The daemon's metrics, as a function of its status.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{
+    page::Page,
+    status::{Role, Status, Topic},
+};
+use crate::{
+    cluster::{Permission, Verb},
+    membership::{Cause, Reason, RingReport, Standing},
+    time::Time,
+    words::label,
+};
+
+/// `wanted` are the permissions whose series exist even while nothing is denied.
+pub fn render(status: &Status, wanted: &BTreeSet<Permission>) -> prometheus::Result<String> {
+    let page = Page::new()?;
+    add_counters(&page, status)?;
+    page.gauge(
+        "leader",
+        "1 if this process writes the generated ConfigMap.",
+        Some(flag(status.role == Role::Leader)),
+    )?;
+    page.gauges(
+        "permission_denied",
+        "1 while the API server refuses this call.",
+        ["resource", "verb"],
+        (wanted.union(&status.missing_permissions))
+            .map(|p| ([label(p.resource), label(p.verb)], flag(status.missing_permissions.contains(p)))),
+    )?;
+    page.gauges(
+        "problem_since_timestamp_seconds",
+        "When the problem began, or 0 if it is absent.",
+        ["problem"],
+        Topic::ALL
+            .map(|topic| ([label(topic)], timestamp(status.problem(topic).map(|problem| problem.since)))),
+    )?;
+    // Two replicas must not both speak for the file.
+    if status.role != Role::Standby {
+        add_file(&page, status)?;
+        add_rings(&page, status)?;
+    }
+    page.into_text()
+}
+
+fn add_counters(page: &Page, status: &Status) -> prometheus::Result<()> {
+    let counters = &status.counters;
+    let failed = |verb| counters.failed_writes.get(&verb).copied().unwrap_or(0);
+    let by_type = |(name, count): (&str, u64)| ([name.to_owned()], count as f64);
+    page.counter("reconcile_attempts_total", "Passes of the loop.", counters.passes)?;
+    let errors = [
+        ("fetch", counters.passes_with_fetch_error),
+        ("decode", counters.passes_with_decode_error),
+        ("save", counters.failed_writes.values().sum()),
+        ("poll", counters.passes_with_poll_error),
+    ];
+    page.counters("reconcile_errors_total", "Passes that met an error.", ["type"], errors.map(by_type))?;
+    page.counter("configmap_change_attempts_total", "Writes of the generated ConfigMap.", counters.writes)?;
+    // Every write is a create or an update; `other` is there for the Go controller's dashboards.
+    let errors = [("create", failed(Verb::Create)), ("update", failed(Verb::Update)), ("other", 0)];
+    page.counters("configmap_change_errors_total", "Writes that failed.", ["type"], errors.map(by_type))
+}
+
+fn add_file(page: &Page, status: &Status) -> prometheus::Result<()> {
+    let digests = status.published;
+    page.gauge(
+        "configmap_hash",
+        "The published file's hash, as Thanos up to 0.40 reports it.",
+        digests.map(|d| d.md5 as f64),
+    )?;
+    page.gauge(
+        "configmap_sha256_hash",
+        "The published file's hash, as Thanos from 0.41 reports it.",
+        digests.map(|d| d.sha256 as f64),
+    )?;
+    page.gauge(
+        "configmap_last_reload_success_timestamp_seconds",
+        "When this process last wrote the generated ConfigMap, or took it over.",
+        Some(timestamp(status.counters.last_write)),
+    )
+}
+
+fn add_rings(page: &Page, status: &Status) -> prometheus::Result<()> {
+    // Of two rings with one name, the first is reported.
+    let rings: BTreeMap<_, _> = status.rings.iter().rev().map(|ring| (&ring.name, ring)).collect();
+    let gauge = |name, help, value: fn(&RingReport) -> Option<usize>| {
+        let rows = rings.values().filter_map(|ring| Some(([ring.name.clone()], value(ring)? as f64)));
+        page.gauges(name, help, ["name"], rows)
+    };
+    gauge("hashring_nodes", "Members.", |ring| Some(ring.members))?;
+    gauge("hashring_tenants", "Tenants that the ring lists.", |ring| Some(ring.tenants))?;
+    gauge("hashring_desired_nodes", "Candidates that are not drained.", |ring| Some(ring.desired))?;
+    gauge("hashring_ready_nodes", "Members that are available.", |ring| ring.ready)?;
+    gauge("hashring_write_quorum", "1 if every series can reach write quorum.", |ring| {
+        ring.quorum.map(usize::from)
+    })?;
+    gauge("hashring_blocked", "1 while a change is refused as unusable or too large.", |ring| {
+        Some(ring.blocked.is_some().into())
+    })?;
+    gauge("hashring_pending_nodes", "Candidates that are neither members nor drained.", |ring| {
+        Some(ring.pods.iter().filter(|pod| pod.state == Standing::Pending).count())
+    })?;
+
+    let held = rings.values().flat_map(|ring| {
+        Reason::HOLDS.map(|reason| {
+            let pods = ring.pods.iter().filter(|pod| pod.state == Standing::Held && pod.reason == reason);
+            ([ring.name.clone(), label(reason)], pods.count() as f64)
+        })
+    });
+    page.gauges(
+        "hashring_held_nodes",
+        "Members that stay although unavailable or unwanted.",
+        ["name", "reason"],
+        held,
+    )?;
+
+    let changes = rings.keys().flat_map(|&name| {
+        let counts = status.counters.ring_changes.get(name);
+        Cause::ALL.map(|cause| {
+            ([name.clone(), label(cause)], counts.and_then(|c| c.get(&cause)).map_or(0.0, |&n| n as f64))
+        })
+    });
+    page.counters(
+        "hashring_changes_total",
+        "Changes of the ring, once for each reason in a write.",
+        ["name", "reason"],
+        changes,
+    )
+}
+
+fn flag(value: bool) -> f64 {
+    u8::from(value).into()
+}
+
+pub fn timestamp(time: Option<Time>) -> f64 {
+    time.map_or(0.0, |time| time.unix_seconds() as f64)
+}

@@ -1,0 +1,193 @@
+//! Everything that one pass knows. `/status` is this as JSON, and `/metrics` and `/readyz` derive from it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    cluster::{Fault, Permission, Verb, rules_for},
+    hashring::Digests,
+    membership::{Cause, Mode, RingReport},
+    time::Time,
+};
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Status {
+    pub version: String,
+    /// When the pass was made.
+    pub time: Time,
+    pub role: Role,
+    pub mode: Mode,
+    #[serde(rename = "starting")]
+    pub is_starting: bool,
+    /// If set, what follows is as it was last seen at that time.
+    pub stale_since: Option<Time>,
+    pub problems: Vec<Problem>,
+    pub warnings: Vec<String>,
+    pub missing_permissions: BTreeSet<Permission>,
+    /// Of the bytes in the generated ConfigMap.
+    #[serde(rename = "config_hash")]
+    pub published: Option<Digests>,
+    pub rings: Vec<RingReport>,
+    #[serde(skip)]
+    pub counters: Counters,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Role {
+    Leader,
+    Standby,
+    DryRun,
+    /// The `status` command, reading the cluster by itself.
+    Observer,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Problem {
+    #[serde(rename = "problem")]
+    pub topic: Topic,
+    pub since: Time,
+    /// Whether it keeps the controller from doing its job.
+    #[serde(rename = "fatal")]
+    pub is_fatal: bool,
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Topic {
+    StatefulsetsStale,
+    PodsStale,
+    BaseStale,
+    GeneratedStale,
+    BaseUnusable,
+    WriteFailing,
+    LeaseFailing,
+    AnnotationFailing,
+}
+
+/// Totals since the process started.
+#[derive(Clone, Debug, Default)]
+pub struct Counters {
+    pub passes: u64,
+    pub passes_with_fetch_error: u64,
+    pub passes_with_decode_error: u64,
+    pub passes_with_poll_error: u64,
+    pub writes: u64,
+    pub failed_writes: BTreeMap<Verb, u64>,
+    pub last_write: Option<Time>,
+    pub ring_changes: BTreeMap<String, BTreeMap<Cause, u64>>,
+}
+
+impl Topic {
+    pub const ALL: [Self; 8] = [
+        Self::StatefulsetsStale,
+        Self::PodsStale,
+        Self::BaseStale,
+        Self::GeneratedStale,
+        Self::BaseUnusable,
+        Self::WriteFailing,
+        Self::LeaseFailing,
+        Self::AnnotationFailing,
+    ];
+
+    fn is_staleness(self) -> bool {
+        matches!(self, Self::StatefulsetsStale | Self::PodsStale | Self::BaseStale | Self::GeneratedStale)
+    }
+
+    /// What to log when it is over.
+    pub fn recovery(self) -> &'static str {
+        match self {
+            Self::StatefulsetsStale => "the StatefulSets can be seen again",
+            Self::PodsStale => "the pods can be seen again",
+            Self::BaseStale => "the base ConfigMap can be seen again",
+            Self::GeneratedStale => "the generated ConfigMap can be seen again",
+            Self::BaseUnusable => "the base has changed since it was refused",
+            Self::WriteFailing => "no write of the generated ConfigMap is failing any more",
+            Self::LeaseFailing => "the Lease can be reached again",
+            Self::AnnotationFailing => "pods can be annotated again",
+        }
+    }
+}
+
+impl Status {
+    pub fn new(role: Role, mode: Mode, time: Time) -> Self {
+        Self {
+            version: env!("CARGO_PKG_VERSION").into(),
+            time,
+            role,
+            mode,
+            is_starting: false,
+            stale_since: None,
+            problems: Vec::new(),
+            warnings: Vec::new(),
+            missing_permissions: BTreeSet::new(),
+            published: None,
+            rings: Vec::new(),
+            counters: Counters::default(),
+        }
+    }
+
+    pub fn add_fault(&mut self, topic: Topic, fault: Option<&Fault>) {
+        let Some(fault) = fault else { return };
+        if topic.is_staleness() {
+            self.stale_since = Some(self.stale_since.map_or(fault.since, |since| since.min(fault.since)));
+        }
+        self.missing_permissions.extend(&fault.denied);
+        let is_fatal = topic != Topic::AnnotationFailing;
+        self.problems.push(Problem { topic, since: fault.since, is_fatal, message: fault.to_string() });
+    }
+
+    /// Notes something that works less well for lack of the `missing` permissions.
+    pub fn add_limitation(&mut self, what: &str, missing: &[Permission]) {
+        self.warnings.push(format!("{what}; add to the Role: {}", rules_for(missing.iter().copied())));
+        self.missing_permissions.extend(missing);
+    }
+
+    pub fn problem(&self, topic: Topic) -> Option<&Problem> {
+        self.problems.iter().find(|problem| problem.topic == topic)
+    }
+
+    pub fn is_ready(&self) -> bool {
+        !self.is_starting && self.problems.iter().all(|problem| !problem.is_fatal)
+    }
+
+    /// The body of `/readyz`.
+    pub fn readiness_in_words(&self) -> String {
+        let verdict = match (self.is_ready(), self.is_starting) {
+            (true, _) => "ready",
+            (false, true) => "not ready: still reading the cluster",
+            (false, false) => "not ready",
+        };
+        let problems =
+            self.problems.iter().map(|problem| format!("since {}: {}", problem.since, problem.message));
+        let missing =
+            self.missing_permissions.iter().map(|permission| format!("the Role lacks: {permission}"));
+        [verdict.to_owned()].into_iter().chain(problems).chain(missing).map(|line| line + "\n").collect()
+    }
+}
+
+impl Counters {
+    /// Errors count once a pass, so that their ratio to passes stays between 0 and 1.
+    pub fn count_pass(&mut self, status: &Status) {
+        let has = |topics: &[Topic]| u64::from(topics.iter().any(|&topic| status.problem(topic).is_some()));
+        self.passes += 1;
+        self.passes_with_fetch_error +=
+            has(&[Topic::StatefulsetsStale, Topic::BaseStale, Topic::GeneratedStale]);
+        self.passes_with_decode_error += has(&[Topic::BaseUnusable]);
+        self.passes_with_poll_error += has(&[Topic::PodsStale]);
+        if status.role == Role::Leader && status.published.is_some() {
+            // A file that needed no write counts as loaded when it is taken over.
+            self.last_write.get_or_insert(status.time);
+        }
+        if self.ring_changes.len() > status.rings.len() {
+            let rings: BTreeSet<_> = status.rings.iter().map(|ring| &ring.name).collect();
+            self.ring_changes.retain(|ring, _| rings.contains(ring));
+        }
+    }
+
+    pub fn count_failed_write(&mut self, verb: Verb) {
+        *self.failed_writes.entry(verb).or_default() += 1;
+    }
+}

@@ -1,0 +1,62 @@
+//! Small helpers for text that people read.
+
+use std::{fmt::Display, time::Duration};
+
+use serde::Serialize;
+
+/// A list that stays one readable line, however large the ring.
+pub fn some_of<T: Display>(items: impl IntoIterator<Item = T>) -> String {
+    const SHOWN: usize = 12;
+    let mut items = items.into_iter();
+    let shown: Vec<_> = items.by_ref().take(SHOWN).map(|item| item.to_string()).collect();
+    match items.count() {
+        0 => shown.join(", "),
+        more => format!("{} and {more} more", shown.join(", ")),
+    }
+}
+
+/// The name of an enum's variant, spelled as in JSON, for metric labels and tables.
+pub fn label(variant: impl Serialize) -> String {
+    match serde_json::to_value(variant) {
+        Ok(serde_json::Value::String(name)) => name,
+        _ => String::new(),
+    }
+}
+
+/// Rounded up to whole seconds, in the form that flags take: `45s`, `9m30s`.
+pub fn span(duration: Duration) -> String {
+    let seconds = duration.as_millis().div_ceil(1000);
+    match (seconds / 60, seconds % 60) {
+        (0, seconds) => format!("{seconds}s"),
+        (minutes, 0) => format!("{minutes}m"),
+        (minutes, seconds) => format!("{minutes}m{seconds}s"),
+    }
+}
+
+/// Escapes control characters, so that text from the cluster cannot steer a terminal or break a table.
+pub fn printable(text: &str) -> String {
+    text.chars()
+        .map(|c| if c.is_control() { c.escape_default().to_string() } else { c.to_string() })
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn long_lists_are_cut() {
+        assert_eq!(some_of(1..=2), "1, 2");
+        assert!(some_of(1..=100).ends_with("11, 12 and 88 more"));
+    }
+
+    #[test]
+    fn spans_read_like_flags() {
+        assert_eq!([1, 60_000, 90_000].map(|ms| span(Duration::from_millis(ms))), ["1s", "1m", "1m30s"]);
+    }
+
+    #[test]
+    fn control_characters_are_shown_and_other_text_is_kept() {
+        assert_eq!(printable("é\t\x1b[2J\n"), r"é\t\u{1b}[2J\n");
+    }
+}

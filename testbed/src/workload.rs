@@ -1,0 +1,89 @@
+//! StatefulSets, and the kubelet's part in the life of their pods.
+
+use std::{ops::Range, time::Duration};
+
+use k8s_openapi::jiff::Timestamp;
+use serde_json::{Value, json};
+
+use crate::{Namespace, eventually};
+
+pub const LABEL: (&str, &str) = ("controller.receive.thanos.io", "thanos-receive-controller");
+pub const RING_LABEL: &str = "controller.receive.thanos.io/hashring";
+
+/// In the ring "main". Its pods all start at once, and stay Terminating until they are removed.
+pub fn stateful_set(name: &str, replicas: u32) -> Value {
+    json!({
+        "apiVersion": "apps/v1", "kind": "StatefulSet",
+        "metadata": {"name": name, "labels": {LABEL.0: LABEL.1, RING_LABEL: "main"}},
+        "spec": {
+            "replicas": replicas, "serviceName": "svc", "podManagementPolicy": "Parallel",
+            "selector": {"matchLabels": {"set": name}},
+            "template": {
+                "metadata": {"labels": {"set": name}},
+                "spec": {"nodeName": "node", "containers": [{"name": "receive", "image": "thanos:1"}]},
+            },
+        },
+    })
+}
+
+pub fn pods(set: &str, ordinals: Range<u32>) -> Vec<String> {
+    ordinals.map(|ordinal| format!("{set}-{ordinal}")).collect()
+}
+
+impl Namespace<'_> {
+    /// Creates a StatefulSet whose pods have been Ready for an hour.
+    pub fn deploy(&self, set: &Value) {
+        self.create(set);
+        let number = |value: &Value| value.as_u64().unwrap_or(0) as u32;
+        let (first, replicas) = (number(&set["spec"]["ordinals"]["start"]), number(&set["spec"]["replicas"]));
+        for pod in pods(set["metadata"]["name"].as_str().unwrap(), first..first + replicas) {
+            self.report(&pod, "True", Timestamp::now() - Duration::from_hours(1));
+        }
+    }
+
+    pub fn scale(&self, set: &str, replicas: u32) {
+        self.patch(&format!("statefulsets/{set}"), json!({"spec": {"replicas": replicas}}));
+    }
+
+    /// Starts a rollout.
+    pub fn set_image(&self, set: &str, image: &str) {
+        let containers = json!([{"name": "receive", "image": image}]);
+        self.patch(
+            &format!("statefulsets/{set}"),
+            json!({"spec": {"template": {"spec": {"containers": containers}}}}),
+        );
+    }
+
+    pub fn ready(&self, pod: &str) {
+        self.report(pod, "True", Timestamp::now());
+    }
+
+    /// Running, but failing its probe.
+    pub fn unready(&self, pod: &str) {
+        self.report(pod, "False", Timestamp::now());
+    }
+
+    /// Waits for the pod to exist.
+    fn report(&self, pod: &str, ready: &str, since: Timestamp) {
+        let condition =
+            json!({"type": "Ready", "status": ready, "lastTransitionTime": format!("{since:.0}")});
+        let status = json!({"status": {"phase": "Running", "conditions": [condition]}});
+        let url = self.url(&format!("pods/{pod}/status"));
+        eventually(&format!("the pod {pod} to exist"), || {
+            self.plane.admin.try_call("PATCH", &url, &status).is_ok()
+        });
+    }
+
+    pub fn await_terminating(&self, pod: &str) {
+        eventually(&format!("the pod {pod} to terminate"), || {
+            self.get(&format!("pods/{pod}"))
+                .is_some_and(|pod| pod["metadata"]["deletionTimestamp"].is_string())
+        });
+    }
+
+    /// Ends a pod that someone is about to delete.
+    pub fn finish(&self, pod: &str) {
+        self.await_terminating(pod);
+        self.delete(&format!("pods/{pod}?gracePeriodSeconds=0"));
+    }
+}

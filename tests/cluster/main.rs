@@ -1,0 +1,58 @@
+//! The built binary against a real API server. Each test has a namespace and an account of its own.
+
+mod commands;
+mod compatibility;
+mod election;
+mod faults;
+mod http;
+mod membership;
+mod publishing;
+mod roles;
+mod safety;
+
+use serde_json::Value;
+use testbed::{ControlPlane, Daemon, History, Namespace, Program, pods, stateful_set};
+
+/// Ready-only at replication factor 3, with timers short enough for a test.
+const READY_ONLY: &str = "--allow-only-ready-replicas=true --replication-factor=3 --scale-timeout=200ms --min-write-interval=100ms";
+
+fn program() -> Program {
+    Program(env!("CARGO_BIN_EXE_thanos-receive-controller").into())
+}
+
+fn namespace() -> Namespace<'static> {
+    ControlPlane::shared().namespace()
+}
+
+/// A namespace in which the StatefulSet "r" has been healthy for long.
+fn healthy(replicas: u32) -> Namespace<'static> {
+    let ns = namespace();
+    ns.deploy(&stateful_set("r", replicas));
+    ns
+}
+
+/// Starts the controller, and waits for its first write.
+fn running(ns: &Namespace, flags: &str) -> (Daemon, History) {
+    let history = ns.history();
+    let daemon = program().start(ns, flags);
+    testbed::eventually("a first file", || !history.versions().is_empty());
+    (daemon, history)
+}
+
+/// The first `count` pods of "r".
+fn r(count: u32) -> Vec<String> {
+    pods("r", 0..count)
+}
+
+fn r_without(count: u32, absent: &[&str]) -> Vec<String> {
+    r(count).into_iter().filter(|pod| !absent.contains(&pod.as_str())).collect()
+}
+
+fn rings(ns: &Namespace) -> Value {
+    serde_json::from_str(&ns.file()).unwrap_or_default()
+}
+
+#[track_caller]
+fn assert_contains(text: &str, words: &str) {
+    assert!(text.contains(words), "no {words:?} in:\n{text}");
+}
