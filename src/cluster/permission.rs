@@ -72,7 +72,7 @@ pub fn rules_for(permissions: impl IntoIterator<Item = Permission>) -> String {
     }
     let rule = |(resource, verbs): (Resource, Vec<String>)| {
         format!(
-            "{{apiGroups: ['{}'], resources: [{}], verbs: [{}]}}",
+            "{{apiGroups: [{:?}], resources: [{}], verbs: [{}]}}",
             resource.group(),
             label(resource),
             verbs.join(", ")

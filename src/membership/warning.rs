@@ -44,11 +44,11 @@ pub enum Warning {
     )]
     TooManyCandidates { ring: String, set: String, replicas: usize },
     #[error(
-        "ring {ring:?} is left as it is: the file would pass a ConfigMap's 1 MiB; use fewer pods or tenants, or an empty --cluster-domain"
+        "ring {ring:?} is left as it is: the file would pass the 1 MiB that a ConfigMap holds; use fewer pods or tenants, or an empty --cluster-domain"
     )]
     FileTooLarge { ring: String },
     #[error(
-        "the file is left as it is: even without new members it would pass a ConfigMap's 1 MiB; shorten the base"
+        "the file is left as it is: even without new members it would pass the 1 MiB that a ConfigMap holds; shorten the base"
     )]
     BaseTooLarge,
 }

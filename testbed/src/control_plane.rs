@@ -23,7 +23,8 @@ pub struct ControlPlane {
     pub port: u16,
     etcd_url: String,
     api_server: Mutex<Option<Process>>,
-    _others: [Process; 2],
+    manager: Mutex<Option<Process>>,
+    _etcd: Process,
     folder: TempDir,
     _folder_watchdog: Watchdog,
 }
@@ -76,7 +77,8 @@ impl ControlPlane {
             port,
             etcd_url,
             api_server: Some(api_server).into(),
-            _others: [manager, etcd],
+            manager: Some(manager).into(),
+            _etcd: etcd,
             folder,
             _folder_watchdog: watchdog,
         }
@@ -84,6 +86,10 @@ impl ControlPlane {
 
     pub fn kill_api_server(&self) {
         self.api_server.lock().unwrap().take();
+    }
+
+    pub fn kill_stateful_set_controller(&self) {
+        self.manager.lock().unwrap().take();
     }
 
     /// Returns once it is ready.

@@ -30,14 +30,24 @@ impl Namespace<'_> {
     pub fn history(&self) -> History {
         let history = History::default();
         let shared = history.0.clone();
-        let url = self.url(&format!("configmaps?watch=true&fieldSelector=metadata.name={GENERATED}"));
-        self.plane.admin.watch(&url, move |event| {
-            if let Some(file) = event["object"]["data"][FILE].as_str().filter(|_| event["type"] != "DELETED")
-            {
+        let record = move |configmap: &Value| {
+            if let Some(file) = configmap["data"][FILE].as_str() {
                 shared.0.lock().unwrap().push(Version { seen: Instant::now(), members: members_of(file) });
                 shared.1.notify_all();
             }
-        });
+        };
+        let query = format!("configmaps?fieldSelector=metadata.name={GENERATED}");
+        let list = self.get(&query).unwrap();
+        record(&list["items"][0]);
+        let version = list["metadata"]["resourceVersion"].as_str().unwrap();
+        self.plane.admin.watch(
+            &self.url(&format!("{query}&watch=true&resourceVersion={version}")),
+            move |event| {
+                if event["type"] != "DELETED" {
+                    record(&event["object"]);
+                }
+            },
+        );
         history
     }
 }

@@ -7,7 +7,7 @@ use std::{
 };
 
 /// Only a failing test waits this long.
-pub(crate) const PATIENCE: Duration = Duration::from_secs(90);
+pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
 const POLL_INTERVAL: Duration = Duration::from_millis(25);
 
 fn poll(limit: Duration, mut is_done: impl FnMut() -> bool) -> bool {

@@ -101,22 +101,30 @@ fn a_stalled_watch_neither_adds_a_dead_pod_nor_removes_a_live_one() {
 
 #[test]
 fn a_watch_expires() {
-    let mut scene = scene("");
-    let lists = scene.relay.count("pods?&labelSelector");
-    // The real API server answers 410 to a version that it has long forgotten.
-    scene.relay.treat(|request| {
+    // Once restarted, the real API server answers 410 to any version from before.
+    let plane = ControlPlane::start();
+    let ns = plane.namespace();
+    ns.deploy(&stateful_set("r", 6));
+    plane.kill_api_server();
+    plane.restart_api_server();
+    let relay = Relay::start(&plane);
+    let (mut daemon, history) = running(&ns, &format!("{} {READY_ONLY}", ns.flags_via(&relay.url)));
+
+    let lists = || relay.count("statefulsets?&labelSelector");
+    let before = lists();
+    relay.treat(|request| {
         match request.strip_prefix("GET ").and_then(|path| path.rsplit_once("resourceVersion=")) {
             Some((path, _)) => Treatment::Redirect(format!("{path}resourceVersion=1")),
             None => Treatment::Pass,
         }
     });
-    scene.relay.hang_up();
-    eventually("lists after expired watches", || scene.relay.count("pods?&labelSelector") > lists + 2);
-    scene.ns.scale("r", 5);
-    scene.relay.mend();
-    within(CATCH_UP, "catching up", || scene.ns.members() == r(5));
-    scene.history.await_exactly(&[r(6), r(5)]);
-    assert!(scene.daemon.is_running());
+    relay.hang_up();
+    eventually("lists after expired watches", || lists() > before + 2);
+    relay.mend();
+    ns.scale("r", 5);
+    within(CATCH_UP, "catching up", || ns.members() == r(5));
+    history.await_exactly(&[r(6), r(5)]);
+    assert!(daemon.is_running() && !daemon.log().contains("answered 410"));
 }
 
 #[test]

@@ -92,7 +92,7 @@ fn polling_by_name_is_paced_and_ends_once_watch_is_granted() {
 fn without_pods_a_ready_mode_guesses_nobody_says_what_is_missing_and_heals() {
     let ns = with_go_role("", 3);
     let (daemon, history) = running(&ns, READY_ONLY);
-    let rule = "{apiGroups: [''], resources: [pods], verbs: [get, list, watch]}";
+    let rule = r#"{apiGroups: [""], resources: [pods], verbs: [get, list, watch]}"#;
     let (code, body) = daemon.get("/readyz");
     assert_eq!(code, 503);
     assert_contains(&body, rule);

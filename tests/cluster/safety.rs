@@ -95,7 +95,7 @@ fn a_file_past_a_configmaps_limit_is_refused_and_the_ring_stays() {
     let ns = healthy(3);
     let (daemon, _) = running(&ns, READY_ONLY);
     ns.put_file(BASE, &json!([{"hashring": "main", "tenants": ["<".repeat(200_000)]}]).to_string());
-    daemon.await_log("the file would pass a ConfigMap's 1 MiB");
+    daemon.await_log("the file would pass the 1 MiB");
     assert_eq!(ns.writes_of("configmaps"), 1);
 }
 

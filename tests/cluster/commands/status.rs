@@ -1,0 +1,88 @@
+use serde_json::{Value, json};
+use testbed::{ACCOUNT, BASE, eventually_eq};
+
+use super::row;
+use crate::*;
+
+#[test]
+fn from_the_cluster_it_explains_each_pod_that_is_no_healthy_member_and_changes_nothing() {
+    let ns = healthy(4);
+    drop(running(&ns, READY_ONLY));
+    ns.delete("pods/r-1");
+    ns.scale("r", 5);
+    ns.unready("r-4");
+    eventually_eq(|| ns.get("statefulsets/r").unwrap()["status"]["replicas"].clone(), 5);
+
+    let finished = program().run(&format!("status {} {READY_ONLY}", ns.flags()));
+    assert_eq!(finished.code, 0, "{finished:?}");
+    let table = &finished.stdout;
+    assert_eq!(row(table, "main"), ["main", "4", "3", "5", "holds", "r: 3 of 5 pods updated and available"]);
+    assert_eq!(
+        row(table, "r-1")[2..],
+        ["held", "terminating", "in 10m", "is being replaced, and stays while quorum holds"]
+    );
+    assert_eq!(row(table, "r-4")[2..], ["pending", "unready", "-", "joins once its pod is up"]);
+    assert!(!table.contains("r-0") && !table.contains("Missing permissions"), "{table}");
+
+    let as_json: Value =
+        serde_json::from_str(&program().run(&format!("status {} {READY_ONLY} -o json", ns.flags())).stdout)
+            .unwrap();
+    assert_eq!(as_json["rings"][0]["pods"][1]["reason"], "replacement");
+    assert_eq!(ns.writes_of("configmaps") + ns.writes_of("pods") + ns.writes_of("leases"), 1);
+}
+
+#[test]
+fn from_the_daemon_it_shows_that_processs_timers() {
+    let ns = healthy(4);
+    let (daemon, _) = running(&ns, &format!("{READY_ONLY} --removal-delay=100m"));
+    ns.unready("r-2");
+    eventually_eq(|| daemon.pod("r-2", "reason"), "tolerated");
+    let table = program().run(&format!("status --url=http://{}", daemon.address())).stdout;
+    assert_contains(&table, "reported by the daemon (leader)");
+    let ends = row(&table, "r-2")[4];
+    assert!(ends == "in 100m" || ends.starts_with("in 99m"), "{table}");
+
+    let address = daemon.address();
+    drop(daemon);
+    let unreachable = program().run(&format!("status --url={address}"));
+    assert_eq!(unreachable.code, 1);
+    assert_contains(&unreachable.stderr, "check --url");
+}
+
+#[test]
+fn it_names_each_permission_that_the_chosen_features_lack() {
+    let ns = healthy(3);
+    ns.grant("pods", "get list");
+    ns.grant("leases", "get");
+    let as_admin = format!("status {} --kubeconfig={}", ns.flags(), ns.plane.path("admin").display());
+    let missing = |flags: &str| {
+        let status: Value =
+            serde_json::from_str(&program().run(&format!("{as_admin} -o json {flags}")).stdout).unwrap();
+        let words = |permission: &Value| {
+            format!("{} {}", permission["verb"], permission["resource"]).replace('"', "")
+        };
+        status["missing_permissions"].as_array().unwrap().iter().map(words).collect::<Vec<_>>()
+    };
+    let account = format!("--as={}", ns.user(ACCOUNT));
+    assert_eq!(missing(""), [""; 0]);
+    assert_eq!(missing(&account), ["watch pods"]);
+    assert_eq!(
+        missing(&format!("{account} --leader-elect --annotate-pods-on-change")),
+        ["watch pods", "patch pods", "create leases", "update leases"]
+    );
+    assert_contains(
+        &program().run(&format!("status {}", ns.flags())).stdout,
+        "Missing permissions:\n  watch pods\n",
+    );
+}
+
+#[test]
+fn a_rings_name_cannot_steer_the_terminal() {
+    let ns = namespace();
+    ns.put_file(BASE, &json!([{"hashring": "a\u{1b}[2J\tb\n"}]).to_string());
+    for command in ["status", "plan"] {
+        let finished = program().run(&format!("{command} {}", ns.flags()));
+        assert_contains(&finished.stdout, r"a\u{1b}[2J\tb\n");
+        assert!(!(finished.stdout + &finished.stderr).contains('\u{1b}'));
+    }
+}
