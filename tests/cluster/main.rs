@@ -9,6 +9,7 @@ mod membership;
 mod publishing;
 mod roles;
 mod safety;
+mod shipping;
 
 use serde_json::Value;
 use testbed::{ControlPlane, Daemon, History, Namespace, Program, pods, stateful_set};

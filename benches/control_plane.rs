@@ -1,0 +1,234 @@
+//! Measures the release binary against a real control plane, and prints a table.
+//!
+//! `cargo bench`, or `cargo bench -- WORD` for the scenarios whose name has that word. Linux only.
+
+use std::{
+    fs,
+    thread::{self, sleep},
+    time::{Duration, Instant},
+};
+
+use serde_json::{Value, json};
+use testbed::{
+    ControlPlane, Daemon, FILE, GENERATED, Namespace, Program, eventually, members_of, pods, stateful_set,
+};
+
+const FLAGS: &str = "--allow-only-ready-replicas --replication-factor=3 --scale-timeout=0";
+/// Longer than the default `--min-write-interval`, so that each change is a first one.
+const CALM: Duration = Duration::from_millis(1_200);
+
+type Scenario = fn(&ControlPlane);
+
+fn main() {
+    let scenarios: [(&str, Scenario); 4] =
+        [("scale-down", scale_down), ("rest", at_rest), ("takeover", takeover), ("size", sizes)];
+    let wanted: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
+    let plane = ControlPlane::start();
+    row("Measure", "Result", "Target");
+    for (name, scenario) in scenarios {
+        if wanted.is_empty() || wanted.iter().any(|word| name.contains(word)) {
+            scenario(&plane);
+        }
+    }
+}
+
+fn row(measure: &str, result: &str, target: &str) {
+    println!("{measure:<58} {result:<36} {target}");
+}
+
+fn program() -> Program {
+    Program(env!("CARGO_BIN_EXE_thanos-receive-controller").into())
+}
+
+fn median(mut values: Vec<f64>) -> f64 {
+    values.sort_by(f64::total_cmp);
+    values[values.len() / 2]
+}
+
+fn millis(duration: Duration) -> f64 {
+    duration.as_secs_f64() * 1_000.0
+}
+
+fn hundred_pods(plane: &ControlPlane) -> Namespace<'_> {
+    let namespace = plane.namespace();
+    namespace.deploy(&stateful_set("r", 100));
+    namespace
+}
+
+fn leading(namespace: &Namespace, flags: &str) -> Daemon {
+    let daemon = program().start(namespace, &format!("{FLAGS} {flags}"));
+    daemon.await_leading();
+    eventually("a file", || !namespace.file().is_empty());
+    daemon
+}
+
+/// The controller and a bare client take turns, in twin namespaces. Both are timed from the start
+/// of the scale-down until a watch shows the new file.
+fn scale_down(plane: &ControlPlane) {
+    let (ours, bare, synced) = (hundred_pods(plane), hundred_pods(plane), hundred_pods(plane));
+    let _controllers = [leading(&ours, ""), leading(&synced, "")];
+    drop(leading(&bare, ""));
+    let path = synced.scratch(FILE);
+    let sync = program().start(&synced, &format!("sync --output={}", path.display()));
+    let (our_history, bare_history) = (ours.history(), bare.history());
+    let mut configmap = bare.get(&format!("configmaps/{GENERATED}")).unwrap();
+
+    let (mut our_times, mut bare_times, mut sync_times) = (Vec::new(), Vec::new(), Vec::new());
+    for replicas in (69..100).rev() {
+        let members = pods("r", 0..replicas);
+        let mut rings: Value = serde_json::from_str(configmap["data"][FILE].as_str().unwrap()).unwrap();
+        rings[0]["endpoints"].as_array_mut().unwrap().pop();
+        configmap["data"][FILE] = rings.to_string().into();
+
+        sleep(CALM / 3);
+        let began = Instant::now();
+        ours.scale("r", replicas);
+        our_times.push(millis(our_history.await_members(&members) - began));
+
+        sleep(CALM / 3);
+        let began = Instant::now();
+        bare.scale("r", replicas);
+        configmap = plane.admin.call("PUT", &bare.url(&format!("configmaps/{GENERATED}")), &configmap);
+        bare_times.push(millis(bare_history.await_members(&members) - began));
+
+        sleep(CALM / 3);
+        let (length, began) = (fs::metadata(&path).unwrap().len(), Instant::now());
+        synced.scale("r", replicas);
+        while fs::metadata(&path).unwrap().len() == length {
+            sleep(Duration::from_micros(200));
+        }
+        sync_times.push(millis(began.elapsed()));
+        assert_eq!(members_of(&fs::read_to_string(&path).unwrap()), members);
+    }
+    let (ours, bare) = (median(our_times), median(bare_times));
+    let ratio = format!("{:.2}x ({ours:.1} ms to {bare:.1} ms)", ours / bare);
+    row("Scale-down to ConfigMap, 100 pods, over a bare client", &ratio, "under 1.5x");
+    row("Scale-down to the file of `sync`", &format!("{:.1} ms", median(sync_times)), "under 50 ms");
+    row("Peak memory of `sync`", &format!("{:.1} MiB", sync.memory_mib("VmHWM")), "under 10 MiB");
+}
+
+fn at_rest(plane: &ControlPlane) {
+    const REST: Duration = Duration::from_mins(1);
+    let namespace = hundred_pods(plane);
+    let daemon = leading(&namespace, "--leader-elect");
+    sleep(CALM);
+    let other_writes =
+        || namespace.calls().iter().filter(|call| call.is_write() && call.resource != "leases").count();
+    let (writes, cpu) = (other_writes(), daemon.cpu_seconds());
+    sleep(REST);
+    let load = 100.0 * (daemon.cpu_seconds() - cpu) / REST.as_secs_f64();
+    let result = format!("{} writes, {load:.2}% of a core", other_writes() - writes);
+    row("A minute at rest, besides the Lease", &result, "no write, CPU near 0");
+
+    let (writes, memory) = (other_writes(), daemon.memory_mib("VmRSS"));
+    for update in 0..5_000 {
+        namespace.patch(
+            &format!("pods/r-{}", update % 100),
+            json!({"metadata": {"annotations": {"noise": update.to_string()}}}),
+        );
+    }
+    sleep(CALM);
+    let result =
+        format!("{} writes, {memory:.1} to {:.1} MiB", other_writes() - writes, daemon.memory_mib("VmRSS"));
+    row("5,000 pod updates that leave readiness alone", &result, "no write, flat memory");
+}
+
+fn takeover(plane: &ControlPlane) {
+    let namespace = hundred_pods(plane);
+    let mut leader = leading(&namespace, "--leader-elect");
+    for (signal, target) in [("TERM", "under 3 s"), ("KILL", "under 17 s")] {
+        let mut slowest = Duration::ZERO;
+        for round in 0..3 {
+            let standby = program().start(&namespace, &format!("{FLAGS} --leader-elect"));
+            eventually("a warm standby", || standby.pod("r-0", "reason") == "healthy");
+            // Each round meets the renewals at another moment.
+            sleep(Duration::from_millis(700) * round);
+            let began = Instant::now();
+            leader.signal(signal);
+            standby.await_leading();
+            slowest = slowest.max(began.elapsed());
+            leader = standby;
+        }
+        let result =
+            format!("{:.1} s, {} writes", slowest.as_secs_f64(), namespace.writes_of("configmaps") - 1);
+        row(&format!("Takeover after SIG{signal}, slowest of 3"), &result, target);
+    }
+}
+
+fn sizes(plane: &ControlPlane) {
+    // It would only compete for the cores, so the pods are made here.
+    plane.kill_stateful_set_controller();
+    let [small, large] = [1_000, 10_000].map(|count| first_ring(plane, count));
+    row(
+        "Start to first ring, 1,000 pods of 5 KB",
+        &format!("{:.2} s, {} calls", small.seconds, small.calls),
+        "under 1 s and 40 calls",
+    );
+    row("Peak memory in that run", &format!("{:.1} MiB", small.peak_mib), "under 16 MiB");
+    let time =
+        format!("{:.2} s ({:.1}x), {} calls", large.seconds, large.seconds / small.seconds, large.calls);
+    row("Start to first ring, 10,000 pods", &time, "linear: about 10x");
+    let cpu = format!("{:.2} s ({:.1}x)", large.cpu_seconds, large.cpu_seconds / small.cpu_seconds);
+    row("The controller's own CPU time in that run", &cpu, "at most 10x");
+    row(
+        "Peak memory in that run",
+        &format!("{:.1} MiB ({:.1}x)", large.peak_mib, large.peak_mib / small.peak_mib),
+        "under 48 MiB",
+    );
+}
+
+struct Start {
+    seconds: f64,
+    cpu_seconds: f64,
+    calls: usize,
+    peak_mib: f64,
+}
+
+/// Of five starts, the median times and the most calls and memory.
+fn first_ring(plane: &ControlPlane, count: u32) -> Start {
+    let namespace = plane.namespace();
+    namespace.create(&stateful_set("r", count));
+    let members = pods("r", 0..count);
+    thread::scope(|scope| {
+        for names in members.chunks(members.len() / 8) {
+            scope.spawn(|| names.iter().for_each(|name| create_ready_pod(&namespace, name)));
+        }
+    });
+
+    let flags = format!("{} {FLAGS}", namespace.flags());
+    let start = || {
+        sleep(CALM);
+        let (history, calls, began) = (namespace.history(), namespace.calls().len(), Instant::now());
+        let daemon = Daemon::spawn(&namespace, &mut program().command(&flags));
+        let seconds = (history.await_members(&members) - began).as_secs_f64();
+        sleep(CALM);
+        let (cpu_seconds, peak_mib) = (daemon.cpu_seconds(), daemon.memory_mib("VmHWM"));
+        drop(daemon);
+        namespace.delete(&format!("configmaps/{GENERATED}"));
+        Start { seconds, cpu_seconds, calls: namespace.calls().len() - calls, peak_mib }
+    };
+    let starts = [(); 5].map(|()| start());
+    Start {
+        seconds: median(starts.iter().map(|start| start.seconds).collect()),
+        cpu_seconds: median(starts.iter().map(|start| start.cpu_seconds).collect()),
+        calls: starts.iter().map(|start| start.calls).max().unwrap(),
+        peak_mib: starts.iter().map(|start| start.peak_mib).fold(0.0, f64::max),
+    }
+}
+
+/// About 5 KB of JSON, most of it in many small fields, as in a real pod.
+fn create_ready_pod(namespace: &Namespace, name: &str) {
+    let env: Value = (0..26)
+        .map(|n| json!({"name": format!("SETTING_{n}"), "value": format!("{name}-{n:040}")}))
+        .collect();
+    namespace.create(&json!({
+        "apiVersion": "v1", "kind": "Pod",
+        "metadata": {"name": name, "labels": {"statefulset.kubernetes.io/pod-name": name, "controller-revision-hash": "r-1234567890"}},
+        "spec": {"containers": [{"name": "receive", "image": "thanos:1", "env": env}]},
+    }));
+    namespace.ready(name);
+    if name == "r-0" {
+        let size = namespace.get("pods/r-0").unwrap().to_string().len();
+        assert!((4_500..6_000).contains(&size), "a pod has {size} bytes");
+    }
+}

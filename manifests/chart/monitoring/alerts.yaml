@@ -1,0 +1,113 @@
+# Each alert has an entry of its name in docs/runbook.md.
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  name: thanos-receive-controller
+spec:
+  groups:
+    - name: thanos-receive-controller
+      rules:
+        - alert: ThanosReceiveControllerDown
+          expr: |
+            max by (namespace, job) (up{job=~".*thanos-receive-controller.*"}) == 0
+            or on () absent(thanos_receive_controller_leader)
+          for: 5m
+          labels:
+            severity: critical
+          annotations:
+            summary: No controller is running, so the ring no longer follows the pods.
+
+        - alert: ThanosReceiveControllerNoLeader
+          expr: max by (namespace, job) (thanos_receive_controller_leader + thanos_receive_controller_dry_run) == 0
+          for: 5m
+          labels:
+            severity: critical
+          annotations:
+            summary: No replica in {{ $labels.namespace }} is in charge of the generated ConfigMap.
+
+        # Events are optional, and polling makes up for list and watch on pods.
+        - alert: ThanosReceiveControllerPermissionDenied
+          expr: |
+            max by (namespace, job, resource, verb) (
+              thanos_receive_controller_permission_denied{resource!="events"}
+              unless thanos_receive_controller_permission_denied{resource="pods", verb=~"list|watch"}
+            ) == 1
+          for: 10m
+          labels:
+            severity: warning
+          annotations:
+            summary: The Role in {{ $labels.namespace }} does not allow {{ $labels.verb }} on {{ $labels.resource }}.
+
+        - alert: ThanosReceiveControllerViewStale
+          expr: max by (namespace, job) (thanos_receive_controller_problem_since_timestamp_seconds{problem=~".*_stale"}) > 0
+          for: 10m
+          labels:
+            severity: warning
+          annotations:
+            summary: A controller in {{ $labels.namespace }} cannot read the cluster, so its membership is frozen.
+
+        - alert: ThanosReceiveControllerBaseUnusable
+          expr: max by (namespace, job) (thanos_receive_controller_problem_since_timestamp_seconds{problem="base_unusable"}) > 0
+          for: 5m
+          labels:
+            severity: warning
+          annotations:
+            summary: The base ConfigMap in {{ $labels.namespace }} is missing or broken, so its edits are not published.
+
+        - alert: ThanosReceiveControllerWritesFailing
+          expr: max by (namespace, job) (thanos_receive_controller_problem_since_timestamp_seconds{problem="write_failing"}) > 0
+          for: 5m
+          labels:
+            severity: critical
+          annotations:
+            summary: The generated ConfigMap in {{ $labels.namespace }} needs a change that cannot be written.
+
+        - alert: ThanosReceiveControllerQuorumLost
+          expr: |
+            min by (namespace, job, name) (thanos_receive_controller_hashring_write_quorum) == 0
+            and max by (namespace, job, name) (thanos_receive_controller_hashring_desired_nodes) > 0
+          for: 2m
+          labels:
+            severity: critical
+          annotations:
+            summary: Ring {{ $labels.name }} in {{ $labels.namespace }} has lost write quorum.
+
+        - alert: ThanosReceiveControllerJoinHeld
+          expr: max by (namespace, job, name) (thanos_receive_controller_hashring_pending_nodes) > 0
+          for: 30m
+          labels:
+            severity: warning
+          annotations:
+            summary: Ring {{ $labels.name }} in {{ $labels.namespace }} has had pods outside it for 30 minutes.
+
+        # A long rollout holds one replacement after another, each for no longer than the grace.
+        - alert: ThanosReceiveControllerRemovalHeld
+          expr: |
+            sum by (namespace, job, name) (thanos_receive_controller_hashring_held_nodes{reason!="replacement"}) > 0
+            or max by (namespace, job, name) (thanos_receive_controller_hashring_blocked) > 0
+          for: 20m
+          labels:
+            severity: warning
+          annotations:
+            summary: A removal or another change of ring {{ $labels.name }} in {{ $labels.namespace }} is being held.
+
+        - alert: ThanosReceiveControllerRingChurn
+          expr: sum by (namespace, job, name) (increase(thanos_receive_controller_hashring_changes_total[1h])) > 15
+          for: 5m
+          labels:
+            severity: warning
+          annotations:
+            summary: Ring {{ $labels.name }} in {{ $labels.namespace }} has changed more than 15 times in an hour.
+
+        # Thanos reports MD5 up to 0.40 and SHA-256 from 0.41, so either will do.
+        - alert: ThanosReceiveControllerRoutersOnOldRing
+          expr: |
+            count_values by (namespace) ("hash", thanos_receive_config_hash)
+            unless count_values by (namespace) ("hash", thanos_receive_controller_configmap_hash)
+            unless count_values by (namespace) ("hash", thanos_receive_controller_configmap_sha256_hash)
+            and on (namespace) thanos_receive_controller_configmap_hash
+          for: 10m
+          labels:
+            severity: critical
+          annotations:
+            summary: Routers in {{ $labels.namespace }} are using a file other than the published one.

@@ -1,0 +1,11 @@
+{{- if .Values.configMaps.createBase }}
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: {{ .Values.configMaps.base | quote }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "controller.labels" . | nindent 4 }}
+data:
+  hashrings.json: {{ toJson .Values.hashrings | quote }}
+{{- end }}

@@ -1,0 +1,59 @@
+apiVersion: v1
+kind: ServiceAccount
+{{ include "controller.metadata" . }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+{{ include "controller.metadata" . }}
+rules:
+  {{- $generated := quote .Values.configMaps.generated }}
+  - apiGroups: [apps]
+    resources: [statefulsets]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [{{ quote .Values.configMaps.base }}, {{ $generated }}]
+    verbs: [list, watch]
+  {{- if not .Values.dryRun }}
+  # RBAC cannot confine a create to a name.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [{{ $generated }}]
+    verbs: [update]
+  {{- if .Values.annotatePods.enabled }}
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [patch]
+  {{- end }}
+  {{- if .Values.events }}
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
+  {{- end }}
+  {{- if .Values.leaderElection }}
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [{{ $generated }}]
+    verbs: [get, update]
+  {{- end }}
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+{{ include "controller.metadata" . }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: {{ include "controller.name" . }}
+subjects:
+  - kind: ServiceAccount
+    name: {{ include "controller.name" . }}

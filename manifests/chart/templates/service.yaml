@@ -1,0 +1,12 @@
+apiVersion: v1
+kind: Service
+{{ include "controller.metadata" . }}
+spec:
+  # The status and metrics matter most when the controller is not ready.
+  publishNotReadyAddresses: true
+  selector:
+    {{- include "controller.labels" . | nindent 4 }}
+  ports:
+    - name: http
+      port: 8080
+      targetPort: http

@@ -1,0 +1,65 @@
+# No image is published: build one, and name it here.
+image:
+  repository: thanos-receive-controller
+  # Empty is the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# The base: your rings and their tenants. The controller adds the endpoints.
+hashrings:
+  - hashring: default
+
+configMaps:
+  base: thanos-receive-hashrings
+  # With false, the base is yours to manage and `hashrings` is unused.
+  createBase: true
+  generated: thanos-receive-hashrings-generated
+
+# static, ready-only or dynamic.
+mode: ready-only
+# The routers' --receive.replication-factor. Set it: 0 leaves the controller to guess.
+replicationFactor: 0
+# The routers' --receive.hashrings-algorithm: hashmod, ketama, or empty if unknown.
+algorithm: ""
+
+zones:
+  enabled: false
+  # Where a pod says which zone it is in. With neither, each StatefulSet is a zone.
+  podAnnotation: ""
+  podLabel: ""
+
+# For routers that mount the generated ConfigMap, rather than using the sync sidecar.
+annotatePods:
+  enabled: false
+  # The routers' label, as key=value. Empty is the label that selects the StatefulSets.
+  label: ""
+
+# Further flags, such as --removal-delay=1m. The Role does not grow with these.
+extraArgs: []
+
+replicas: 2
+leaderElection: true
+# Allow an Event for each ring change.
+events: true
+# Decide and report, with a Role that allows no write.
+dryRun: false
+
+# A ServiceMonitor, the alerts and the dashboard. Needs the Prometheus Operator.
+monitoring:
+  enabled: false
+  # Whatever your Prometheus selects them by.
+  labels: {}
+
+# Enough for 1,000 pods, and the limit for 10,000.
+resources:
+  requests:
+    cpu: 10m
+    memory: 16Mi
+  limits:
+    memory: 128Mi
+podAnnotations: {}
+priorityClassName: ""
+nodeSelector: {}
+tolerations: []
+affinity: {}

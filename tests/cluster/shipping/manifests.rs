@@ -1,0 +1,238 @@
+use std::{collections::BTreeSet, fs, sync::Once};
+
+use serde_json::{Value, json};
+use testbed::{FILE, RING_LABEL, eventually, eventually_eq, members_of, yaml_documents};
+
+use super::{read, tool, try_tool};
+use crate::*;
+
+const NAME: &str = "thanos-receive-controller";
+const GENERATED: &str = "thanos-receive-hashrings-generated";
+
+/// It enforces the `restricted` Pod Security level, in a cluster that knows the monitoring kinds.
+fn restricted_namespace() -> Namespace<'static> {
+    static DEFINITIONS: Once = Once::new();
+    let ns = ControlPlane::shared().empty_namespace();
+    DEFINITIONS.call_once(|| {
+        for definition in yaml_documents(&read("tests/data/crds.yaml")) {
+            ns.plane.admin.call(
+                "POST",
+                "/apis/apiextensions.k8s.io/v1/customresourcedefinitions",
+                &definition,
+            );
+        }
+        eventually("the new kinds", || {
+            ["servicemonitors", "prometheusrules"].iter().all(|kind| ns.get(kind).is_some())
+        });
+    });
+    let labels = json!({"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "restricted"}}});
+    ns.plane.admin.call("PATCH", &format!("/api/v1/namespaces/{}", ns.name), &labels);
+    ns
+}
+
+fn kustomize(folder: &str) -> String {
+    tool("kustomize", &format!("build manifests/{folder}"))
+}
+
+fn helm(namespace: &str, values: &str) -> Result<Vec<Value>, String> {
+    let arguments = format!("template {NAME} manifests/chart --namespace={namespace} {values}");
+    Ok(yaml_documents(&try_tool("helm", &arguments)?).into_iter().filter(Value::is_object).collect())
+}
+
+fn find<'a>(objects: &'a [Value], kind: &str, name: &str) -> &'a Value {
+    objects.iter().find(|object| object["kind"] == kind && object["metadata"]["name"] == name).unwrap()
+}
+
+/// Creates the objects with strict validation, and has each Deployment's pod admitted.
+fn install(ns: &Namespace, objects: &[Value]) {
+    for object in objects {
+        ns.create(object);
+        if object["kind"] == "Deployment" {
+            let pod = json!({"metadata": {"name": "trial"}, "spec": object["spec"]["template"]["spec"]});
+            ns.plane.admin.call("POST", &ns.url("pods?dryRun=All"), &pod);
+        }
+    }
+}
+
+/// The arguments of one of a Deployment's containers, under its account, for use on loopback.
+fn arguments(ns: &Namespace, deployment: &Value, container: &str) -> String {
+    let pod = &deployment["spec"]["template"]["spec"];
+    let containers =
+        [&pod["initContainers"], &pod["containers"]].into_iter().filter_map(Value::as_array).flatten();
+    let args = containers.filter(|c| c["name"] == container).flat_map(|c| c["args"].as_array().unwrap());
+    let args =
+        args.map(|argument| argument.as_str().unwrap().replace("$(NAMESPACE)", &ns.name)).collect::<Vec<_>>();
+    let token = ns.token(pod["serviceAccountName"].as_str().unwrap());
+    format!(
+        "{} {} --internal-addr=127.0.0.1:0",
+        args.join(" "),
+        ns.kubeconfig_flag(&ns.plane.url(), json!({"token": token}))
+    )
+}
+
+fn start(ns: &Namespace, objects: &[Value]) -> Daemon {
+    Daemon::spawn(ns, &mut program().command(&arguments(ns, find(objects, "Deployment", NAME), "controller")))
+}
+
+fn file_of(ns: &Namespace, configmap: &str) -> String {
+    ns.get(&format!("configmaps/{configmap}")).unwrap_or_default()["data"][FILE]
+        .as_str()
+        .unwrap_or_default()
+        .into()
+}
+
+fn deploy_receivers(ns: &Namespace) {
+    let mut set = stateful_set("r", 4);
+    set["metadata"]["labels"][RING_LABEL] = json!("default");
+    let pod = &mut set["spec"]["template"]["spec"];
+    pod["securityContext"] = json!({"runAsNonRoot": true, "seccompProfile": {"type": "RuntimeDefault"}});
+    pod["containers"][0]["securityContext"] =
+        json!({"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}});
+    ns.deploy(&set);
+}
+
+/// Installs the objects, and has the controller publish a ring and then a scale-down, lacking nothing.
+fn does_its_job(ns: &Namespace, objects: &[Value], generated: &str) {
+    install(ns, objects);
+    deploy_receivers(ns);
+    let daemon = start(ns, objects);
+    eventually_eq(|| members_of(&file_of(ns, generated)), r(4));
+    ns.scale("r", 3);
+    eventually_eq(|| members_of(&file_of(ns, generated)), r(3));
+    eventually_eq(|| ns.list("events?fieldSelector=reason=RingChanged").len(), 2);
+    assert_eq!((daemon.get("/readyz").1.as_str(), ns.list("leases").len()), ("ready\n", 1));
+}
+
+#[test]
+fn the_kustomize_base_does_its_job() {
+    let objects = yaml_documents(&format!("{}---\n{}", kustomize(""), kustomize("monitoring")));
+    does_its_job(&restricted_namespace(), &objects, GENERATED);
+}
+
+#[test]
+fn the_chart_does_its_job_by_default() {
+    let ns = restricted_namespace();
+    does_its_job(&ns, &helm(&ns.name, "").unwrap(), GENERATED);
+}
+
+#[test]
+fn the_chart_does_its_job_with_all_options() {
+    let keys =
+        |path| yaml_documents(&read(path))[0].as_object().unwrap().keys().cloned().collect::<BTreeSet<_>>();
+    assert_eq!(keys("tests/data/all-values.yaml"), keys("manifests/chart/values.yaml"));
+
+    let ns = restricted_namespace();
+    does_its_job(&ns, &helm(&ns.name, "--values=tests/data/all-values.yaml").unwrap(), "rings-generated");
+    let ring = &serde_json::from_str::<Value>(&file_of(&ns, "rings-generated")).unwrap()[0];
+    assert_eq!((&ring["tenants"][0], &ring["endpoints"][0]["az"]), (&json!("a'b\"c: {{ d }}"), &json!("r")));
+    assert_contains(
+        &ns.get("pods/r-0").unwrap()["metadata"]["annotations"].to_string(),
+        "lastControllerUpdate",
+    );
+}
+
+/// `verb resource`, for all that the Role grants.
+fn grants(objects: &[Value]) -> BTreeSet<String> {
+    let rules = find(objects, "Role", NAME)["rules"].as_array().unwrap().iter();
+    let verbs = |rule: &Value| {
+        rule["verbs"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|verb| format!("{verb} {}", rule["resources"][0]))
+            .collect::<Vec<_>>()
+    };
+    rules.flat_map(verbs).map(|grant| grant.replace('"', "")).collect()
+}
+
+#[test]
+fn the_charts_role_grants_only_what_the_values_need() {
+    let writes = |values| {
+        let grants = grants(&helm("ns", values).unwrap()).into_iter();
+        grants
+            .filter(|grant| !["get", "list", "watch"].iter().any(|read| grant.starts_with(read)))
+            .collect::<Vec<_>>()
+    };
+    let least = "--set=leaderElection=false,replicas=1,events=false";
+    assert_eq!(writes(least), ["create configmaps", "update configmaps"]);
+    assert_eq!(
+        writes(&format!("{least},annotatePods.enabled=true")),
+        ["create configmaps", "patch pods", "update configmaps"]
+    );
+    assert_eq!(writes("--set=dryRun=true,annotatePods.enabled=true"), [""; 0]);
+}
+
+#[test]
+fn the_charts_smallest_forms_are_accepted_and_run() {
+    for (values, role) in
+        [("leaderElection=false,replicas=1,events=false,mode=static", "leader"), ("dryRun=true", "dry-run")]
+    {
+        let ns = restricted_namespace();
+        let objects = helm(&ns.name, &format!("--set={values}")).unwrap();
+        install(&ns, &objects);
+        deploy_receivers(&ns);
+        let daemon = start(&ns, &objects);
+        eventually_eq(|| daemon.metric(r#"hashring_nodes{name="default"}"#), Some(4.0));
+        assert_eq!((daemon.get("/readyz").0, &daemon.status()["role"]), (200, &json!(role)));
+    }
+}
+
+#[test]
+fn the_chart_refuses_values_that_make_no_sense() {
+    for (values, words) in [
+        ("mode=readyonly", "mode"),
+        ("replicaCount=2", "replicaCount"),
+        ("leaderElection=false", "replicas=1"),
+    ] {
+        assert_contains(&helm("ns", &format!("--set={values}")).unwrap_err(), words);
+    }
+}
+
+#[test]
+fn the_chart_and_the_kustomize_base_render_the_same_objects() {
+    let from_kustomize = yaml_documents(&format!("{}---\n{}", kustomize("base"), kustomize("monitoring")));
+    let from_helm = helm("ns", "--set=monitoring.enabled=true").unwrap();
+    assert_eq!(from_helm.len(), from_kustomize.len());
+    // The chart knows the ConfigMaps' names, and confines its Role to them.
+    assert_eq!(grants(&from_helm), grants(&from_kustomize));
+    for mut object in from_helm.into_iter().filter(|object| object["kind"] != "Role") {
+        object["metadata"].as_object_mut().unwrap().remove("namespace");
+        let twin = find(
+            &from_kustomize,
+            object["kind"].as_str().unwrap(),
+            object["metadata"]["name"].as_str().unwrap(),
+        );
+        assert_eq!(&object, twin);
+    }
+    let image = format!("image: {NAME}:{}\n", env!("CARGO_PKG_VERSION"));
+    assert_eq!(kustomize("example").matches(&image).count(), 3);
+}
+
+#[test]
+fn the_example_carries_a_ring_of_three_zones_to_a_routers_file() {
+    let ns = restricted_namespace();
+    let rendered = kustomize("example").replace("namespace: thanos\n", &format!("namespace: {}\n", ns.name));
+    let objects = yaml_documents(&rendered);
+    install(&ns, &objects);
+    let controller = arguments(&ns, find(&objects, "Deployment", NAME), "controller");
+    let _daemon = Daemon::spawn(&ns, &mut program().command(&controller));
+
+    let folder = ns.scratch("hashrings");
+    fs::create_dir(&folder).unwrap();
+    let router = find(&objects, "Deployment", "thanos-receive-router");
+    let sidecar = |name| arguments(&ns, router, name).replace("/var/lib/hashrings", folder.to_str().unwrap());
+    assert_eq!(program().run(&sidecar("first-sync")).code, 0);
+    let _sync = Daemon::spawn(&ns, &mut program().command(&sidecar("sync")));
+
+    let ingesters =
+        ["a", "b", "c"].map(|zone| pods(&format!("thanos-receive-ingester-{zone}"), 0..2)).concat();
+    ingesters.iter().for_each(|pod| ns.ready(pod));
+    let file = || fs::read_to_string(folder.join(FILE)).unwrap();
+    eventually_eq(|| members_of(&file()), ingesters);
+    let address =
+        format!("thanos-receive-ingester-c-1.thanos-receive-ingester.{}.svc.cluster.local:10901", ns.name);
+    assert_contains(&file(), &json!({"address": address, "az": "thanos-receive-ingester-c"}).to_string());
+
+    let flags = "--replication-factor=3 --hashrings-algorithm=ketama --use-az-aware-hashring";
+    assert_eq!(program().run_with_input(&format!("plan {flags} -o json -f -"), &rendered).stdout, file());
+}

@@ -1,0 +1,321 @@
+# For `promtool test rules`. Every alert has a case that fires and one that does not.
+rule_files: [rules.json]
+tests:
+  - name: every replica is down
+    interval: 1m
+    input_series:
+      - series: 'up{namespace="ns", job="thanos-receive-controller", pod="a"}'
+        values: 0x60
+    alert_rule_test:
+      - alertname: ThanosReceiveControllerDown
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {namespace: ns, job: thanos-receive-controller, severity: critical}
+            exp_annotations:
+              summary: No controller is running, so the ring no longer follows the pods.
+
+  - name: one replica is down
+    interval: 1m
+    input_series:
+      - series: 'up{namespace="ns", job="thanos-receive-controller", pod="a"}'
+        values: 0x60
+      - series: 'up{namespace="ns", job="thanos-receive-controller", pod="b"}'
+        values: 1x60
+      - series: 'thanos_receive_controller_leader{namespace="ns", job="thanos-receive-controller", pod="b"}'
+        values: 1x60
+    alert_rule_test:
+      - alertname: ThanosReceiveControllerDown
+        eval_time: 6m
+        exp_alerts: []
+
+  - name: no replica is left to scrape
+    interval: 1m
+    input_series:
+      - series: 'thanos_receive_controller_leader{namespace="ns", job="thanos-receive-controller"}'
+        values: _x60
+    alert_rule_test:
+      - alertname: ThanosReceiveControllerDown
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: No controller is running, so the ring no longer follows the pods.
+
+  - name: both replicas stand by
+    interval: 1m
+    input_series:
+      - series: 'thanos_receive_controller_leader{namespace="ns", job="thanos-receive-controller", pod="a"}'
+        values: 0x60
+      - series: 'thanos_receive_controller_dry_run{namespace="ns", job="thanos-receive-controller", pod="a"}'
+        values: 0x60
+      - series: 'thanos_receive_controller_leader{namespace="ns", job="thanos-receive-controller", pod="b"}'
+        values: 0x60
+      - series: 'thanos_receive_controller_dry_run{namespace="ns", job="thanos-receive-controller", pod="b"}'
+        values: 0x60
+    alert_rule_test:
+      - alertname: ThanosReceiveControllerNoLeader
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {namespace: ns, job: thanos-receive-controller, severity: critical}
+            exp_annotations:
+              summary: No replica in ns is in charge of the generated ConfigMap.
+
+  - name: a dry run needs no leader
+    interval: 1m
+    input_series:
+      - series: 'thanos_receive_controller_leader{namespace="ns", job="thanos-receive-controller"}'
+        values: 0x60
+      - series: 'thanos_receive_controller_dry_run{namespace="ns", job="thanos-receive-controller"}'
+        values: 1x60
+    alert_rule_test:
+      - alertname: ThanosReceiveControllerNoLeader
+        eval_time: 6m
+        exp_alerts: []
+
+  - name: pods are hidden altogether
+    interval: 1m
+    input_series:
+      - series: 'thanos_receive_controller_permission_denied{namespace="ns", job="thanos-receive-controller", resource="pods", verb="get"}'
+        values: 1x60
+      - series: 'thanos_receive_controller_permission_denied{namespace="ns", job="thanos-receive-controller", resource="pods", verb="list"}'
+        values: 1x60
+    alert_rule_test:
+      - alertname: ThanosReceiveControllerPermissionDenied
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {namespace: ns, job: thanos-receive-controller, resource: pods, verb: get, severity: warning}
+            exp_annotations:
+              summary: The Role in ns does not allow get on pods.
+
+  - name: only what can be done without is denied
+    interval: 1m
+    input_series:
+      - series: 'thanos_receive_controller_permission_denied{namespace="ns", job="thanos-receive-controller", resource="pods", verb="watch"}'
+        values: 1x60
+      - series: 'thanos_receive_controller_permission_denied{namespace="ns", job="thanos-receive-controller", resource="events", verb="create"}'
+        values: 1x60
+    alert_rule_test:
+      - alertname: ThanosReceiveControllerPermissionDenied
+        eval_time: 11m
+        exp_alerts: []
+
+  - name: the pods stay stale
+    interval: 1m
+    input_series:
+      - series: 'thanos_receive_controller_problem_since_timestamp_seconds{namespace="ns", job="thanos-receive-controller", problem="pods_stale"}'
+        values: 1700000000x60
+    alert_rule_test:
+      - alertname: ThanosReceiveControllerViewStale
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {namespace: ns, job: thanos-receive-controller, severity: warning}
+            exp_annotations:
+              summary: A controller in ns cannot read the cluster, so its membership is frozen.
+
+  - name: the API server restarts
+    interval: 1m
+    input_series:
+      - series: 'thanos_receive_controller_problem_since_timestamp_seconds{namespace="ns", job="thanos-receive-controller", problem="pods_stale"}'
+        values: 1700000000x3 0x60
+    alert_rule_test:
+      - alertname: ThanosReceiveControllerViewStale
+        eval_time: 11m
+        exp_alerts: []
+
+  - name: a typo stays in the base
+    interval: 1m
+    input_series:
+      - series: 'thanos_receive_controller_problem_since_timestamp_seconds{namespace="ns", job="thanos-receive-controller", problem="base_unusable"}'
+        values: 1700000000x60
+    alert_rule_test:
+      - alertname: ThanosReceiveControllerBaseUnusable
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {namespace: ns, job: thanos-receive-controller, severity: warning}
+            exp_annotations:
+              summary: The base ConfigMap in ns is missing or broken, so its edits are not published.
+
+  - name: a typo is mended at once
+    interval: 1m
+    input_series:
+      - series: 'thanos_receive_controller_problem_since_timestamp_seconds{namespace="ns", job="thanos-receive-controller", problem="base_unusable"}'
+        values: 1700000000x2 0x60
+    alert_rule_test:
+      - alertname: ThanosReceiveControllerBaseUnusable
+        eval_time: 6m
+        exp_alerts: []
+
+  - name: writes keep failing
+    interval: 1m
+    input_series:
+      - series: 'thanos_receive_controller_problem_since_timestamp_seconds{namespace="ns", job="thanos-receive-controller", problem="write_failing"}'
+        values: 1700000000x60
+    alert_rule_test:
+      - alertname: ThanosReceiveControllerWritesFailing
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {namespace: ns, job: thanos-receive-controller, severity: critical}
+            exp_annotations:
+              summary: The generated ConfigMap in ns needs a change that cannot be written.
+
+  - name: one write fails
+    interval: 1m
+    input_series:
+      - series: 'thanos_receive_controller_problem_since_timestamp_seconds{namespace="ns", job="thanos-receive-controller", problem="write_failing"}'
+        values: 1700000000 0x60
+    alert_rule_test:
+      - alertname: ThanosReceiveControllerWritesFailing
+        eval_time: 6m
+        exp_alerts: []
+
+  - name: too many members are down
+    interval: 1m
+    input_series:
+      - series: 'thanos_receive_controller_hashring_write_quorum{namespace="ns", job="thanos-receive-controller", name="main"}'
+        values: 0x60
+      - series: 'thanos_receive_controller_hashring_desired_nodes{namespace="ns", job="thanos-receive-controller", name="main"}'
+        values: 6x60
+    alert_rule_test:
+      - alertname: ThanosReceiveControllerQuorumLost
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {namespace: ns, job: thanos-receive-controller, name: main, severity: critical}
+            exp_annotations:
+              summary: Ring main in ns has lost write quorum.
+
+  - name: a ring is meant to be empty
+    interval: 1m
+    input_series:
+      - series: 'thanos_receive_controller_hashring_write_quorum{namespace="ns", job="thanos-receive-controller", name="main"}'
+        values: 0x60
+      - series: 'thanos_receive_controller_hashring_desired_nodes{namespace="ns", job="thanos-receive-controller", name="main"}'
+        values: 0x60
+    alert_rule_test:
+      - alertname: ThanosReceiveControllerQuorumLost
+        eval_time: 3m
+        exp_alerts: []
+
+  - name: a new pod never starts
+    interval: 1m
+    input_series:
+      - series: 'thanos_receive_controller_hashring_pending_nodes{namespace="ns", job="thanos-receive-controller", name="main"}'
+        values: 1x60
+    alert_rule_test:
+      - alertname: ThanosReceiveControllerJoinHeld
+        eval_time: 31m
+        exp_alerts:
+          - exp_labels: {namespace: ns, job: thanos-receive-controller, name: main, severity: warning}
+            exp_annotations:
+              summary: Ring main in ns has had pods outside it for 30 minutes.
+
+  - name: new pods are slow to start
+    interval: 1m
+    input_series:
+      - series: 'thanos_receive_controller_hashring_pending_nodes{namespace="ns", job="thanos-receive-controller", name="main"}'
+        values: 3x15 0x60
+    alert_rule_test:
+      - alertname: ThanosReceiveControllerJoinHeld
+        eval_time: 31m
+        exp_alerts: []
+
+  - name: the budget holds dead pods
+    interval: 1m
+    input_series:
+      - series: 'thanos_receive_controller_hashring_held_nodes{namespace="ns", job="thanos-receive-controller", name="main", reason="budget"}'
+        values: 2x60
+    alert_rule_test:
+      - alertname: ThanosReceiveControllerRemovalHeld
+        eval_time: 21m
+        exp_alerts:
+          - exp_labels: {namespace: ns, job: thanos-receive-controller, name: main, severity: warning}
+            exp_annotations:
+              summary: A removal or another change of ring main in ns is being held.
+
+  - name: a rollout takes long
+    interval: 1m
+    input_series:
+      - series: 'thanos_receive_controller_hashring_held_nodes{namespace="ns", job="thanos-receive-controller", name="main", reason="replacement"}'
+        values: 1x60
+      - series: 'thanos_receive_controller_hashring_blocked{namespace="ns", job="thanos-receive-controller", name="main"}'
+        values: 0x60
+    alert_rule_test:
+      - alertname: ThanosReceiveControllerRemovalHeld
+        eval_time: 21m
+        exp_alerts: []
+
+  - name: a setting cannot be published
+    interval: 1m
+    input_series:
+      - series: 'thanos_receive_controller_hashring_blocked{namespace="ns", job="thanos-receive-controller", name="main"}'
+        values: 1x60
+    alert_rule_test:
+      - alertname: ThanosReceiveControllerRemovalHeld
+        eval_time: 21m
+        exp_alerts:
+          - exp_labels: {namespace: ns, job: thanos-receive-controller, name: main, severity: warning}
+            exp_annotations:
+              summary: A removal or another change of ring main in ns is being held.
+
+  - name: the ring changes every minute
+    interval: 1m
+    input_series:
+      - series: 'thanos_receive_controller_hashring_changes_total{namespace="ns", job="thanos-receive-controller", name="main", reason="unavailable"}'
+        values: 0+1x60
+    alert_rule_test:
+      - alertname: ThanosReceiveControllerRingChurn
+        eval_time: 60m
+        exp_alerts:
+          - exp_labels: {namespace: ns, job: thanos-receive-controller, name: main, severity: warning}
+            exp_annotations:
+              summary: Ring main in ns has changed more than 15 times in an hour.
+
+  - name: one pod flaps as fast as the rules allow
+    interval: 1m
+    input_series:
+      - series: 'thanos_receive_controller_hashring_changes_total{namespace="ns", job="thanos-receive-controller", name="main", reason="unavailable"}'
+        values: 0+0.1x60
+      - series: 'thanos_receive_controller_hashring_changes_total{namespace="ns", job="thanos-receive-controller", name="main", reason="returned"}'
+        values: 0+0.1x60
+    alert_rule_test:
+      - alertname: ThanosReceiveControllerRingChurn
+        eval_time: 60m
+        exp_alerts: []
+
+  - name: a router keeps an old file
+    interval: 1m
+    input_series:
+      - series: 'thanos_receive_controller_configmap_hash{namespace="ns", job="thanos-receive-controller"}'
+        values: 111111111111111x60
+      - series: 'thanos_receive_controller_configmap_sha256_hash{namespace="ns", job="thanos-receive-controller"}'
+        values: 222222222222222x60
+      - series: 'thanos_receive_config_hash{namespace="ns", pod="a"}'
+        values: 111111111111111x60
+      - series: 'thanos_receive_config_hash{namespace="ns", pod="b"}'
+        values: 333333333333333x60
+    alert_rule_test:
+      - alertname: ThanosReceiveControllerRoutersOnOldRing
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {namespace: ns, hash: "333333333333333", severity: critical}
+            exp_annotations:
+              summary: Routers in ns are using a file other than the published one.
+
+  - name: routers report either digest, lag briefly, or belong to no controller
+    interval: 1m
+    input_series:
+      - series: 'thanos_receive_controller_configmap_hash{namespace="ns", job="thanos-receive-controller"}'
+        values: 111111111111111x60
+      - series: 'thanos_receive_controller_configmap_sha256_hash{namespace="ns", job="thanos-receive-controller"}'
+        values: 222222222222222x60
+      - series: 'thanos_receive_config_hash{namespace="ns", pod="a"}'
+        values: 111111111111111x60
+      - series: 'thanos_receive_config_hash{namespace="ns", pod="b"}'
+        values: 222222222222222x60
+      - series: 'thanos_receive_config_hash{namespace="ns", pod="c"}'
+        values: 333333333333333x2 222222222222222x60
+      - series: 'thanos_receive_config_hash{namespace="other", pod="d"}'
+        values: 444444444444444x60
+    alert_rule_test:
+      - alertname: ThanosReceiveControllerRoutersOnOldRing
+        eval_time: 11m
+        exp_alerts: []
