@@ -6,10 +6,11 @@ use k8s_openapi::{
 };
 use serde::Deserialize;
 
-use super::{Api, ApiError, Mirror, Resource, Tasks, follow, follow::Scope};
+use super::{Api, ApiError, Mirror, Resource, Tasks, Verb, error::Failure, follow, follow::Scope};
 use crate::{
     hashring::{Digests, Hashrings, ReadError},
     membership::{MAX_FILE_BYTES, Publication, Record},
+    time::Time,
 };
 
 const RECORD_ANNOTATION: &str = "controller.receive.thanos.io/record";
@@ -162,13 +163,24 @@ impl HashringsMap {
 }
 
 impl Write {
-    /// Returns the ConfigMap's uid.
-    pub async fn send(mut self, api: Api) -> Result<Option<String>, ApiError> {
-        match (self.attempt(&api).await, self.earlier_owners.take()) {
+    /// Returns the ConfigMap's uid. Nothing is sent after `deadline`.
+    pub async fn send(self, api: Api, deadline: Time) -> Result<Option<String>, ApiError> {
+        let ObjectMeta { name, resource_version, .. } = self.object.metadata.clone();
+        let call = Resource::ConfigMaps.to(resource_version.map_or(Verb::Create, |_| Verb::Update));
+        tokio::select! {
+            // After a pause of the process, the deadline must be looked at first.
+            biased;
+            () = deadline.reached() => Err(api.failed(call, name.as_deref(), Failure::Silence)),
+            result = self.with_or_without_owner(&api) => result,
+        }
+    }
+
+    async fn with_or_without_owner(mut self, api: &Api) -> Result<Option<String>, ApiError> {
+        match (self.attempt(api).await, self.earlier_owners.take()) {
             // Some clusters demand `delete` for changing owners. The ring matters more.
             (Err(error), Some(earlier)) if error.is_forbidden() => {
                 self.object.metadata.owner_references = Some(earlier);
-                self.attempt(&api).await
+                self.attempt(api).await
             }
             (result, _) => result,
         }

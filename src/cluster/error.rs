@@ -2,7 +2,7 @@
 
 use std::{fmt, time::Duration};
 
-use super::{Permission, rules_for};
+use super::{Permission, how_to_grant};
 use crate::time::Time;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -104,7 +104,7 @@ impl fmt::Display for Fault {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{}", self.error)?;
         if !self.denied.is_empty() {
-            write!(f, "; add to the Role: {}", rules_for(self.denied.iter().copied()))?;
+            write!(f, "; {}", how_to_grant(&self.denied))?;
         }
         Ok(())
     }

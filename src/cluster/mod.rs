@@ -23,7 +23,7 @@ pub use error::{ApiError, Fault};
 pub use events::{Event, Recorder, Severity};
 pub use lease::{Election, Leadership, LeaseTiming, Term};
 pub use objects::{SetObject, ZoneKeys};
-pub use permission::{Permission, Resource, Verb, rules_for};
+pub use permission::{Permission, Resource, Verb, how_to_grant};
 pub use retry::Retry;
 pub use selector::Selector;
 pub use tasks::Tasks;

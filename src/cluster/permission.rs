@@ -64,10 +64,10 @@ impl fmt::Display for Permission {
     }
 }
 
-/// The rules that grant `permissions`, in YAML that can be pasted into a Role.
-pub fn rules_for(permissions: impl IntoIterator<Item = Permission>) -> String {
+/// The remedy for lacking `permissions`, with rules in YAML that can be pasted into a Role.
+pub fn how_to_grant<'a>(permissions: impl IntoIterator<Item = &'a Permission>) -> String {
     let mut verbs = BTreeMap::<_, Vec<_>>::new();
-    for Permission { resource, verb } in permissions {
+    for &Permission { resource, verb } in permissions {
         verbs.entry(resource).or_default().push(label(verb));
     }
     let rule = |(resource, verbs): (Resource, Vec<String>)| {
@@ -78,5 +78,5 @@ pub fn rules_for(permissions: impl IntoIterator<Item = Permission>) -> String {
             verbs.join(", ")
         )
     };
-    verbs.into_iter().map(rule).collect::<Vec<_>>().join(" and ")
+    format!("add to the Role: {}", verbs.into_iter().map(rule).collect::<Vec<_>>().join(" and "))
 }

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use tokio::sync::{Notify, watch};
 
-use super::{Fault, Permission};
+use super::{Fault, Permission, how_to_grant};
 use crate::time::Time;
 
 pub struct View<T> {
@@ -40,6 +40,11 @@ impl<T> View<T> {
 
     pub fn is_current(&self) -> bool {
         self.objects.is_some() && self.fault.is_none()
+    }
+
+    pub fn polling_warning(&self) -> Option<String> {
+        let lacking = Some(&self.polled_for_lack_of).filter(|lacking| !lacking.is_empty())?;
+        Some(format!("cannot watch, and so polls every 2s; {}", how_to_grant(lacking)))
     }
 
     /// Whether the first attempt to read has ended, for better or worse.

@@ -10,7 +10,7 @@ use hyper_util::{client::legacy::Client, rt::TokioExecutor};
 use super::terminal::{self, ring_name};
 use crate::{
     cli::{Flags, Output, StatusArgs},
-    cluster::{Api, ApiError, Permission, Resource, Tasks, Verb, rules_for},
+    cluster::{Api, ApiError, Permission, Resource, Tasks, Verb, how_to_grant},
     controller::Observer,
     membership::{Reason, RingReport, Rollout},
     observe::status::{Role, Status},
@@ -128,7 +128,7 @@ fn describe(status: &Status, now: Time) -> anyhow::Result<String> {
 
     let mut missing: Vec<_> = status.missing_permissions.iter().map(Permission::to_string).collect();
     if !missing.is_empty() {
-        missing.push(format!("add to the Role: {}", rules_for(status.missing_permissions.iter().copied())));
+        missing.push(how_to_grant(&status.missing_permissions));
     }
     let problems = status
         .problems

@@ -178,7 +178,7 @@ impl Controller {
     }
 
     fn commit(&mut self, update: Update) {
-        self.reporter.published(&update, self.effects);
+        self.reporter.published(&update, self.effects, Time::now());
         if let Some(annotator) = self.annotator.as_ref().filter(|_| update.changes_file) {
             annotator.file_changed();
         }

@@ -92,6 +92,10 @@ impl Observer {
             Some(fault) if fault.error.is_forbidden() => Sight::PodsDenied,
             Some(_) => Sight::Stale,
         };
+        if sight == Sight::Stale && pods.objects.is_none() && self.published.rings.0.is_empty() {
+            // Routers may still hold a good file, which a placeholder born of an API error would replace.
+            return None;
+        }
         let snapshot = Snapshot {
             base: self.last_good_base.as_ref(),
             sets: sets.objects.as_ref()?,
@@ -162,7 +166,6 @@ impl Observer {
 
 fn add_view<T>(status: &mut Status, topic: Topic, view: &View<T>) {
     status.add_fault(topic, view.fault.as_ref());
-    if !view.polled_for_lack_of.is_empty() {
-        status.add_limitation("cannot watch, and so polls every 2s", &view.polled_for_lack_of);
-    }
+    status.warnings.extend(view.polling_warning());
+    status.missing_permissions.extend(&view.polled_for_lack_of);
 }

@@ -25,7 +25,7 @@ pub struct Update {
 }
 
 /// The state in which an update found the ConfigMap.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Found {
     AsLeft,
     /// Never written by this controller.
@@ -162,15 +162,8 @@ impl Publisher {
         deadline: Time,
         now: Time,
     ) {
-        let write = self.generated.write(&update.publication, live.only(), base).send(self.api.clone());
-        let call = async move {
-            tokio::select! {
-                // After a pause of the process, the deadline must be looked at first.
-                biased;
-                () = deadline.reached() => std::future::pending().await,
-                result = write => (update, result),
-            }
-        };
+        let write = self.generated.write(&update.publication, live.only(), base);
+        let call = write.send(self.api.clone(), deadline).map(|result| (update, result));
         self.phase = Phase::Sending { call: call.boxed(), based_on: live.revision };
         self.next_write_allowed = Some(now + self.min_interval);
     }

@@ -15,7 +15,7 @@ use crate::{
     cluster::{ApiError, Event, Fault, Recorder, Severity},
     membership::{Reason, RingChange, RingReport},
     observe::{
-        journal::{Entry, Journal},
+        journal::{Entry, Journal, QUIET_TIME},
         status::{Counters, Role, Status, Topic},
     },
     time::Time,
@@ -32,6 +32,7 @@ pub struct Reporter {
     counters: Counters,
     /// When each hold becomes worth an Event; `None` once it has had one.
     holds: BTreeMap<(String, Reason), Option<Time>>,
+    repairs_quiet_until: BTreeMap<Found, Time>,
 }
 
 impl Reporter {
@@ -43,6 +44,7 @@ impl Reporter {
             journal: Journal::default(),
             counters: Counters::default(),
             holds: BTreeMap::new(),
+            repairs_quiet_until: BTreeMap::new(),
         }
     }
 
@@ -63,33 +65,28 @@ impl Reporter {
         self.counters.count_failed_write(error.call.verb);
     }
 
-    pub fn published(&mut self, update: &Update, effects: Effects) {
+    pub fn published(&mut self, update: &Update, effects: Effects, now: Time) {
         let event = |severity, reason, message| Event { severity, reason, message, uid: update.uid.clone() };
-        if effects == Effects::Real {
-            self.counters.last_write = Some(Time::now());
-            let damage = match update.found {
-                Found::Edited => Some("edited"),
-                Found::Deleted => Some("deleted"),
-                Found::AsLeft | Found::Foreign => None,
-            };
-            if let Some(damage) = damage.filter(|_| update.changes_file) {
-                let message =
-                    format!("repaired the generated ConfigMap, which was {damage}; edit the base instead");
-                self.announce(event(Severity::Warning, "Repaired", message));
-            } else if update.changes_file && update.changes.is_empty() {
+        if effects == Effects::Real && update.changes_file {
+            self.counters.last_write = Some(now);
+            if matches!(update.found, Found::Edited | Found::Deleted) {
+                self.counters.repairs += 1;
+                // A rival writer can force a repair every second.
+                let quiet_until = self.repairs_quiet_until.entry(update.found).or_default();
+                if now >= *quiet_until {
+                    *quiet_until = now + QUIET_TIME;
+                    let damage = if update.found == Found::Edited { "edited" } else { "deleted" };
+                    let message = format!(
+                        "repaired the generated ConfigMap, which was {damage}; edit the base instead, and let nothing else write it"
+                    );
+                    self.announce(event(Severity::Warning, "Repaired", message));
+                }
+            } else if update.changes.is_empty() {
                 self.announce(event(Severity::Normal, "RingChanged", "the rings are in a new order".into()));
             }
         }
         for change in &update.changes {
-            for cause in change.causes() {
-                *self
-                    .counters
-                    .ring_changes
-                    .entry(change.ring.clone())
-                    .or_default()
-                    .entry(cause)
-                    .or_default() += 1;
-            }
+            self.counters.count_change(change);
             let prefix = if effects == Effects::DryRun { "dry run: " } else { "" };
             self.announce(event(Severity::Normal, "RingChanged", format!("{prefix}{change}")));
             if update.found == Found::Foreign {

@@ -1,13 +1,17 @@
 //! Reads the file as Go's `encoding/json` does for Thanos: keys match in any letter case, `null`
 //! stands for an empty value, and the last of a repeated key wins.
 
-use std::{collections::BTreeMap, collections::BTreeSet, fmt};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+};
 
-use serde::de::{self, Deserialize, Deserializer, MapAccess, Visitor};
+use serde::de::{self, Deserialize, Deserializer, IgnoredAny, MapAccess, Visitor};
 
 use super::{Endpoint, EndpointFormat, Hashrings, Ring};
 
 const BYTE_ORDER_MARK: char = '\u{feff}';
+const MAX_RINGS: usize = 10_000;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum ReadError {
@@ -22,6 +26,8 @@ pub enum ReadError {
     ByteOrderMark,
     #[error("it lists no ring, which Thanos refuses; add one, such as [{{\"hashring\":\"default\"}}]")]
     NoRings,
+    #[error("it lists more than {MAX_RINGS} rings; let tenants share rings")]
+    TooManyRings,
     #[error("two shuffle-sharded rings are named {0:?}, which makes Thanos panic; rename one")]
     ShardedTwins(String),
 }
@@ -38,6 +44,10 @@ impl Hashrings {
         if text.trim_start().starts_with('"') {
             let line = 1 + text.lines().take_while(|line| line.trim().is_empty()).count();
             return Err(ReadError::EncodedTwice { line });
+        }
+        // Counting takes no memory, whereas a mebibyte of `{},` would take hundreds.
+        if serde_json::from_str::<Vec<IgnoredAny>>(text).is_ok_and(|rings| rings.len() > MAX_RINGS) {
+            return Err(ReadError::TooManyRings);
         }
         let rings: Option<Vec<Ring>> =
             serde_json::from_str(text).map_err(|error| ReadError::Json(error.to_string()))?;
@@ -198,6 +208,13 @@ mod tests {
             Hashrings::read(&format!("[{sharded},{sharded}]")),
             Err(ReadError::ShardedTwins("a".into()))
         );
+    }
+
+    #[test]
+    fn the_number_of_rings_is_limited() {
+        let rings = |count| format!("[{}]", vec!["{}"; count].join(","));
+        assert!(Hashrings::read(&rings(10_000)).is_ok());
+        assert_eq!(Hashrings::read(&rings(10_001)), Err(ReadError::TooManyRings));
     }
 
     #[test]

@@ -61,16 +61,15 @@ pub(super) fn remove_unavailable(draft: &mut Draft, restraint: Restraint) {
 /// Shrinking by halves overloads the survivors one after another, while senders would have retried.
 /// So either all of `due` leave, or only as many as restore quorum.
 fn remove_within_budget(draft: &mut Draft, due: &[SeatIndex], restraint: Restraint) {
-    let Some(&first) = due.first() else { return };
-    let (fitting, excess) = split_by_budget(draft, due, restraint.budget);
-    // The floor is the better explanation when it would stop even one.
-    let Err(defect) = (if excess.is_empty() {
-        draft.remove_all(due).map_err(Some)
-    } else {
-        Err(draft.clone().remove_all(&[first]).err())
-    }) else {
+    if due.is_empty() {
         return;
-    };
+    }
+    let (fitting, excess) = split_by_budget(draft, due, restraint.budget);
+    if excess.is_empty() && draft.remove_all(due).is_ok() {
+        return;
+    }
+    // Even past the budget, the floor is the better explanation if it would stop a single one.
+    let defect = draft.clone().remove_all(if excess.is_empty() { due } else { &due[..1] }).err();
 
     if !draft.quorum_holds() {
         let overdrawn = draft.zones(&excess);

@@ -3,10 +3,7 @@
 
 use std::{cmp::Reverse, collections::BTreeSet};
 
-use super::{
-    Addressing, StatefulSet, Warning,
-    ring::{Outcome, RingPass},
-};
+use super::{Addressing, StatefulSet, Warning, outcome::Outcome, ring::RingPass};
 use crate::hashring::{Hashrings, Ring};
 
 pub const MAX_CANDIDATES: usize = 10_000;

@@ -2,7 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use super::{Reader, history::History};
+use super::{
+    Condition, Mode, Reader, Sight,
+    history::{History, Patience, Sighting},
+    ring::RingPass,
+    roster::{Role, Seat},
+};
 use crate::{hashring::RingId, time::Time};
 
 #[derive(Debug, Default)]
@@ -39,5 +44,45 @@ impl Memory {
 
     pub(super) fn ring(&mut self, id: &RingId) -> &mut RingMemory {
         self.rings.entry(id.clone()).or_default()
+    }
+}
+
+impl RingPass<'_> {
+    /// Brings the candidates' histories up to date and gives each its deadlines.
+    /// Returns whether a member has recovered.
+    pub(super) fn observe(&self, seats: &mut [Seat], memory: &mut RingMemory) -> bool {
+        let (policy, snapshot) = (self.pass.policy, self.pass.snapshot);
+        let is_first = memory.histories.is_none();
+        let mut earlier = memory.histories.take().unwrap_or_default();
+        let histories = memory.histories.insert(HashMap::with_capacity(seats.len()));
+        let mut recovered = false;
+        for seat in seats.iter_mut().filter(|seat| matches!(seat.role, Role::Candidate | Role::Drained)) {
+            let Some(set) = seat.origin.and_then(|(set, _)| self.set_named(set)) else { continue };
+            let patience = Patience {
+                mode: policy.mode,
+                settle: policy.scale_timeout.max(set.min_ready),
+                removal_delay: policy.removal_delay(memory.reader),
+                grace: policy.disruption_grace,
+            };
+            let qualifies = match (policy.mode, snapshot.sight) {
+                (Mode::Static, Sight::PodsDenied) => set.reports_all_ready(),
+                (Mode::Static, _) => matches!(seat.condition, Condition::Available | Condition::Unready),
+                _ => seat.condition == Condition::Available,
+            };
+            let (name, mut history) =
+                earlier.remove_entry(&seat.name).unwrap_or_else(|| (seat.name.clone(), History::default()));
+            recovered |= history.is_down() && seat.condition == Condition::Available;
+
+            let (pod, condition, is_member) = (snapshot.pod(&name), seat.condition, seat.is_member());
+            history.observe(
+                &Sighting { pod, condition, qualifies, is_member, is_first },
+                &patience,
+                self.pass.now,
+            );
+            seat.deadlines = history.deadlines(&seat.mark, &patience);
+            seat.waited_out = history.waited_out;
+            histories.insert(name, history);
+        }
+        recovered
     }
 }

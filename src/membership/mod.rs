@@ -15,7 +15,10 @@ mod joining;
 mod leaving;
 mod limits;
 mod memory;
+mod orphans;
+mod outcome;
 mod policy;
+mod proposal;
 mod reader;
 mod record;
 mod report;
@@ -43,7 +46,8 @@ pub use snapshot::{Condition, Pod, Pods, Progress, RING_LABEL, Sight, Snapshot, 
 pub use warning::Warning;
 
 use crate::{hashring::Hashrings, time::Time};
-use ring::{Outcome, RingPass};
+use outcome::Outcome;
+use ring::RingPass;
 
 /// What the generated ConfigMap stores.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -139,6 +143,9 @@ fn assign_sets<'a>(
                 Some(sets) => sets.push(set),
                 None => warnings.push(Warning::UnknownRing { set: name(), ring: ring.clone() }),
             },
+        }
+        if set.service.is_empty() {
+            warnings.push(Warning::NoService { set: name() });
         }
         if let Some(word) = &set.drain.unreadable {
             warnings.push(Warning::UnreadableDrain { set: name(), word: word.clone() });

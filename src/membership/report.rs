@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 use super::{
     Condition, Mode, Rollout,
     draft::{Draft, SeatIndex},
-    ring::{Proposal, RingPass},
+    proposal::Proposal,
+    ring::RingPass,
     roster::Role,
 };
 use crate::{

@@ -1,12 +1,9 @@
 //! Lines up everyone a ring could list: each candidate, and each member that is none.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::HashMap;
 
 use super::{
-    Cause, Condition, Mode, Sight, StatefulSet, Zones,
-    history::{Deadlines, History, Patience, Sighting},
-    memory::RingMemory,
-    record::Mark,
+    Cause, Condition, StatefulSet, Zones, history::Deadlines, memory::RingMemory, record::Mark,
     ring::RingPass,
 };
 use crate::{hashring::Endpoint, time::Time};
@@ -101,43 +98,8 @@ impl<'a> RingPass<'a> {
         seats
     }
 
-    fn set_named(&self, name: &str) -> Option<&'a StatefulSet> {
+    pub fn set_named(&self, name: &str) -> Option<&'a StatefulSet> {
         self.pass.snapshot.sets.get(name).filter(|set| set.ring.as_ref() == Some(&self.base.name))
-    }
-
-    /// The role of the members of each StatefulSet that is gone.
-    fn orphan_roles(&self, others: &[&'a Endpoint], memory: &mut RingMemory) -> BTreeMap<&'a str, Role> {
-        let (pass, now) = (self.pass, self.pass.now);
-        let is_in_a_ring = |set: &str| {
-            let ring = pass.snapshot.sets.get(set).and_then(|set| set.ring.as_deref());
-            ring.is_some_and(|ring| pass.sets_by_ring.contains_key(ring))
-        };
-        let mut any_available = BTreeMap::<&str, bool>::new();
-        for (set, ordinal) in others.iter().filter_map(|e| pass.policy.addressing.pod_at(&e.address)) {
-            if !is_in_a_ring(set) {
-                let is_down = pass.snapshot.condition(&format!("{set}-{ordinal}")).is_down();
-                *any_available.entry(set).or_default() |= !is_down || pass.is_frozen();
-            }
-        }
-
-        // After a restart any pod may be an orphan, unless the base simply lists the ring by hand.
-        let addresses =
-            |endpoints: &'a [Endpoint]| endpoints.iter().map(|e| &e.address).collect::<BTreeSet<_>>();
-        let known = memory.sets.take().unwrap_or_else(|| {
-            let by_hand =
-                self.sets.is_empty() && addresses(self.members()) == addresses(&self.base.endpoints);
-            any_available.keys().filter(|_| !by_hand).map(|&set| (set.into(), None)).collect()
-        });
-        let remembered = memory.sets.insert(self.sets.iter().map(|set| (set.name.clone(), None)).collect());
-        let mut roles = BTreeMap::new();
-        for (set, any_available) in any_available {
-            let Some(gone_since) = known.get(set).map(|since| since.unwrap_or(now)) else { continue };
-            remembered.insert(set.into(), Some(gone_since));
-            let until = gone_since + pass.policy.disruption_grace;
-            let stays = any_available && (now < until || pass.snapshot.sight == Sight::Stale);
-            roles.insert(set, if stays { Role::Orphan { until } } else { Role::Leaving(Cause::Orphaned) });
-        }
-        roles
     }
 
     fn seat(
@@ -178,43 +140,5 @@ impl<'a> RingPass<'a> {
             condition,
             mark,
         }
-    }
-
-    /// Brings the candidates' histories up to date and gives each its deadlines.
-    /// Returns whether a member has recovered.
-    pub(super) fn observe(&self, seats: &mut [Seat], memory: &mut RingMemory) -> bool {
-        let (policy, snapshot) = (self.pass.policy, self.pass.snapshot);
-        let is_first = memory.histories.is_none();
-        let mut earlier = memory.histories.take().unwrap_or_default();
-        let histories = memory.histories.insert(HashMap::with_capacity(seats.len()));
-        let mut recovered = false;
-        for seat in seats.iter_mut().filter(|seat| matches!(seat.role, Role::Candidate | Role::Drained)) {
-            let Some(set) = seat.origin.and_then(|(set, _)| self.set_named(set)) else { continue };
-            let patience = Patience {
-                mode: policy.mode,
-                settle: policy.scale_timeout.max(set.min_ready),
-                removal_delay: policy.removal_delay(memory.reader),
-                grace: policy.disruption_grace,
-            };
-            let qualifies = match (policy.mode, snapshot.sight) {
-                (Mode::Static, Sight::PodsDenied) => set.reports_all_ready(),
-                (Mode::Static, _) => matches!(seat.condition, Condition::Available | Condition::Unready),
-                _ => seat.condition == Condition::Available,
-            };
-            let (name, mut history) =
-                earlier.remove_entry(&seat.name).unwrap_or_else(|| (seat.name.clone(), History::default()));
-            recovered |= history.is_down() && seat.condition == Condition::Available;
-
-            let (pod, condition, is_member) = (snapshot.pod(&name), seat.condition, seat.is_member());
-            history.observe(
-                &Sighting { pod, condition, qualifies, is_member, is_first },
-                &patience,
-                self.pass.now,
-            );
-            seat.deadlines = history.deadlines(&seat.mark, &patience);
-            seat.waited_out = history.waited_out;
-            histories.insert(name, history);
-        }
-        recovered
     }
 }

@@ -23,6 +23,10 @@ pub enum Warning {
     )]
     UnreadableDrain { set: String, word: String },
     #[error(
+        "the pods of StatefulSet {set} have no DNS name that routers could reach; set its spec.serviceName"
+    )]
+    NoService { set: String },
+    #[error(
         "the replication factor of ring {ring:?} is unknown, so it keeps up to 3 members and any unavailable one \
          counts as lost quorum; set --replication-factor to the routers' value"
     )]

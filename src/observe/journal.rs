@@ -8,7 +8,7 @@ use std::{
 use crate::time::Time;
 
 /// No condition is logged more often than this, even if it comes and goes.
-const QUIET_TIME: Duration = Duration::from_mins(1);
+pub const QUIET_TIME: Duration = Duration::from_mins(1);
 
 #[derive(Default)]
 pub struct Journal(HashMap<String, Logged>);

@@ -22,6 +22,7 @@ pub fn render(status: &Status, wanted: &BTreeSet<Permission>) -> prometheus::Res
         "1 if this process writes the generated ConfigMap.",
         Some(flag(status.role == Role::Leader)),
     )?;
+    page.gauge("dry_run", "1 if this process runs with --dry-run.", Some(flag(status.role == Role::DryRun)))?;
     page.gauges(
         "permission_denied",
         "1 while the API server refuses this call.",
@@ -57,6 +58,7 @@ fn add_counters(page: &Page, status: &Status) -> prometheus::Result<()> {
     ];
     page.counters("reconcile_errors_total", "Passes that met an error.", ["type"], errors.map(by_type))?;
     page.counter("configmap_change_attempts_total", "Writes of the generated ConfigMap.", counters.writes)?;
+    page.counter("configmap_repairs_total", "Writes that undid an edit or a deletion.", counters.repairs)?;
     // Every write is a create or an update; `other` is there for the Go controller's dashboards.
     let errors = [("create", failed(Verb::Create)), ("update", failed(Verb::Update)), ("other", 0)];
     page.counters("configmap_change_errors_total", "Writes that failed.", ["type"], errors.map(by_type))

@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    cluster::{Fault, Permission, Verb, rules_for},
+    cluster::{Fault, Permission, Verb, how_to_grant},
     hashring::Digests,
-    membership::{Cause, Mode, RingReport},
+    membership::{Cause, Mode, RingChange, RingReport},
     time::Time,
 };
 
@@ -76,6 +76,7 @@ pub struct Counters {
     pub passes_with_poll_error: u64,
     pub writes: u64,
     pub failed_writes: BTreeMap<Verb, u64>,
+    pub repairs: u64,
     pub last_write: Option<Time>,
     pub ring_changes: BTreeMap<String, BTreeMap<Cause, u64>>,
 }
@@ -103,7 +104,7 @@ impl Topic {
             Self::PodsStale => "the pods can be seen again",
             Self::BaseStale => "the base ConfigMap can be seen again",
             Self::GeneratedStale => "the generated ConfigMap can be seen again",
-            Self::BaseUnusable => "the base has changed since it was refused",
+            Self::BaseUnusable => "that mistake in the base is gone",
             Self::WriteFailing => "no write of the generated ConfigMap is failing any more",
             Self::LeaseFailing => "the Lease can be reached again",
             Self::AnnotationFailing => "pods can be annotated again",
@@ -141,7 +142,7 @@ impl Status {
 
     /// Notes something that works less well for lack of the `missing` permissions.
     pub fn add_limitation(&mut self, what: &str, missing: &[Permission]) {
-        self.warnings.push(format!("{what}; add to the Role: {}", rules_for(missing.iter().copied())));
+        self.warnings.push(format!("{what}; {}", how_to_grant(missing)));
         self.missing_permissions.extend(missing);
     }
 
@@ -185,6 +186,11 @@ impl Counters {
             let rings: BTreeSet<_> = status.rings.iter().map(|ring| &ring.name).collect();
             self.ring_changes.retain(|ring, _| rings.contains(ring));
         }
+    }
+
+    pub fn count_change(&mut self, change: &RingChange) {
+        let counts = self.ring_changes.entry(change.ring.clone()).or_default();
+        change.causes().into_iter().for_each(|cause| *counts.entry(cause).or_default() += 1);
     }
 
     pub fn count_failed_write(&mut self, verb: Verb) {

@@ -167,8 +167,10 @@ fn write_credentials(dir: &Path) -> String {
     authority.distinguished_name.push(DnType::CommonName, "testbed authority");
     let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate().unwrap()).unwrap();
     let key = KeyPair::generate().unwrap();
-    let certificate =
-        CertificateParams::new(["127.0.0.1".into()]).unwrap().signed_by(&key, &authority).unwrap();
+    let certificate = CertificateParams::new(["127.0.0.1".into(), "localhost".into()])
+        .unwrap()
+        .signed_by(&key, &authority)
+        .unwrap();
     let token: String =
         KeyPair::generate().unwrap().public_key_raw().iter().map(|byte| format!("{byte:02x}")).collect();
     let audit = json!({

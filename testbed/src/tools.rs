@@ -50,7 +50,7 @@ fn install_once(package: &str, install: impl FnOnce(&Path)) -> PathBuf {
     let done = prefix.join("complete");
     if !done.exists() {
         // Not `eprintln!`, which the test harness would hold back.
-        writeln!(stderr(), "Installing {package} under target/tools. This happens once.").unwrap();
+        writeln!(stderr(), "Installing {package} under target/tools. This happens once.").ok();
         fs::remove_dir_all(&prefix).ok();
         install(&prefix);
         File::create(done).unwrap();

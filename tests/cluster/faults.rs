@@ -183,6 +183,28 @@ fn a_write_whose_answer_is_lost_is_neither_repeated_nor_undone() {
 }
 
 #[test]
+fn a_write_that_hangs_is_tried_again() {
+    let mut scene =
+        scene("--leader-elect --leader-elect-renew-deadline=3s --leader-elect-retry-period=200ms");
+    scene.relay.treat(only("PUT /api/v1", || Treatment::Hold));
+    scene.catches_up_after(|scene| {
+        eventually("a write", || scene.relay.count("PUT /api/v1") == 1);
+        scene.relay.mend();
+    });
+}
+
+#[test]
+fn pods_that_cannot_be_read_at_a_first_start_cause_no_placeholder() {
+    let ns = healthy(3);
+    let (relay, history) = (Relay::start(ns.plane), ns.history());
+    relay.treat(only("pods", || Treatment::Refuse(500)));
+    let _daemon = program().start(&ns, &format!("{} {READY_ONLY}", ns.flags_via(&relay.url)));
+    eventually("some retries", || relay.count("pods") > 3);
+    relay.mend();
+    history.await_exactly(&[r(3)]);
+}
+
+#[test]
 fn a_permission_is_withdrawn_and_given_back() {
     let mut scene = scene("");
     scene.ns.grant("statefulsets", "");

@@ -54,6 +54,8 @@ fn an_edited_or_deleted_configmap_is_repaired_from_the_last_known_members() {
     ns.delete("configmaps/generated");
     eventually_eq(|| ns.file(), file.as_str());
     daemon.await_log("repaired the generated ConfigMap, which was deleted");
+    eventually_eq(|| daemon.metric("configmap_repairs_total"), Some(3.0));
+    assert_eq!(daemon.log().matches("which was edited").count(), 1);
 }
 
 #[test]

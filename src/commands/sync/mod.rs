@@ -9,7 +9,7 @@ use tokio::sync::watch;
 
 use crate::{
     cli::{Flags, SyncArgs},
-    cluster::{Fault, FileError, HashringsMap, Mirror, Tasks, rules_for},
+    cluster::{Fault, FileError, HashringsMap, Mirror, Tasks},
     hashring::{Digests, Hashrings},
     observe::{
         http::{self, Reply},
@@ -125,14 +125,11 @@ impl Syncer {
         self.state.trouble = self.copy().err();
         self.state.file = self.on_disk.as_ref().and_then(|(_, digests)| *digests);
 
-        let trouble = self.state.trouble.as_ref().filter(|trouble| !matches!(trouble, Trouble::Starting));
         let trouble =
-            trouble.map(|trouble| (format!("{:?}", std::mem::discriminant(trouble)), trouble.to_string()));
-        let lacking = self.generated.view().polled_for_lack_of.clone();
-        let polling = (!lacking.is_empty())
-            .then(|| format!("cannot watch, and so polls every 2s; add to the Role: {}", rules_for(lacking)));
+            self.state.trouble.as_ref().and_then(|trouble| Some((trouble.recovery()?, trouble.to_string())));
         let problem =
-            trouble.iter().map(|(key, message)| Entry::problem(key.clone(), message, "that trouble is over"));
+            trouble.iter().map(|(recovery, message)| Entry::problem((*recovery).into(), message, recovery));
+        let polling = self.generated.view().polling_warning();
         self.journal.update(problem.chain(polling.as_deref().map(Entry::warning)), Time::now());
     }
 
@@ -170,6 +167,18 @@ impl Syncer {
         self.state.writes += 1;
         self.state.last_write = Some(Time::now());
         Ok(())
+    }
+}
+
+impl Trouble {
+    /// What to log when it is over. Starting is not worth a line.
+    fn recovery(&self) -> Option<&'static str> {
+        match self {
+            Self::Starting => None,
+            Self::Api(_) => Some("the ConfigMap can be seen again"),
+            Self::Source(..) => Some("the ConfigMap is no longer known to be unusable"),
+            Self::Disk(..) => Some("no write of the file is failing any more"),
+        }
     }
 }
 

@@ -83,6 +83,13 @@ fn rings_of_one_name_are_each_filled_with_a_warning() {
 }
 
 #[test]
+fn slips_in_a_stateful_set_are_warned_of() {
+    let mut world = World::new(STATIC, &[("r", 4)]);
+    world.drain("r", "1-2").assert_warns(r#"has "1-2" in controller.receive.thanos.io/drain"#);
+    world.edit("r", |set| set.service.clear()).assert_warns("set its spec.serviceName");
+}
+
+#[test]
 fn an_edit_of_endpoints_by_hand_is_published_at_once_even_if_they_are_live_pods() {
     let base = |pod| format!(r#"[{{"hashring":"hand","endpoints":["{pod}.svc.default.svc:1"]}}]"#);
     let mut world = World::unstarted("", &base("r-0"), &[("r", 2)]);

@@ -147,7 +147,7 @@ fn grants(objects: &[Value]) -> BTreeSet<String> {
 
 #[test]
 fn the_charts_role_grants_only_what_the_values_need() {
-    let writes = |values| {
+    let writes = |values: &str| {
         let grants = grants(&helm("ns", values).unwrap()).into_iter();
         grants
             .filter(|grant| !["get", "list", "watch"].iter().any(|read| grant.starts_with(read)))
