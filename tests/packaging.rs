@@ -58,6 +58,8 @@ fn installs_from(flag: &str, source: &str) {
     static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
     let root = tempfile::tempdir().unwrap();
     let turn = ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner);
+    // Cargo goes by file times, and could take another source's build for this one's.
+    run(&mut cargo(&format!("clean --package {NAME}")));
     run(cargo("install --locked --debug").args([flag, source, "--root"]).arg(root.path()));
     drop(turn);
     does_the_main_job(|ns| {

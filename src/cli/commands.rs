@@ -8,40 +8,48 @@ use super::values::{self, Scale};
 
 pub const DAEMON_EXAMPLES: &str = "\
 Example:
-  thanos-receive-controller --namespace=thanos --configmap-name=hashrings \\
-      --configmap-generated-name=hashrings-generated --allow-only-ready-replicas --replication-factor=3";
+  thanos-receive-controller --namespace=thanos --configmap-name=base \\
+      --configmap-generated-name=generated --allow-only-ready-replicas \\
+      --replication-factor=3";
 
 #[derive(Debug, Subcommand)]
 pub enum Command {
     /// Keep a local file equal to the generated ConfigMap, as a sidecar of the routers
     #[command(after_help = "\
 Examples:
-  thanos-receive-controller sync --namespace=thanos --configmap-generated-name=hashrings-generated \\
+  thanos-receive-controller sync --namespace=thanos \\
+      --configmap-generated-name=generated \\
       --output=/var/lib/hashrings/hashrings.json
-  thanos-receive-controller sync --once --configmap-generated-name=hashrings-generated --output=hashrings.json")]
+  thanos-receive-controller sync --once \\
+      --configmap-generated-name=generated --output=hashrings.json")]
     Sync(SyncArgs),
 
     /// Show each ring, and why a pod is not simply a healthy member
     #[command(after_help = "\
 Examples:
   thanos-receive-controller status --url=http://localhost:8080
-  thanos-receive-controller status --namespace=thanos --configmap-name=hashrings \\
-      --configmap-generated-name=hashrings-generated --allow-only-ready-replicas -o json")]
+  thanos-receive-controller status --namespace=thanos \\
+      --configmap-name=base --configmap-generated-name=generated \\
+      --allow-only-ready-replicas --output=json")]
     Status(StatusArgs),
 
     /// Wait until every rollout is over and the ring lists exactly its candidates
     #[command(after_help = "\
 Example:
-  thanos-receive-controller wait --namespace=thanos --configmap-generated-name=hashrings-generated \\
-      --timeout=10m --hashring=default")]
+  thanos-receive-controller wait --namespace=thanos \\
+      --configmap-generated-name=generated --timeout=10m \\
+      --hashring=default")]
     Wait(WaitArgs),
 
     /// Show what would change, and what share of the series would move
     #[command(after_help = "\
 Examples:
-  thanos-receive-controller plan --namespace=thanos --configmap-name=hashrings \\
-      --configmap-generated-name=hashrings-generated --replication-factor=3 --scale=receive=18
-  kustomize build . | thanos-receive-controller plan --replication-factor=3 -f -")]
+  thanos-receive-controller plan --namespace=thanos --configmap-name=base \\
+      --configmap-generated-name=generated --replication-factor=3 \\
+      --scale=receive=18
+  thanos-receive-controller plan --replication-factor=3 -f \\
+      manifests/*.yaml
+  kustomize build . | thanos-receive-controller plan -o json -f -")]
     Plan(PlanArgs),
 }
 

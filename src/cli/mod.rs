@@ -15,7 +15,6 @@ pub use flags::Flags;
 pub use values::Scale;
 
 /// Keeps the hashrings file of Thanos Receive in step with its StatefulSets.
-///
 /// Without a command it runs the daemon. Flags take one dash or two, as in Go.
 #[derive(Debug, Parser)]
 #[command(version, args_override_self = true, max_term_width = 110, after_help = commands::DAEMON_EXAMPLES)]

@@ -18,7 +18,7 @@ use super::{
     error::Failure,
     objects::Object,
 };
-use crate::time::Time;
+use crate::{time::Time, words::label};
 
 const POLL_INTERVAL: Duration = Duration::from_secs(2);
 /// Keeps calls for single pods under 20 a second.
@@ -86,6 +86,7 @@ impl<W: Object, T: PartialEq> Follower<W, T> {
             }
             let Err(error) = result else { continue };
             let pause = self.retry.pause_after(&error);
+            tracing::debug!(retry_in = ?pause, "{error}");
             // Versions expire in the ordinary course of things.
             if !error.is_expired() {
                 self.mark_stale(error);
@@ -238,6 +239,7 @@ impl<W: Object, T: PartialEq> Follower<W, T> {
     }
 
     fn replace(&self, objects: BTreeMap<String, T>, began: Time) {
+        tracing::debug!(resource = label(W::RESOURCE), objects = objects.len(), "read in full");
         // Whoever asked during this read is woken now, and asks again if it will not do.
         self.reread.notified().now_or_never();
         self.view.send_modify(|view| {

@@ -134,7 +134,11 @@ impl Election {
         let now = Time::now();
         // Deleting the Lease does not tell its holder, so the last sighting still counts.
         if let Some(spec) = found.as_ref().and_then(|lease| lease.spec.as_ref()) {
+            let is_new_holder = spec.holder_identity != sighting.spec.holder_identity;
             sighting.update(spec, now);
+            if is_new_holder && sighting.taken_until(&self.identity).is_some() {
+                tracing::info!(holder = spec.holder_identity, "standing by while another holds the Lease");
+            }
         }
         if let Some(until) = sighting.taken_until(&self.identity).filter(|&until| now < until) {
             return Ok(Some(until));

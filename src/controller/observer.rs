@@ -99,12 +99,18 @@ impl Observer {
         let snapshot = Snapshot {
             base: self.last_good_base.as_ref(),
             sets: sets.objects.as_ref()?,
-            pods: pods.objects.as_ref(),
+            pods: pods.objects.as_ref().filter(|_| !self.does_without_pods()),
             sight,
             published: &self.published,
             room: generated.only().map_or(MAX_FILE_BYTES, HashringsMap::room),
         };
         Some(membership::decide(&self.policy, &snapshot, &mut self.memory, now))
+    }
+
+    /// In static mode a Role without pods is no fault, and whatever was once seen of them is void.
+    fn does_without_pods(&self) -> bool {
+        self.policy.mode == Mode::Static
+            && self.cluster.pods.view().fault.as_ref().is_some_and(|fault| fault.error.is_forbidden())
     }
 
     fn refresh_base(&mut self, now: Time) {
@@ -131,7 +137,7 @@ impl Observer {
         add_view(&mut status, Topic::BaseStale, &self.base.view());
         add_view(&mut status, Topic::GeneratedStale, &generated);
         match &pods.fault {
-            Some(fault) if fault.error.is_forbidden() && self.policy.mode == Mode::Static => {
+            Some(fault) if self.does_without_pods() => {
                 let warning =
                     "pods cannot be seen, so a ring grows only once all replicas of a StatefulSet are ready";
                 status.add_limitation(warning, &fault.denied);

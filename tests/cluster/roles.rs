@@ -122,6 +122,18 @@ fn without_pods_static_mode_grows_when_all_replicas_are_ready() {
 }
 
 #[test]
+fn pods_that_static_mode_may_no_longer_see_are_not_reported_as_ready() {
+    let ns = healthy(3);
+    let relay = Relay::start(ns.plane);
+    let (daemon, _) = running(&ns, &ns.flags_via(&relay.url));
+    let ready = || daemon.metric(r#"hashring_ready_nodes{name="main"}"#);
+    eventually_eq(ready, Some(3.0));
+    ns.grant("pods", "");
+    relay.hang_up();
+    eventually_eq(ready, None);
+}
+
+#[test]
 fn annotating_by_update_loses_no_field_and_happens_only_after_a_real_change() {
     let ns = with_go_role("get list update", 4);
     let router = ns.create(&json!({
