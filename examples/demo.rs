@@ -47,7 +47,8 @@ fn main() -> ExitCode {
     let controller = Daemon::spawn(&namespace, command.env(AS_CONTROLLER, "1"));
     let stage = Stage { namespace: &namespace, controller, history, began: Instant::now() };
     println!(
-        "\nOne sign a pod:  # in the ring   ! in the ring, unready   o Ready, waiting   . unready, not in the ring"
+        "\nOne sign a pod:  # in the ring   ! in the ring, unready   o Ready, waiting   . unready, not in \
+         the ring"
     );
 
     stage.scale_up();

@@ -15,6 +15,10 @@ pub fn some_of<T: Display>(items: impl IntoIterator<Item = T>) -> String {
     }
 }
 
+pub fn members(count: usize) -> String {
+    if count == 1 { "1 member".into() } else { format!("{count} members") }
+}
+
 /// The name of an enum's variant, spelled as in JSON, for metric labels and tables.
 pub fn label(variant: impl Serialize) -> String {
     match serde_json::to_value(variant) {

@@ -28,7 +28,8 @@ pub fn translate(grammar: &Command, arguments: Vec<String>) -> Result<Translated
             Some(flag) if !flag.get_action().takes_values() => {
                 if let Some(next) = rest.peek().filter(|next| value.is_none() && boolean(next).is_some()) {
                     return Err(format!(
-                        "'{word} {next}' is ambiguous: Go would read it as true and drop all later flags; write {long}={next}"
+                        "'{word} {next}' is ambiguous: Go would read it as true and drop all later flags; \
+                         write {long}={next}"
                     ));
                 }
                 let is_on = value

@@ -31,12 +31,14 @@ impl Flags {
             ),
             (
                 base.is_some() && base == generated,
-                "--configmap-name and --configmap-generated-name must differ, or the base would be overwritten",
+                "--configmap-name and --configmap-generated-name must differ, or the base would be \
+                 overwritten",
             ),
             (
                 endpoints.endpoint_format == EndpointFormat::String
                     && (endpoints.use_az_aware_hashring || endpoints.capnproto_port.is_some()),
-                "--endpoint-format=string has no room for --use-az-aware-hashring or --capnproto-port; drop one of them",
+                "--endpoint-format=string has no room for --use-az-aware-hashring or --capnproto-port; \
+                 drop one of them",
             ),
             (
                 timing.retry_period.as_millis() == 0 || timing.retry_period >= timing.renew_deadline,
@@ -44,7 +46,8 @@ impl Flags {
             ),
             (
                 timing.renew_deadline >= timing.duration,
-                "--leader-elect-renew-deadline must be below --leader-elect-lease-duration, or two could lead at once",
+                "--leader-elect-renew-deadline must be below --leader-elect-lease-duration, or two could \
+                 lead at once",
             ),
         ];
         mistakes.into_iter().find(|(is_made, _)| *is_made).map_or(Ok(()), |(_, message)| Err(message.into()))

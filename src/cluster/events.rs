@@ -40,7 +40,8 @@ impl Recorder {
                 let event = json!({
                     "metadata": {"generateName": format!("{}-", env!("CARGO_PKG_NAME"))},
                     "involvedObject": {
-                        "apiVersion": "v1", "kind": "ConfigMap", "namespace": api.namespace(), "name": name, "uid": uid,
+                        "apiVersion": "v1", "kind": "ConfigMap",
+                        "namespace": api.namespace(), "name": name, "uid": uid,
                     },
                     "source": {"component": env!("CARGO_PKG_NAME")},
                     "type": severity, "reason": reason, "message": message,

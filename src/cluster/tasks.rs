@@ -2,6 +2,7 @@
 
 use std::convert::Infallible;
 
+use anyhow::Context;
 use tokio::task::JoinSet;
 
 /// Dropping it stops them all.
@@ -17,7 +18,7 @@ impl Tasks {
     pub async fn supervise<T>(&mut self, work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
         tokio::select! {
             biased;
-            Some(Err(death)) = self.0.join_next() => Err(anyhow::Error::new(death).context("a background task died")),
+            Some(Err(death)) = self.0.join_next() => Err(death).context("a background task died"),
             result = work => result,
         }
     }

@@ -45,7 +45,9 @@ pub async fn run(flags: &Flags, args: &WaitArgs) -> anyhow::Result<()> {
             shown = outstanding;
             tokio::select! {
                 biased;
-                () = deadline.reached() => bail!("still waiting after {}:\n  {}", span(args.timeout), shown.join("\n  ")),
+                () = deadline.reached() => {
+                    bail!("still waiting after {}:\n  {}", span(args.timeout), shown.join("\n  "));
+                }
                 () = cluster.changed() => {}
             }
         }

@@ -162,7 +162,8 @@ impl Observer {
         if let Some(live) = generated.only() {
             status.published = live.digests;
             if live.record().is_none() {
-                let warning = "the generated ConfigMap's record of unavailable pods is damaged or from a later version, and starts afresh";
+                let warning = "the generated ConfigMap's record of unavailable pods is damaged or from a later \
+                     version, and starts afresh";
                 status.warnings.push(warning.into());
             }
         }

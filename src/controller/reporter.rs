@@ -77,7 +77,8 @@ impl Reporter {
                     *quiet_until = now + QUIET_TIME;
                     let damage = if update.found == Found::Edited { "edited" } else { "deleted" };
                     let message = format!(
-                        "repaired the generated ConfigMap, which was {damage}; edit the base instead, and let nothing else write it"
+                        "repaired the generated ConfigMap, which was {damage}; edit the base instead, and \
+                         let nothing else write it"
                     );
                     self.announce(event(Severity::Warning, "Repaired", message));
                 }

@@ -7,17 +7,20 @@ use super::Hashrings;
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Lint {
     #[error(
-        "ring {ring:?} is hidden by the earlier ring {by:?}, which has no tenants and so matches all; move {by:?} last"
+        "ring {ring:?} is hidden by the earlier ring {by:?}, which has no tenants and so matches all; \
+         move {by:?} last"
     )]
     Hidden { ring: String, by: String },
     #[error("duplicate ring name {0:?}: each such ring gets the same StatefulSets; rename one")]
     DuplicateName(String),
     #[error(
-        "ring {ring:?} has a shard override for {tenants:?} that Thanos ignores; set its tenant_matcher_type to exact or glob"
+        "ring {ring:?} has a shard override for {tenants:?} that Thanos ignores; set its \
+         tenant_matcher_type to exact or glob"
     )]
     OverrideWithoutMatcher { ring: String, tenants: Vec<String> },
     #[error(
-        "ring {ring:?} names the algorithm {word:?}, which Thanos 0.41 takes as hashmod; write ketama or hashmod"
+        "ring {ring:?} names the algorithm {word:?}, which Thanos 0.41 takes as hashmod; write ketama or \
+         hashmod"
     )]
     UnknownAlgorithm { ring: String, word: String },
 }

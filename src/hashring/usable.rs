@@ -19,13 +19,15 @@ pub struct ZoneSizes<'a>(BTreeMap<&'a str, usize>);
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Defect {
     #[error(
-        "it would have fewer than {floor} members, the least that replication needs; scale up or mend the pods"
+        "it would have fewer than {floor} members, the least that replication needs; scale up or mend the \
+         pods"
     )]
     BelowFloor { floor: usize },
     #[error("hashmod supports neither zones nor shuffle sharding; set \"algorithm\": \"ketama\"")]
     NeedsKetama,
     #[error(
-        "its zones would be too uneven to place {copies} copies, and Thanos would hang; grow the smallest zone"
+        "its zones would be too uneven to place {copies} copies, and Thanos would hang; grow the smallest \
+         zone"
     )]
     UnevenZones { copies: usize },
     #[error("it would have fewer members than its shard_size of {shard_size}; scale up or lower shard_size")]

@@ -10,7 +10,7 @@ use serde::Serialize;
 use super::{Addressing, roster::Seat};
 use crate::{
     hashring::{Endpoint, Ring},
-    words::some_of,
+    words::{members, some_of},
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -151,9 +151,9 @@ impl fmt::Display for RingChange {
         match (self.members_before, self.members_after) {
             (_, None) => write!(f, "is no longer in the base")?,
             (_, Some(0)) => write!(f, "is a placeholder without members")?,
-            (None, Some(after)) => write!(f, "starts with {after} members")?,
-            (Some(before), Some(after)) if before == after => write!(f, "stays at {after} members")?,
-            (Some(before), Some(after)) => write!(f, "goes from {before} to {after} members")?,
+            (None, Some(after)) => write!(f, "starts with {}", members(after))?,
+            (Some(before), Some(after)) if before == after => write!(f, "stays at {}", members(after))?,
+            (Some(before), Some(after)) => write!(f, "goes from {before} to {}", members(after))?,
         }
         for cause in Cause::ALL {
             let names = match cause {

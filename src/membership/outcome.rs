@@ -39,13 +39,7 @@ impl RingPass<'_> {
         warnings.extend(obstacle.map(|defect| self.unusable(&ring, defect)));
 
         let now = self.pass.now;
-        let deadlines = draft.seats.iter().flat_map(|seat| {
-            seat.deadlines.all().chain(if let Role::Orphan { until } = seat.role {
-                Some(until)
-            } else {
-                None
-            })
-        });
+        let deadlines = draft.seats.iter().flat_map(Seat::wake_ups);
         let gives_way = gives_way.filter(|_| !self.pass.is_frozen());
         let wake = deadlines
             .chain(admission.wait.map(|(_, until)| until))
@@ -82,9 +76,8 @@ impl RingPass<'_> {
     fn record(&self, draft: &Draft, change: Option<&RingChange>) -> Record {
         let moves = change.map(|change| &change.pods);
         let mut record = Record::default();
-        for (index, seat) in
-            draft.seats.iter().enumerate().filter(|(_, seat)| !matches!(seat.role, Role::Leaving(_)))
-        {
+        for index in draft.find(Seat::is_meant) {
+            let seat = &draft.seats[index];
             let mut mark = seat.mark.clone();
             if seat.deadlines.cleared.is_some_and(|cleared| cleared <= self.pass.now) {
                 mark.departures = 0;

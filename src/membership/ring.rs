@@ -6,7 +6,6 @@ use super::{
     leaving::Restraint,
     memory::RingMemory,
     outcome::Outcome,
-    roster::Role,
 };
 use crate::hashring::{Endpoint, Ring, RingId};
 
@@ -52,7 +51,7 @@ impl<'a> RingPass<'a> {
         let mut seats = self.roster(memory);
         let recovered = !self.pass.is_frozen() && self.observe(&mut seats, memory);
 
-        let meant_size = seats.iter().filter(|seat| !matches!(seat.role, Role::Leaving(_))).count();
+        let meant_size = seats.iter().filter(|seat| seat.is_meant()).count();
         if meant_size == 0 {
             return self.without_pods(&seats, routers);
         }
@@ -64,12 +63,9 @@ impl<'a> RingPass<'a> {
         let as_published =
             Terms { settings: self.published.unwrap_or(self.base), zoning: Zoning::AsPublished, ..terms };
         let published = Draft::new(&seats, as_published);
-        if published.quorum_holds() || recovered || self.members().is_empty() {
-            memory.quorum_lost_since = None;
-        }
-        if !published.quorum_holds() && !self.members().is_empty() {
-            memory.quorum_lost_since.get_or_insert(self.pass.now);
-        }
+        let has_lost_quorum = !published.quorum_holds() && !self.members().is_empty();
+        let lost_since = memory.quorum_lost_since.filter(|_| !recovered).unwrap_or(self.pass.now);
+        memory.quorum_lost_since = has_lost_quorum.then_some(lost_since);
         let gives_way = memory.quorum_lost_since.map(|since| since + self.pass.policy.disruption_grace);
         let restraint = Restraint { budget: self.pass.policy.budget, gives_way, now: self.pass.now };
 

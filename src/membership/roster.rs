@@ -47,6 +47,16 @@ impl Seat<'_> {
         self.is_member() && matches!(self.role, Role::Candidate | Role::Orphan { .. })
     }
 
+    /// A candidate or an orphan: one that counts towards the size that the ring is meant to have.
+    pub fn is_meant(&self) -> bool {
+        !matches!(self.role, Role::Leaving(_))
+    }
+
+    pub fn wake_ups(&self) -> impl Iterator<Item = Time> {
+        let orphaned_until = if let Role::Orphan { until } = self.role { Some(until) } else { None };
+        self.deadlines.all().chain(orphaned_until)
+    }
+
     /// A candidate that could join.
     pub fn is_pending(&self) -> bool {
         !self.is_member() && self.role == Role::Candidate

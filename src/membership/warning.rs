@@ -10,7 +10,8 @@ pub enum Warning {
     #[error("StatefulSet {set} is in no ring; give it the label {RING_LABEL}")]
     NoRingLabel { set: String },
     #[error(
-        "StatefulSet {set} names the ring {ring:?}, which the base lacks; add the ring or correct the label {RING_LABEL}"
+        "StatefulSet {set} names the ring {ring:?}, which the base lacks; add the ring or correct the \
+         label {RING_LABEL}"
     )]
     UnknownRing { set: String, ring: String },
     #[error(
@@ -19,7 +20,8 @@ pub enum Warning {
     )]
     NoStatefulSet { ring: String, own_endpoints: usize },
     #[error(
-        "StatefulSet {set} has {word:?} in {DRAIN_ANNOTATION}, which is ignored; write ordinals such as \"16,17\", or \"all\""
+        "StatefulSet {set} has {word:?} in {DRAIN_ANNOTATION}, which is ignored; write ordinals such as \
+         \"16,17\", or \"all\""
     )]
     UnreadableDrain { set: String, word: String },
     #[error(
@@ -32,7 +34,8 @@ pub enum Warning {
     )]
     UnknownReplicationFactor { ring: String },
     #[error(
-        "ring {ring:?} is published without az, because Thanos exits on zones under hashmod; set \"algorithm\": \"ketama\""
+        "ring {ring:?} is published without az, because Thanos exits on zones under hashmod; set \
+         \"algorithm\": \"ketama\""
     )]
     ZonesDropped { ring: String },
 
@@ -48,11 +51,13 @@ pub enum Warning {
     )]
     TooManyCandidates { ring: String, set: String, replicas: usize },
     #[error(
-        "ring {ring:?} is left as it is: the file would pass the 1 MiB that a ConfigMap holds; use fewer pods or tenants, or an empty --cluster-domain"
+        "ring {ring:?} is left as it is: the file would pass the 1 MiB that a ConfigMap holds; use fewer \
+         pods or tenants, or an empty --cluster-domain"
     )]
     FileTooLarge { ring: String },
     #[error(
-        "the file is left as it is: even without new members it would pass the 1 MiB that a ConfigMap holds; shorten the base"
+        "the file is left as it is: even without new members it would pass the 1 MiB that a ConfigMap \
+         holds; shorten the base"
     )]
     BaseTooLarge,
 }

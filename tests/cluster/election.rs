@@ -4,7 +4,8 @@ use testbed::{Relay, Treatment, eventually, eventually_eq};
 
 use crate::*;
 
-const QUICK: &str = "--leader-elect --leader-elect-lease-duration=5s --leader-elect-renew-deadline=4s --leader-elect-retry-period=300ms";
+const QUICK: &str = "--leader-elect --leader-elect-lease-duration=5s --leader-elect-renew-deadline=4s \
+     --leader-elect-retry-period=300ms";
 
 /// A leader that is started with `leader_flags` too, and a standby that has read everything.
 fn pair(ns: &Namespace, flags: &str, leader_flags: &str) -> (Daemon, Daemon, History) {

@@ -15,7 +15,8 @@ use serde_json::Value;
 use testbed::{ControlPlane, Daemon, History, Namespace, Program, pods, stateful_set};
 
 /// Ready-only at replication factor 3, with timers short enough for a test.
-const READY_ONLY: &str = "--allow-only-ready-replicas=true --replication-factor=3 --scale-timeout=200ms --min-write-interval=100ms";
+const READY_ONLY: &str = "--allow-only-ready-replicas=true --replication-factor=3 --scale-timeout=200ms \
+     --min-write-interval=100ms";
 
 fn program() -> Program {
     Program(env!("CARGO_BIN_EXE_thanos-receive-controller").into())

@@ -136,7 +136,7 @@ fn a_users_text_stays_text_in_the_log_and_the_metrics() {
     let name = "a\"b\\c\nlevel=error \u{1b}[2J";
     ns.put_file(BASE, &json!([{"hashring": name, "endpoints": ["x\ny:1"]}]).to_string());
     let (daemon, _) = running(&ns, "");
-    daemon.await_log("starts with 1 members");
+    daemon.await_log("starts with 1 member");
     assert!(
         daemon.log().lines().all(|line| line.starts_with("ts=") && !line.contains('\u{1b}')),
         "{}",

@@ -7,7 +7,7 @@ use crate::{
     commands::terminal::ring_name,
     hashring::{Algorithm, Layout, Ring, Routers, share_moved},
     membership::{Cause, Decision, Reason, RingChange, RingReport},
-    words::{label, printable, some_of},
+    words::{label, members, printable, some_of},
 };
 
 pub fn plan(scene: &Scene, decision: &Decision) -> Result<String, std::fmt::Error> {
@@ -27,13 +27,6 @@ pub fn plan(scene: &Scene, decision: &Decision) -> Result<String, std::fmt::Erro
         };
         lines.extend(waiting(report));
 
-        let size = |ring: &Ring| {
-            if ring.endpoints.is_empty() {
-                "placeholder".into()
-            } else {
-                format!("{} members", ring.endpoints.len())
-            }
-        };
         let summary = match (before, change) {
             (None, _) => format!("new, {}", size(after)),
             (Some(before), Some(_)) => format!("{} -> {}", size(before), size(after)),
@@ -45,17 +38,16 @@ pub fn plan(scene: &Scene, decision: &Decision) -> Result<String, std::fmt::Erro
         }
     }
     for removed in published.values() {
-        writeln!(
-            text,
-            "ring {}: removed, with {} members",
-            printable(&ring_name(&removed.name)),
-            removed.endpoints.len()
-        )?;
+        writeln!(text, "ring {}: removed, was {}", printable(&ring_name(&removed.name)), size(removed))?;
     }
     if decision.changes.is_empty() && !scene.published.rings.serves_as(&decision.publication.rings) {
         writeln!(text, "the rings change their order, so tenants may match another one")?;
     }
     Ok(text)
+}
+
+fn size(ring: &Ring) -> String {
+    if ring.endpoints.is_empty() { "placeholder".into() } else { members(ring.endpoints.len()) }
 }
 
 fn changes(before: &Ring, after: &Ring, change: &RingChange) -> impl Iterator<Item = String> {

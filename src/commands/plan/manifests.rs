@@ -136,7 +136,8 @@ fn find_base<'a>(flags: &Flags, manifests: &'a [Manifest]) -> anyhow::Result<&'a
             "the manifests have no ConfigMap {name}; add it, or correct --configmap-name or --namespace"
         ),
         ([], None) => bail!(
-            "the manifests have no ConfigMap with the key {key}; add the base, or correct --file-name or --namespace"
+            "the manifests have no ConfigMap with the key {key}; add the base, or correct --file-name or \
+             --namespace"
         ),
         (several, _) => bail!(
             "several ConfigMaps could be the base: {}; choose with --configmap-name and --namespace",
