@@ -6,7 +6,7 @@ use std::{
     fmt,
 };
 
-use serde::de::{self, Deserialize, Deserializer, IgnoredAny, MapAccess, Visitor};
+use serde::de::{self, Deserialize, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 
 use super::{Endpoint, EndpointFormat, Hashrings, Ring};
 
@@ -45,13 +45,12 @@ impl Hashrings {
             let line = 1 + text.lines().take_while(|line| line.trim().is_empty()).count();
             return Err(ReadError::EncodedTwice { line });
         }
-        // Counting takes no memory, whereas a mebibyte of `{},` would take hundreds.
-        if serde_json::from_str::<Vec<IgnoredAny>>(text).is_ok_and(|rings| rings.len() > MAX_RINGS) {
+        let rings: Option<RingList> =
+            serde_json::from_str(text).map_err(|error| ReadError::Json(error.to_string()))?;
+        let RingList(rings) = rings.filter(|list| !list.0.is_empty()).ok_or(ReadError::NoRings)?;
+        if rings.len() > MAX_RINGS {
             return Err(ReadError::TooManyRings);
         }
-        let rings: Option<Vec<Ring>> =
-            serde_json::from_str(text).map_err(|error| ReadError::Json(error.to_string()))?;
-        let rings = rings.filter(|rings| !rings.is_empty()).ok_or(ReadError::NoRings)?;
 
         let mut sharded = BTreeSet::new();
         match rings.iter().find(|ring| ring.active_sharding().is_some() && !sharded.insert(&ring.name)) {
@@ -72,6 +71,34 @@ where
     M: MapAccess<'de>,
 {
     Ok(map.next_value::<Option<T>>()?.unwrap_or_default())
+}
+
+/// Keeps at most one ring past the limit, since a mebibyte of `{},` would take far more as rings.
+struct RingList(Vec<Ring>);
+
+impl<'de> Deserialize<'de> for RingList {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_seq(Self(Vec::new()))
+    }
+}
+
+impl<'de> Visitor<'de> for RingList {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a sequence")
+    }
+
+    fn visit_seq<S: SeqAccess<'de>>(mut self, mut list: S) -> Result<Self, S::Error> {
+        while let Some(ring) = list.next_element()? {
+            self.0.push(ring);
+            if self.0.len() > MAX_RINGS {
+                IgnoredAny.visit_seq(list)?;
+                break;
+            }
+        }
+        Ok(self)
+    }
 }
 
 impl<'de> Deserialize<'de> for Ring {
@@ -215,6 +242,7 @@ mod tests {
         let rings = |count| format!("[{}]", vec!["{}"; count].join(","));
         assert!(Hashrings::read(&rings(10_000)).is_ok());
         assert_eq!(Hashrings::read(&rings(10_001)), Err(ReadError::TooManyRings));
+        assert_eq!(serde_json::from_str::<RingList>(&rings(50_000)).unwrap().0.len(), 10_001);
     }
 
     #[test]
