@@ -6,7 +6,9 @@ use k8s_openapi::{
 };
 use serde::Deserialize;
 
-use super::{Api, ApiError, Mirror, Resource, Tasks, Verb, error::Failure, follow, follow::Scope};
+use super::{
+    Api, ApiError, Mirror, Resource, Tasks, Verb, error::Failure, follow, follow::Scope, objects::Object,
+};
 use crate::{
     hashring::{Digests, Hashrings, ReadError},
     membership::{MAX_FILE_BYTES, Publication, Record},
@@ -165,14 +167,17 @@ impl HashringsMap {
 impl Write {
     /// Returns the ConfigMap's uid. Nothing is sent after `deadline`.
     pub async fn send(self, api: Api, deadline: Time) -> Result<Option<String>, ApiError> {
-        let ObjectMeta { name, resource_version, .. } = self.object.metadata.clone();
-        let call = Resource::ConfigMaps.to(resource_version.map_or(Verb::Create, |_| Verb::Update));
+        let (call, name) = (Resource::ConfigMaps.to(self.verb()), self.object.name().to_owned());
         tokio::select! {
             // After a pause of the process, the deadline must be looked at first.
             biased;
-            () = deadline.reached() => Err(api.failed(call, name.as_deref(), Failure::Silence)),
+            () = deadline.reached() => Err(api.failed(call, Some(&name), Failure::Silence)),
             result = self.with_or_without_owner(&api) => result,
         }
+    }
+
+    fn verb(&self) -> Verb {
+        if self.object.version().is_empty() { Verb::Create } else { Verb::Update }
     }
 
     async fn with_or_without_owner(mut self, api: &Api) -> Result<Option<String>, ApiError> {
@@ -191,11 +196,9 @@ impl Write {
         struct Written {
             metadata: ObjectMeta,
         }
-        let written: Written = match &self.object.metadata {
-            ObjectMeta { name: Some(name), resource_version: Some(_), .. } => {
-                api.update(Resource::ConfigMaps, name, &self.object).await?
-            }
-            _ => api.create(Resource::ConfigMaps, &self.object).await?,
+        let written: Written = match self.verb() {
+            Verb::Create => api.create(Resource::ConfigMaps, &self.object).await?,
+            _ => api.update(Resource::ConfigMaps, self.object.name(), &self.object).await?,
         };
         Ok(written.metadata.uid)
     }

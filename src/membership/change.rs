@@ -7,7 +7,7 @@ use std::{
 
 use serde::Serialize;
 
-use super::{Addressing, roster::Seat};
+use super::{Addressing, roster::Seat, snapshot::pod_name};
 use crate::{
     hashring::{Endpoint, Ring},
     words::{members, some_of},
@@ -98,7 +98,7 @@ impl RingChange {
 
         let seats: HashMap<_, _> = seats.iter().map(|seat| (&seat.address, seat)).collect();
         let name = |endpoint: &Endpoint| match addressing.pod_at(&endpoint.address) {
-            Some((set, ordinal)) => format!("{set}-{ordinal}"),
+            Some((set, ordinal)) => pod_name(set, ordinal),
             None => endpoint.address.clone(),
         };
         let mut old: HashMap<_, _> =

@@ -3,7 +3,7 @@
 
 use std::{cmp::Reverse, collections::BTreeSet};
 
-use super::{Addressing, StatefulSet, Warning, outcome::Outcome, ring::RingPass};
+use super::{Addressing, StatefulSet, Warning, outcome::Outcome, ring::RingPass, snapshot::pod_name};
 use crate::hashring::{Hashrings, Ring};
 
 pub const MAX_CANDIDATES: usize = 10_000;
@@ -61,7 +61,7 @@ pub fn pods_to_see<'a>(
 ) -> BTreeSet<String> {
     let members = (published.iter().flat_map(|rings| &rings.0).flat_map(|ring| &ring.endpoints))
         .filter_map(|endpoint| addressing.pod_at(&endpoint.address))
-        .map(|(set, ordinal)| format!("{set}-{ordinal}"));
+        .map(|(set, ordinal)| pod_name(set, ordinal));
     let candidates = (sets.filter(|set| set.ordinals.len() <= MAX_CANDIDATES))
         .flat_map(|set| set.ordinals.clone().map(|ordinal| set.pod_name(ordinal)));
     members.chain(candidates.take(MAX_CANDIDATES)).collect()

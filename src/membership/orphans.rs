@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Cause, Sight, memory::RingMemory, ring::RingPass, roster::Role};
+use super::{Cause, Sight, memory::RingMemory, ring::RingPass, roster::Role, snapshot::pod_name};
 use crate::hashring::Endpoint;
 
 impl<'a> RingPass<'a> {
@@ -17,7 +17,7 @@ impl<'a> RingPass<'a> {
         let mut any_available = BTreeMap::<&str, bool>::new();
         for (set, ordinal) in others.iter().filter_map(|e| pass.policy.addressing.pod_at(&e.address)) {
             if !is_in_a_ring(set) {
-                let is_down = pass.snapshot.condition(&format!("{set}-{ordinal}")).is_down();
+                let is_down = pass.snapshot.condition(&pod_name(set, ordinal)).is_down();
                 *any_available.entry(set).or_default() |= !is_down || pass.is_frozen();
             }
         }

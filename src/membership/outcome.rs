@@ -47,16 +47,22 @@ impl RingPass<'_> {
             .filter(|&at| at > now)
             .min();
 
-        let change = RingChange::between(self.published, &ring, draft.seats, &self.pass.policy.addressing);
+        let report = self.report_seats(proposal, published, gives_way);
+        let outcome = self.outcome(ring, draft.seats, report, warnings);
+        Outcome { record: self.record(draft, outcome.change.as_ref()), wake, ..outcome }
+    }
+
+    /// Publishes `ring`, with no record and no wake-up.
+    fn outcome(&self, ring: Ring, seats: &[Seat], report: RingReport, warnings: Vec<Warning>) -> Outcome {
+        let blocked = warnings.iter().find(|warning| warning.blocks()).map(Warning::to_string);
         Outcome {
-            record: self.record(draft, change.as_ref()),
-            report: self.report_seats(proposal, published, gives_way),
-            change,
+            change: RingChange::between(self.published, &ring, seats, &self.pass.policy.addressing),
+            report: RingReport { blocked, ..report },
+            record: Record::default(),
+            wake: None,
             ring,
             warnings,
-            wake,
         }
-        .noting_blocks()
     }
 
     fn endpoints(&self, draft: &Draft) -> Vec<Endpoint> {
@@ -119,15 +125,7 @@ impl RingPass<'_> {
             ring = self.last_resort(routers);
             warnings.push(self.unusable(&ring, defect));
         }
-        Outcome {
-            record: Record::default(),
-            change: RingChange::between(self.published, &ring, seats, &self.pass.policy.addressing),
-            report: self.report(routers, by_hand.len()),
-            ring,
-            warnings,
-            wake: None,
-        }
-        .noting_blocks()
+        self.outcome(ring, seats, self.report(routers, by_hand.len()), warnings)
     }
 
     /// Leaves the ring as it is, without a look at its pods.
@@ -136,15 +134,7 @@ impl RingPass<'_> {
         let ring = self.last_resort(routers);
         let mut record = Record::default();
         self.sets.iter().for_each(|set| record.extend(self.pass.snapshot.published.record.of_set(&set.name)));
-        Outcome {
-            change: RingChange::between(self.published, &ring, &[], &self.pass.policy.addressing),
-            report: self.report(routers, self.candidates()),
-            warnings: vec![why],
-            wake: None,
-            record,
-            ring,
-        }
-        .noting_blocks()
+        Outcome { record, ..self.outcome(ring, &[], self.report(routers, self.candidates()), vec![why]) }
     }
 
     /// With nothing usable to offer, keep what is published, unless that takes no writes either.
@@ -165,12 +155,5 @@ impl RingPass<'_> {
 
     fn drops_zones<'z>(&self, routers: Routers, mut zones: impl Iterator<Item = &'z str>) -> bool {
         routers.algorithm_of(self.base) == Some(Algorithm::Hashmod) && zones.any(|zone| !zone.is_empty())
-    }
-}
-
-impl Outcome {
-    fn noting_blocks(mut self) -> Self {
-        self.report.blocked = self.warnings.iter().find(|warning| warning.blocks()).map(Warning::to_string);
-        self
     }
 }

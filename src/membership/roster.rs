@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::{
     Cause, Condition, StatefulSet, Zones, history::Deadlines, memory::RingMemory, record::Mark,
-    ring::RingPass,
+    ring::RingPass, snapshot::pod_name,
 };
 use crate::{hashring::Endpoint, time::Time};
 
@@ -120,7 +120,7 @@ impl<'a> RingPass<'a> {
         published: Option<&'a Endpoint>,
     ) -> Seat<'a> {
         let snapshot = self.pass.snapshot;
-        let name = origin.map_or_else(|| address.clone(), |(set, ordinal)| format!("{set}-{ordinal}"));
+        let name = origin.map_or_else(|| address.clone(), |(set, ordinal)| pod_name(set, ordinal));
         let condition = origin.map_or(Condition::Unknown, |_| snapshot.condition(&name));
         let mark = snapshot.published.record.mark(&name);
 

@@ -91,9 +91,13 @@ impl Condition {
     }
 }
 
+pub(super) fn pod_name(set: &str, ordinal: u32) -> String {
+    format!("{set}-{ordinal}")
+}
+
 impl StatefulSet {
     pub fn pod_name(&self, ordinal: u32) -> String {
-        format!("{}-{ordinal}", self.name)
+        pod_name(&self.name, ordinal)
     }
 
     pub(super) fn reports_all_ready(&self) -> bool {

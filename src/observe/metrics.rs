@@ -20,15 +20,19 @@ pub fn render(status: &Status, wanted: &BTreeSet<Permission>) -> prometheus::Res
     page.gauge(
         "leader",
         "1 if this process writes the generated ConfigMap.",
-        Some(flag(status.role == Role::Leader)),
+        Some(f64::from(status.role == Role::Leader)),
     )?;
-    page.gauge("dry_run", "1 if this process runs with --dry-run.", Some(flag(status.role == Role::DryRun)))?;
+    page.gauge(
+        "dry_run",
+        "1 if this process runs with --dry-run.",
+        Some(f64::from(status.role == Role::DryRun)),
+    )?;
     page.gauges(
         "permission_denied",
         "1 while the API server refuses this call.",
         ["resource", "verb"],
         (wanted.union(&status.missing_permissions))
-            .map(|p| ([label(p.resource), label(p.verb)], flag(status.missing_permissions.contains(p)))),
+            .map(|p| ([label(p.resource), label(p.verb)], f64::from(status.missing_permissions.contains(p)))),
     )?;
     page.gauges(
         "problem_since_timestamp_seconds",
@@ -129,10 +133,6 @@ fn add_rings(page: &Page, status: &Status) -> prometheus::Result<()> {
         ["name", "reason"],
         changes,
     )
-}
-
-fn flag(value: bool) -> f64 {
-    u8::from(value).into()
 }
 
 pub fn timestamp(time: Option<Time>) -> f64 {

@@ -189,7 +189,7 @@ impl State {
         page.gauge(
             "sync_current",
             "1 while the file is known to equal the ConfigMap.",
-            Some(u8::from(is_current).into()),
+            Some(is_current.into()),
         )?;
         page.counter("sync_writes_total", "Writes of the file.", self.writes)?;
         page.counter("sync_write_errors_total", "Writes of the file that failed.", self.failed_writes)?;
