@@ -107,10 +107,15 @@ impl Namespace<'_> {
         };
     }
 
+    /// The ConfigMap's file, or nothing.
+    pub fn file_of(&self, configmap: &str) -> String {
+        let configmap = self.get(&format!("configmaps/{configmap}")).unwrap_or_default();
+        configmap["data"][FILE].as_str().unwrap_or_default().into()
+    }
+
     /// The generated file, or nothing.
     pub fn file(&self) -> String {
-        let generated = self.get(&format!("configmaps/{GENERATED}")).unwrap_or_default();
-        generated["data"][FILE].as_str().unwrap_or_default().into()
+        self.file_of(GENERATED)
     }
 
     pub fn members(&self) -> Vec<String> {

@@ -12,6 +12,7 @@ use tokio::{net::TcpListener, sync::watch};
 use crate::{Api, ControlPlane, api::RUNTIME};
 
 /// What happens to one request.
+#[derive(Clone)]
 pub enum Treatment {
     Pass,
     Refuse(u16),
@@ -64,6 +65,11 @@ impl Relay {
     /// `rule` gets each request as `METHOD path?query`.
     pub fn treat(&self, rule: impl FnMut(&str) -> Treatment + Send + 'static) {
         *self.shared.rule.lock().unwrap() = Box::new(rule);
+    }
+
+    /// Gives `treatment` to the requests that contain `words`, and lets the others pass.
+    pub fn treat_only(&self, words: &'static str, treatment: Treatment) {
+        self.treat(move |request| if request.contains(words) { treatment.clone() } else { Treatment::Pass });
     }
 
     /// How many requests so far contain `words`.

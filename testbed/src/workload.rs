@@ -45,6 +45,11 @@ impl Namespace<'_> {
         self.patch(&format!("statefulsets/{set}"), json!({"spec": {"replicas": replicas}}));
     }
 
+    pub fn drain(&self, set: &str, ordinals: &str) {
+        let annotations = json!({"controller.receive.thanos.io/drain": ordinals});
+        self.patch(&format!("statefulsets/{set}"), json!({"metadata": {"annotations": annotations}}));
+    }
+
     /// Starts a rollout.
     pub fn set_image(&self, set: &str, image: &str) {
         let containers = json!([{"name": "receive", "image": image}]);

@@ -54,8 +54,7 @@ fn a_paused_leader_never_overwrites_its_successor() {
     let relay = Relay::start(ns.plane);
     let (mut leader, standby, history) = pair(&ns, QUICK, &ns.flags_via(&relay.url));
     // Its write is already on the wire when it is paused, and arrives after the successor's.
-    let is_write = |request: &str| request.starts_with("PUT") && request.contains("configmaps");
-    relay.treat(move |request| if is_write(request) { Treatment::Hold } else { Treatment::Pass });
+    relay.treat_only("PUT /api/v1", Treatment::Hold);
     ns.scale("r", 5);
     eventually("a write", || relay.count("PUT /api/v1") == 1);
     leader.signal("STOP");

@@ -29,10 +29,6 @@ fn problem(daemon: &Daemon, name: &str) -> f64 {
     daemon.metric(&format!(r#"problem_since_timestamp_seconds{{problem="{name}"}}"#)).unwrap()
 }
 
-fn only(words: &'static str, treatment: fn() -> Treatment) -> impl FnMut(&str) -> Treatment {
-    move |request| if request.contains(words) { treatment() } else { Treatment::Pass }
-}
-
 impl Scene {
     #[track_caller]
     fn await_stale(&self) {
@@ -159,7 +155,7 @@ fn an_outage_is_not_unreadiness() {
 #[test]
 fn a_write_that_conflicts_is_decided_afresh_and_keeps_the_other_edit() {
     let Scene { ns, relay, daemon, history } = scene("");
-    relay.treat(only("PUT", || Treatment::Hold));
+    relay.treat_only("PUT", Treatment::Hold);
     ns.scale("r", 5);
     eventually("a write", || relay.count("PUT") == 1);
     ns.patch("configmaps/generated", json!({"data": {"theirs": "kept"}}));
@@ -174,7 +170,7 @@ fn a_write_that_conflicts_is_decided_afresh_and_keeps_the_other_edit() {
 #[test]
 fn a_write_whose_answer_is_lost_is_neither_repeated_nor_undone() {
     let Scene { ns, relay, daemon, history } = scene("--removal-delay=0");
-    relay.treat(only("PUT", || Treatment::LoseAnswer));
+    relay.treat_only("PUT", Treatment::LoseAnswer);
     ns.unready("r-5");
     eventually_eq(|| daemon.pod("r-5", "reason"), "out");
     eventually_eq(|| daemon.get("/readyz").0, 200);
@@ -186,7 +182,7 @@ fn a_write_whose_answer_is_lost_is_neither_repeated_nor_undone() {
 fn a_write_that_hangs_is_tried_again() {
     let mut scene =
         scene("--leader-elect --leader-elect-renew-deadline=3s --leader-elect-retry-period=200ms");
-    scene.relay.treat(only("PUT /api/v1", || Treatment::Hold));
+    scene.relay.treat_only("PUT /api/v1", Treatment::Hold);
     scene.catches_up_after(|scene| {
         eventually("a write", || scene.relay.count("PUT /api/v1") == 1);
         scene.relay.mend();
@@ -197,7 +193,7 @@ fn a_write_that_hangs_is_tried_again() {
 fn pods_that_cannot_be_read_at_a_first_start_cause_no_placeholder() {
     let ns = healthy(3);
     let (relay, history) = (Relay::start(ns.plane), ns.history());
-    relay.treat(only("pods", || Treatment::Refuse(500)));
+    relay.treat_only("pods", Treatment::Refuse(500));
     let _daemon = program().start(&ns, &format!("{} {READY_ONLY}", ns.flags_via(&relay.url)));
     eventually("some retries", || relay.count("pods") > 3);
     relay.mend();

@@ -163,10 +163,7 @@ fn a_rolling_update_and_an_orphaning_delete_change_nothing() {
 fn a_drain_takes_pods_out_ahead_of_the_scale_down() {
     let ns = healthy(6);
     let (daemon, history) = running(&ns, READY_ONLY);
-    ns.patch(
-        "statefulsets/r",
-        json!({"metadata": {"annotations": {"controller.receive.thanos.io/drain": "4,5"}}}),
-    );
+    ns.drain("r", "4,5");
     history.await_members(&r(4));
     ns.scale("r", 4);
     eventually_eq(|| daemon.pod("r-5", "reason"), "");

@@ -170,15 +170,14 @@ fn annotating_by_update_loses_no_field_and_happens_only_after_a_real_change() {
 fn annotating_is_retried_and_never_holds_up_the_ring() {
     let ns = with_go_role("get list watch patch", 5);
     let relay = Relay::start(ns.plane);
-    relay.treat(|request| if request.starts_with("PATCH") { Treatment::Hold } else { Treatment::Pass });
+    relay.treat_only("PATCH", Treatment::Hold);
     let (daemon, history) =
         running(&ns, &format!("{} {READY_ONLY} --annotate-pods-on-change", ns.flags_via(&relay.url)));
     eventually("a patch to hang", || relay.count("PATCH") > 0);
     ns.scale("r", 4);
     history.await_members(&r(4));
 
-    relay
-        .treat(|request| if request.starts_with("PATCH") { Treatment::Refuse(500) } else { Treatment::Pass });
+    relay.treat_only("PATCH", Treatment::Refuse(500));
     daemon.await_log("cannot patch pods");
     assert_eq!((daemon.get("/readyz").0, stamp(&ns, "r-0")), (200, None));
     relay.mend();

@@ -99,10 +99,7 @@ fn the_ring_must_list_exactly_its_candidates_less_those_drained() {
     ns.scale("r", 6);
     ns.ready("r-5");
     await_shut(&ns, "does not list r-5");
-    ns.patch(
-        "statefulsets/r",
-        json!({"metadata": {"annotations": {"controller.receive.thanos.io/drain": "4,5"}}}),
-    );
+    ns.drain("r", "4,5");
     await_shut(&ns, "still lists r-4.svc");
 
     let _daemon = program().start(&ns, READY_ONLY);
@@ -127,7 +124,7 @@ fn a_cluster_that_cannot_be_read_does_not_open_the_gate() {
     let ns = healthy(3);
     drop(running(&ns, READY_ONLY));
     let relay = Relay::start(ns.plane);
-    relay.treat(|request| if request.contains("pods") { Treatment::Refuse(500) } else { Treatment::Pass });
+    relay.treat_only("pods", Treatment::Refuse(500));
     let finished = gate(&ns, &ns.flags_via(&relay.url));
     assert_eq!(finished.code, 1);
     assert_contains(&finished.stderr, "cannot list pods");

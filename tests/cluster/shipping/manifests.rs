@@ -74,13 +74,6 @@ fn start(ns: &Namespace, objects: &[Value]) -> Daemon {
     Daemon::spawn(ns, &mut program().command(&arguments(ns, find(objects, "Deployment", NAME), "controller")))
 }
 
-fn file_of(ns: &Namespace, configmap: &str) -> String {
-    ns.get(&format!("configmaps/{configmap}")).unwrap_or_default()["data"][FILE]
-        .as_str()
-        .unwrap_or_default()
-        .into()
-}
-
 fn deploy_receivers(ns: &Namespace) {
     let mut set = stateful_set("r", 4);
     set["metadata"]["labels"][RING_LABEL] = json!("default");
@@ -96,9 +89,9 @@ fn does_its_job(ns: &Namespace, objects: &[Value], generated: &str) {
     install(ns, objects);
     deploy_receivers(ns);
     let daemon = start(ns, objects);
-    eventually_eq(|| members_of(&file_of(ns, generated)), r(4));
+    eventually_eq(|| members_of(&ns.file_of(generated)), r(4));
     ns.scale("r", 3);
-    eventually_eq(|| members_of(&file_of(ns, generated)), r(3));
+    eventually_eq(|| members_of(&ns.file_of(generated)), r(3));
     eventually_eq(|| ns.list("events?fieldSelector=reason=RingChanged").len(), 2);
     assert_eq!((daemon.get("/readyz").1.as_str(), ns.list("leases").len()), ("ready\n", 1));
 }
@@ -123,7 +116,7 @@ fn the_chart_does_its_job_with_all_options() {
 
     let ns = restricted_namespace();
     does_its_job(&ns, &helm(&ns.name, "--values=tests/data/all-values.yaml").unwrap(), "rings-generated");
-    let ring = &serde_json::from_str::<Value>(&file_of(&ns, "rings-generated")).unwrap()[0];
+    let ring = &serde_json::from_str::<Value>(&ns.file_of("rings-generated")).unwrap()[0];
     assert_eq!((&ring["tenants"][0], &ring["endpoints"][0]["az"]), (&json!("a'b\"c: {{ d }}"), &json!("r")));
     assert_contains(
         &ns.get("pods/r-0").unwrap()["metadata"]["annotations"].to_string(),
@@ -214,8 +207,7 @@ fn the_example_carries_a_ring_of_three_zones_to_a_routers_file() {
     let rendered = kustomize("example").replace("namespace: thanos\n", &format!("namespace: {}\n", ns.name));
     let objects = yaml_documents(&rendered);
     install(&ns, &objects);
-    let controller = arguments(&ns, find(&objects, "Deployment", NAME), "controller");
-    let _daemon = Daemon::spawn(&ns, &mut program().command(&controller));
+    let _daemon = start(&ns, &objects);
 
     let folder = ns.scratch("hashrings");
     fs::create_dir(&folder).unwrap();
