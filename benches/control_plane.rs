@@ -20,8 +20,13 @@ const CALM: Duration = Duration::from_millis(1_200);
 type Scenario = fn(&ControlPlane);
 
 fn main() {
-    let scenarios: [(&str, Scenario); 4] =
-        [("scale-down", scale_down), ("rest", at_rest), ("takeover", takeover), ("size", sizes)];
+    let scenarios: [(&str, Scenario); 5] = [
+        ("scale-down", scale_down),
+        ("rest", at_rest),
+        ("takeover", takeover),
+        ("size", sizes),
+        ("unrelated", unrelated),
+    ];
     let wanted: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
     let plane = ControlPlane::start();
     row("Measure", "Result", "Target");
@@ -158,7 +163,7 @@ fn takeover(plane: &ControlPlane) {
 fn sizes(plane: &ControlPlane) {
     // It would only compete for the cores, so the pods are made here.
     plane.kill_stateful_set_controller();
-    let [small, large] = [1_000, 10_000].map(|count| first_ring(plane, count));
+    let [small, large] = [1_000, 10_000].map(|count| first_ring(&ready_ring(plane, count), count));
     row(
         "Start to first ring, 1,000 pods of 5 KB",
         &format!("{:.2} s, {} calls", small.seconds, small.calls),
@@ -177,6 +182,41 @@ fn sizes(plane: &ControlPlane) {
     );
 }
 
+/// Two controllers see the same flapping, in turns.
+fn unrelated(plane: &ControlPlane) {
+    plane.kill_stateful_set_controller();
+    let rings = [10, 1_000].map(|count| {
+        let namespace = ready_ring(plane, count);
+        create_ready_pod(&namespace, "other-0");
+        (leading(&namespace, ""), namespace)
+    });
+    sleep(CALM);
+    let before = rings.each_ref().map(|(daemon, _)| daemon.cpu_seconds());
+    for _ in 0..500 {
+        rings.iter().for_each(|(_, namespace)| namespace.unready("other-0"));
+        rings.iter().for_each(|(_, namespace)| namespace.ready("other-0"));
+    }
+    sleep(CALM);
+    let [small, large] = [0, 1].map(|index| 1_000.0 * (rings[index].0.cpu_seconds() - before[index]));
+    let ratio = format!("{:.2}x ({large:.0} ms to {small:.0} ms)", large / small);
+    row("CPU for an unrelated pod's flaps, ring of 1,000 over 10", &ratio, "under 1.5x");
+}
+
+fn ready_ring(plane: &ControlPlane, count: u32) -> Namespace<'_> {
+    let namespace = plane.namespace();
+    namespace.create(&stateful_set("r", count));
+    create_ready_pods(&namespace, &pods("r", 0..count));
+    namespace
+}
+
+fn create_ready_pods(namespace: &Namespace, names: &[String]) {
+    thread::scope(|scope| {
+        for names in names.chunks(names.len() / 8) {
+            scope.spawn(|| names.iter().for_each(|name| create_ready_pod(namespace, name)));
+        }
+    });
+}
+
 struct Start {
     seconds: f64,
     cpu_seconds: f64,
@@ -185,21 +225,13 @@ struct Start {
 }
 
 /// Of five starts, the median times and the most calls and memory.
-fn first_ring(plane: &ControlPlane, count: u32) -> Start {
-    let namespace = plane.namespace();
-    namespace.create(&stateful_set("r", count));
+fn first_ring(namespace: &Namespace, count: u32) -> Start {
     let members = pods("r", 0..count);
-    thread::scope(|scope| {
-        for names in members.chunks(members.len() / 8) {
-            scope.spawn(|| names.iter().for_each(|name| create_ready_pod(&namespace, name)));
-        }
-    });
-
     let flags = format!("{} {FLAGS}", namespace.flags());
     let start = || {
         sleep(CALM);
         let (history, calls, began) = (namespace.history(), namespace.calls().len(), Instant::now());
-        let daemon = Daemon::spawn(&namespace, &mut program().command(&flags));
+        let daemon = Daemon::spawn(namespace, &mut program().command(&flags));
         let seconds = (history.await_members(&members) - began).as_secs_f64();
         sleep(CALM);
         let (cpu_seconds, peak_mib) = (daemon.cpu_seconds(), daemon.memory_mib("VmHWM"));

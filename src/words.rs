@@ -2,8 +2,6 @@
 
 use std::{fmt::Display, time::Duration};
 
-use serde::Serialize;
-
 /// A list that stays one readable line, however large the ring.
 pub fn some_of<T: Display>(items: impl IntoIterator<Item = T>) -> String {
     const SHOWN: usize = 12;
@@ -17,14 +15,6 @@ pub fn some_of<T: Display>(items: impl IntoIterator<Item = T>) -> String {
 
 pub fn members(count: usize) -> String {
     if count == 1 { "1 member".into() } else { format!("{count} members") }
-}
-
-/// The name of an enum's variant, spelled as in JSON, for metric labels and tables.
-pub fn label(variant: impl Serialize) -> String {
-    match serde_json::to_value(variant) {
-        Ok(serde_json::Value::String(name)) => name,
-        _ => String::new(),
-    }
 }
 
 /// Rounded up to whole seconds, in the form that flags take: `45s`, `9m30s`.

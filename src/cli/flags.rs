@@ -11,7 +11,7 @@ use super::values::{self, ListenAddress, Optional};
 use crate::{
     cluster::Selector,
     hashring::{Algorithm, EndpointFormat},
-    membership::{Budget, RemovalDelay},
+    membership::{MaxUnavailable, RemovalDelay},
     observe::logging::{Format, Level},
 };
 
@@ -85,7 +85,7 @@ pub struct MembershipFlags {
     pub disruption_grace: Duration,
     /// How many pods of a ring, or of each zone, may be out for being unavailable
     #[arg(long, value_name = "COUNT|PERCENT", default_value = "34%", value_parser = values::budget)]
-    pub max_unavailable: Budget,
+    pub max_unavailable: MaxUnavailable,
     /// The routers' replication factor [default: from receivers that read the file]
     #[arg(long, value_name = "N")]
     pub replication_factor: Option<NonZeroUsize>,

@@ -8,7 +8,7 @@ use super::{Command, Flags, flags::DEFAULT_LABEL_KEY};
 use crate::{
     cluster::{Api, ConfigMapRef, LeaseTiming, Permission, Resource, Selector, Target, Verb, ZoneKeys},
     controller::{Effects, Settings},
-    hashring::{EndpointFormat, Routers},
+    hashring::{EndpointFormat, RouterFlags},
     membership::{Addressing, Mode, Policy, Zones},
 };
 
@@ -121,8 +121,8 @@ impl Flags {
             scale_up_wait: membership.scale_up_wait,
             removal_delay: membership.removal_delay,
             disruption_grace: membership.disruption_grace,
-            budget: membership.max_unavailable,
-            routers: Routers {
+            max_unavailable: membership.max_unavailable,
+            routers: RouterFlags {
                 replication_factor: membership.replication_factor,
                 algorithm: membership.hashrings_algorithm,
             },

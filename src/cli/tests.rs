@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use super::*;
-use crate::membership::{Budget, Mode, RemovalDelay};
+use crate::membership::{MaxUnavailable, Mode, RemovalDelay};
 
 fn try_parse(line: &str) -> Result<Invocation, clap::Error> {
     let names = "--configmap-name=base --configmap-generated-name=generated";
@@ -65,8 +65,8 @@ fn durations_are_read_as_go_reads_them() {
 
 #[test]
 fn a_budget_is_a_share_or_a_count() {
-    assert_eq!(flags("").policy().budget, Budget::Percent(34));
-    assert_eq!(flags("--max-unavailable=2").policy().budget, Budget::Count(2));
+    assert_eq!(flags("").policy().max_unavailable, MaxUnavailable::Percent(34));
+    assert_eq!(flags("--max-unavailable=2").policy().max_unavailable, MaxUnavailable::Count(2));
     assert!(refusal("--max-unavailable=101%").contains("--max-unavailable"));
 }
 

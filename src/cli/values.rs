@@ -7,7 +7,7 @@ use std::{
 
 use crate::{
     cluster::Selector,
-    membership::{Budget, RemovalDelay},
+    membership::{MaxUnavailable, RemovalDelay},
 };
 
 /// Go's flags have no "absent": an empty value means the same.
@@ -40,10 +40,10 @@ pub fn removal_delay(text: &str) -> Result<RemovalDelay, &'static str> {
     duration(text).map(RemovalDelay::After).map_err(|_| "write a duration such as 30s, or never")
 }
 
-pub fn budget(text: &str) -> Result<Budget, &'static str> {
+pub fn budget(text: &str) -> Result<MaxUnavailable, &'static str> {
     let budget = match text.strip_suffix('%') {
-        Some(percent) => percent.parse().ok().filter(|percent| *percent <= 100).map(Budget::Percent),
-        None => text.parse().ok().map(Budget::Count),
+        Some(percent) => percent.parse().ok().filter(|percent| *percent <= 100).map(MaxUnavailable::Percent),
+        None => text.parse().ok().map(MaxUnavailable::Count),
     };
     budget.ok_or("write a count such as 2, or a share up to 100%")
 }

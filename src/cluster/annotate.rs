@@ -15,24 +15,24 @@ use tokio::{
 };
 
 use super::{
-    Api, ApiError, Cluster, Fault, PodNames, Resource, Retry, Selector, Tasks,
+    Api, ApiError, Cluster, Resource, Retry, RingPods, Selector, Tasks,
     api::Filter,
-    follow::CALL_SPACING,
     objects::{Object, PodObject},
+    reflector::CALL_SPACING,
 };
 use crate::time::Time;
 
 pub struct Annotator {
     changed: Arc<Notify>,
-    pub fault: watch::Receiver<Option<Fault>>,
+    pub error: watch::Receiver<Option<ApiError>>,
 }
 
 struct Worker {
     api: Api,
     selector: Selector,
     key: String,
-    names: PodNames,
-    fault: watch::Sender<Option<Fault>>,
+    ring_pods: RingPods,
+    error: watch::Sender<Option<ApiError>>,
 }
 
 /// The progress of telling the pods of one change.
@@ -62,12 +62,12 @@ struct WholeMeta {
 
 impl Annotator {
     pub fn start(api: &Api, cluster: &Cluster, selector: Selector, key: String, tasks: &mut Tasks) -> Self {
-        let (sender, fault) = watch::channel(None);
+        let (sender, error) = watch::channel(None);
         let changed = Arc::new(Notify::new());
         let worker =
-            Worker { api: api.clone(), selector, key, names: cluster.pod_names.clone(), fault: sender };
+            Worker { api: api.clone(), selector, key, ring_pods: cluster.ring_pods.clone(), error: sender };
         tasks.spawn(worker.run(changed.clone()));
-        Self { changed, fault }
+        Self { changed, error }
     }
 
     pub fn file_changed(&self) {
@@ -86,13 +86,13 @@ impl Worker {
             let mut retry = Retry::default();
             loop {
                 let Err(error) = self.annotate_all(&mut round).await else {
-                    self.fault.send_if_modified(|fault| fault.take().is_some());
+                    self.error.send_if_modified(|slot| slot.take().is_some());
                     break changed.notified().await;
                 };
                 let pause = retry.pause_after(&error);
                 round.may_patch |= error.is_forbidden();
                 if !error.is_conflict() {
-                    self.fault.send_modify(|fault| _ = Fault::raise(fault, error, Time::now()));
+                    self.error.send_modify(|slot| error.raise(slot));
                 }
                 tokio::select! {
                     () = sleep(pause) => {}
@@ -113,7 +113,7 @@ impl Worker {
             // Without `list` only the rings' own pods can be found, and each must be read for its labels.
             Err(error) if error.is_forbidden() => {
                 round.may_patch = false;
-                self.names.current().await
+                self.ring_pods.names().await
             }
             Err(error) => return Err(error),
         };

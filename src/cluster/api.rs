@@ -19,8 +19,7 @@ use kube::{
 use serde::{Deserialize, Serialize, de::DeserializeOwned, de::IgnoredAny};
 use serde_json::{Value, json};
 
-use super::{ApiError, Permission, Resource, Verb, error::Failure};
-use crate::words::label;
+use super::{ApiError, Permission, Resource, Verb, error::ApiErrorKind};
 
 /// Short enough that a call which hung through an outage is retried within 10 s of its end.
 const CALL_DEADLINE: Duration = Duration::from_secs(8);
@@ -43,11 +42,11 @@ pub(super) struct Filter {
     pub fields: Option<String>,
 }
 
-pub(super) type Watch<W> = BoxStream<'static, Result<WatchEvent<W>, Failure>>;
+pub(super) type Watch<W> = BoxStream<'static, Result<WatchEvent<W>, ApiErrorKind>>;
 type Prepared = Result<hyper::Request<Vec<u8>>, request::Error>;
 
 #[derive(Deserialize)]
-struct Page<W> {
+struct ListPage<W> {
     metadata: k8s_openapi::apimachinery::pkg::apis::meta::v1::ListMeta,
     items: Option<Vec<W>>,
 }
@@ -115,7 +114,7 @@ impl Api {
         };
         let mut objects = BTreeMap::new();
         loop {
-            let page: Page<W> =
+            let page: ListPage<W> =
                 self.fetch(resource.to(Verb::List), None, self.request(resource).list(&params)).await?;
             objects.extend(page.items.into_iter().flatten().map(&reduce));
             params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
@@ -139,7 +138,7 @@ impl Api {
         };
         let request = self.request(resource).watch(&params, version);
         self.call(resource.to(Verb::Watch), None, request, async |client, request| {
-            Ok(client.request_events(request).await?.map(|event| event.map_err(Failure::from)).boxed())
+            Ok(client.request_events(request).await?.map(|event| event.map_err(ApiErrorKind::from)).boxed())
         })
         .await
     }
@@ -181,8 +180,8 @@ impl Api {
         let review = json!({"spec": {"resourceAttributes": {
             "namespace": &*self.namespace,
             "group": permission.resource.group(),
-            "resource": label(permission.resource),
-            "verb": label(permission.verb),
+            "resource": permission.resource,
+            "verb": permission.verb,
             "name": name,
         }}});
         let answer: Value = self.create(Resource::SelfSubjectAccessReviews, &review).await?;
@@ -191,12 +190,12 @@ impl Api {
 
     /// Describes a failure. If the client may be to blame, the next call gets a new one, which reads
     /// the token from disk again and reuses no connection that may have died silently.
-    pub(super) fn failed(&self, call: Permission, name: Option<&str>, failure: Failure) -> ApiError {
+    pub(super) fn failed(&self, call: Permission, name: Option<&str>, failure: ApiErrorKind) -> ApiError {
         let object = name.map_or_else(
             || format!("namespace {}", self.namespace),
             |name| format!("{}/{name}", self.namespace),
         );
-        let error = ApiError { call, object, failure };
+        let error = ApiError::new(call, object, failure);
         if matches!(error.code(), None | Some(401)) {
             *self.client.lock().unwrap_or_else(PoisonError::into_inner) = None;
         }
@@ -238,7 +237,7 @@ impl Api {
     ) -> Result<T, ApiError> {
         let attempt = async { send(self.client()?, request.map_err(kube::Error::BuildRequest)?).await };
         let result = tokio::time::timeout(CALL_DEADLINE, attempt).await;
-        (result.map_or(Err(Failure::Silence), |result| result.map_err(Failure::from)))
+        (result.map_or(Err(ApiErrorKind::Silence), |result| result.map_err(ApiErrorKind::from)))
             .map_err(|failure| self.failed(call, name, failure))
     }
 }

@@ -7,14 +7,19 @@ use k8s_openapi::{
 use serde::Deserialize;
 
 use super::{
-    Api, ApiError, Mirror, Resource, Tasks, Verb, error::Failure, follow, follow::Scope, objects::Object,
+    Api, ApiError, Cache, Resource, Tasks, Verb,
+    error::ApiErrorKind,
+    objects::Object,
+    reflector::{self, Scope},
 };
 use crate::{
-    hashring::{Digests, Hashrings, ReadError},
-    membership::{MAX_FILE_BYTES, Publication, Record},
+    hashring::{Digests, FileError, Hashrings, Loadable},
+    membership::{Publication, Record},
     time::Time,
 };
 
+/// What a ConfigMap can hold.
+pub const MAX_FILE_BYTES: usize = 1 << 20;
 const RECORD_ANNOTATION: &str = "controller.receive.thanos.io/record";
 
 /// A ConfigMap's name, and the key of the file in it.
@@ -33,18 +38,6 @@ pub struct HashringsMap {
     object: ConfigMap,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum FileError {
-    #[error("it does not exist; create it, or correct its name or --namespace")]
-    NoConfigMap,
-    #[error("it has no key {key:?}, only {present:?}; add the key or correct --file-name")]
-    NoKey { key: String, present: Vec<String> },
-    #[error("its key {0:?} is binary data; save the file as UTF-8 and create the ConfigMap again")]
-    Binary(String),
-    #[error(transparent)]
-    Unreadable(#[from] ReadError),
-}
-
 /// A write of the generated ConfigMap, conditional on the version that it was decided on.
 pub struct Write {
     object: ConfigMap,
@@ -61,23 +54,28 @@ impl ConfigMapRef {
         self.read(object, Hashrings::read)
     }
 
-    pub fn follow_base(&self, api: &Api, tasks: &mut Tasks) -> Mirror<HashringsMap> {
+    pub fn follow_base(&self, api: &Api, tasks: &mut Tasks) -> Cache<HashringsMap> {
         let this = self.clone();
-        follow::start(api, Scope::Named(self.name.clone()), move |object| this.read_base(object), tasks)
+        reflector::start(api, Scope::Named(self.name.clone()), move |object| this.read_base(object), tasks)
     }
 
-    pub fn follow_generated(&self, api: &Api, tasks: &mut Tasks) -> Mirror<HashringsMap> {
+    pub fn follow_generated(&self, api: &Api, tasks: &mut Tasks) -> Cache<HashringsMap> {
         let this = self.clone();
-        follow::start(api, Scope::Named(self.name.clone()), move |object| this.read_generated(object), tasks)
+        reflector::start(
+            api,
+            Scope::Named(self.name.clone()),
+            move |object| this.read_generated(object),
+            tasks,
+        )
     }
 
-    fn read(&self, mut object: ConfigMap, parse: fn(&str) -> Result<Hashrings, ReadError>) -> HashringsMap {
+    fn read(&self, mut object: ConfigMap, parse: fn(&str) -> Result<Hashrings, FileError>) -> HashringsMap {
         // The API server keeps these when a write leaves them out.
         object.metadata.managed_fields = None;
         let key = self.key.clone();
         let text = object.data.as_ref().and_then(|data| data.get(&key));
         let file = match text {
-            Some(text) => parse(text).map_err(FileError::from),
+            Some(text) => parse(text),
             None if object.binary_data.as_ref().is_some_and(|data| data.contains_key(&key)) => {
                 Err(FileError::Binary(key.clone()))
             }
@@ -89,10 +87,11 @@ impl ConfigMapRef {
         HashringsMap { file, digests: text.map(|text| Digests::of(text)), key, object }
     }
 
-    /// Puts `publication` into `live`, keeping whatever else that holds.
+    /// Puts `file` and `record` into `live`, keeping whatever else that holds.
     pub fn write(
         &self,
-        publication: &Publication,
+        file: &Loadable,
+        record: &Record,
         live: Option<&HashringsMap>,
         base: Option<&HashringsMap>,
     ) -> Write {
@@ -101,10 +100,10 @@ impl ConfigMapRef {
             ..ConfigMap::default()
         };
         let mut object = live.map_or_else(new, |live| live.object.clone());
-        object.data.get_or_insert_default().insert(self.key.clone(), publication.rings.to_json());
+        object.data.get_or_insert_default().insert(self.key.clone(), file.rings().to_json());
         object.binary_data.get_or_insert_default().remove(&self.key);
         let annotations = object.metadata.annotations.get_or_insert_default();
-        annotations.insert(RECORD_ANNOTATION.into(), publication.record.to_annotation());
+        annotations.insert(RECORD_ANNOTATION.into(), record.to_annotation());
 
         // With an absent owner, the garbage collector would delete every repair.
         let owners = object.metadata.owner_references.get_or_insert_default();
@@ -139,6 +138,10 @@ impl HashringsMap {
         self.record_annotation().map_or(Some(Record::default()), Record::from_annotation)
     }
 
+    pub fn stores(&self, record: &Record) -> bool {
+        self.record().unwrap_or_default().to_annotation() == record.to_annotation()
+    }
+
     pub fn publication(&self) -> Option<Publication> {
         Some(Publication { rings: self.file.clone().ok()?, record: self.record().unwrap_or_default() })
     }
@@ -171,7 +174,7 @@ impl Write {
         tokio::select! {
             // After a pause of the process, the deadline must be looked at first.
             biased;
-            () = deadline.reached() => Err(api.failed(call, Some(&name), Failure::Silence)),
+            () = deadline.reached() => Err(api.failed(call, Some(&name), ApiErrorKind::Silence)),
             result = self.with_or_without_owner(&api) => result,
         }
     }

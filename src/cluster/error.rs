@@ -1,6 +1,6 @@
 //! Why a call failed, in a form that callers can branch on and operators can act on.
 
-use std::{fmt, time::Duration};
+use std::{collections::BTreeSet, fmt, time::Duration};
 
 use super::{Permission, how_to_grant};
 use crate::time::Time;
@@ -10,11 +10,15 @@ pub struct ApiError {
     pub call: Permission,
     /// `namespace` or `namespace/name`.
     pub object: String,
-    pub(super) failure: Failure,
+    pub(super) kind: ApiErrorKind,
+    /// When calls of this kind began to fail.
+    pub since: Time,
+    /// What the Role is known to lack, if that is the cause.
+    pub denied: BTreeSet<Permission>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(super) enum Failure {
+pub(super) enum ApiErrorKind {
     Refused {
         code: u16,
         message: String,
@@ -26,20 +30,27 @@ pub(super) enum Failure {
     Transport(String),
 }
 
-/// An error that has not gone away yet.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Fault {
-    pub since: Time,
-    pub error: ApiError,
-    /// What the Role is known to lack, if that is the cause.
-    pub denied: Vec<Permission>,
-}
-
 impl ApiError {
+    pub(super) fn new(call: Permission, object: String, kind: ApiErrorKind) -> Self {
+        let is_forbidden = matches!(kind, ApiErrorKind::Refused { code: 403, .. });
+        Self {
+            call,
+            object,
+            kind,
+            since: Time::now(),
+            denied: is_forbidden.then_some(call).into_iter().collect(),
+        }
+    }
+
+    /// Takes the place of the error in `slot`, keeping the time at which the first began.
+    pub fn raise(self, slot: &mut Option<Self>) {
+        *slot = Some(Self { since: slot.as_ref().map_or(self.since, |first| first.since), ..self });
+    }
+
     pub(super) fn code(&self) -> Option<u16> {
-        match self.failure {
-            Failure::Refused { code, .. } => Some(code),
-            Failure::Silence | Failure::Transport(_) => None,
+        match self.kind {
+            ApiErrorKind::Refused { code, .. } => Some(code),
+            ApiErrorKind::Silence | ApiErrorKind::Transport(_) => None,
         }
     }
 
@@ -61,7 +72,7 @@ impl ApiError {
     }
 }
 
-impl From<kube::Error> for Failure {
+impl From<kube::Error> for ApiErrorKind {
     fn from(error: kube::Error) -> Self {
         match error {
             kube::Error::Api(status) => Self::Refused {
@@ -78,34 +89,29 @@ impl From<kube::Error> for Failure {
 impl fmt::Display for ApiError {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "cannot {} in {}: ", self.call, self.object)?;
-        match &self.failure {
-            Failure::Refused { code: 401, .. } => {
+        match &self.kind {
+            ApiErrorKind::Refused { code: 401, .. } => {
                 write!(f, "the API server rejects the credentials; check the token")
             }
-            Failure::Refused { code, message, .. } => write!(f, "the API server answered {code}, {message}"),
-            Failure::Silence => write!(f, "the API server does not answer; check it and the network"),
-            Failure::Transport(cause) => write!(f, "{cause}; check the API server and the network"),
+            ApiErrorKind::Refused { code, message, .. } => {
+                write!(f, "the API server answered {code}, {message}")
+            }
+            ApiErrorKind::Silence => write!(f, "the API server does not answer; check it and the network"),
+            ApiErrorKind::Transport(cause) => write!(f, "{cause}; check the API server and the network"),
+        }?;
+        if !self.denied.is_empty() {
+            write!(f, "; {}", how_to_grant(&self.denied))?;
         }
+        Ok(())
     }
 }
 
 impl std::error::Error for ApiError {}
 
-impl Fault {
-    /// Records `error` in `slot`, keeping the time at which the trouble began.
-    pub fn raise(slot: &mut Option<Self>, error: ApiError, now: Time) -> &mut Self {
-        let since = slot.as_ref().map_or(now, |fault| fault.since);
-        let denied = error.is_forbidden().then_some(error.call).into_iter().collect();
-        slot.insert(Self { since, error, denied })
-    }
-}
-
-impl fmt::Display for Fault {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{}", self.error)?;
-        if !self.denied.is_empty() {
-            write!(f, "; {}", how_to_grant(&self.denied))?;
-        }
-        Ok(())
+#[cfg(test)]
+impl ApiError {
+    pub fn refusal(code: u16, retry_after: Duration) -> Self {
+        let call = super::Resource::ConfigMaps.to(super::Verb::Update);
+        Self::new(call, String::new(), ApiErrorKind::Refused { code, message: String::new(), retry_after })
     }
 }

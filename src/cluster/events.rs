@@ -4,7 +4,7 @@ use serde::{Serialize, de::IgnoredAny};
 use serde_json::json;
 use tokio::sync::{mpsc, watch};
 
-use super::{Api, Fault, Resource, Tasks};
+use super::{Api, ApiError, Resource, Tasks};
 use crate::time::Time;
 
 const QUEUE_LENGTH: usize = 64;
@@ -26,13 +26,13 @@ pub enum Severity {
 pub struct Recorder {
     queue: mpsc::Sender<Event>,
     /// Why the last Event was lost.
-    pub fault: watch::Receiver<Option<Fault>>,
+    pub error: watch::Receiver<Option<ApiError>>,
 }
 
 impl Recorder {
     pub fn start(api: &Api, configmap: &str, tasks: &mut Tasks) -> Self {
         let (queue, mut events) = mpsc::channel::<Event>(QUEUE_LENGTH);
-        let (outcome, fault) = watch::channel(None);
+        let (outcome, error) = watch::channel(None);
         let (api, name) = (api.clone(), configmap.to_owned());
         tasks.spawn(async move {
             while let Some(Event { severity, reason, message, uid }) = events.recv().await {
@@ -48,13 +48,13 @@ impl Recorder {
                     "firstTimestamp": now, "lastTimestamp": now, "count": 1,
                 });
                 match api.create::<IgnoredAny>(Resource::Events, &event).await {
-                    Ok(_) => _ = outcome.send_if_modified(|fault| fault.take().is_some()),
-                    Err(error) => outcome.send_modify(|fault| _ = Fault::raise(fault, error, Time::now())),
+                    Ok(_) => _ = outcome.send_if_modified(|slot| slot.take().is_some()),
+                    Err(error) => outcome.send_modify(|slot| error.raise(slot)),
                 }
             }
             std::future::pending().await
         });
-        Self { queue, fault }
+        Self { queue, error }
     }
 
     pub fn record(&self, event: Event) {

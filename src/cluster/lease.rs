@@ -17,7 +17,7 @@ use k8s_openapi::{
 use serde::de::IgnoredAny;
 use tokio::sync::watch;
 
-use super::{Api, ApiError, Fault, Resource, Tasks};
+use super::{Api, ApiError, Resource, Tasks};
 use crate::time::Time;
 
 const RELEASE_DEADLINE: Duration = Duration::from_secs(2);
@@ -40,7 +40,7 @@ pub struct Election {
 #[derive(Clone, Debug, Default)]
 pub struct Leadership {
     term: Option<Term>,
-    pub fault: Option<Fault>,
+    pub error: Option<ApiError>,
 }
 
 /// An unbroken stretch of leading. It ends by the clock, even while a renewal hangs.
@@ -52,7 +52,7 @@ pub struct Term {
 
 /// The Lease as last read, and since when it has looked like that.
 #[derive(Default)]
-struct Sighting {
+struct ObservedLease {
     spec: LeaseSpec,
     since: Time,
 }
@@ -60,7 +60,7 @@ struct Sighting {
 impl Leadership {
     /// For a controller that runs alone.
     pub fn uncontested() -> Self {
-        Self { term: Some(Term { since: Time::EPOCH, until: Time::EPOCH + Duration::MAX }), fault: None }
+        Self { term: Some(Term { since: Time::EPOCH, until: Time::EPOCH + Duration::MAX }), error: None }
     }
 
     pub fn term(&self, now: Time) -> Option<Term> {
@@ -68,7 +68,7 @@ impl Leadership {
     }
 }
 
-impl Sighting {
+impl ObservedLease {
     fn update(&mut self, spec: &LeaseSpec, now: Time) {
         if self.spec != *spec {
             *self = Self { spec: spec.clone(), since: now };
@@ -98,20 +98,20 @@ impl Election {
     }
 
     async fn run(self, leadership: watch::Sender<Leadership>) -> Infallible {
-        let mut sighting = Sighting::default();
+        let mut observed = ObservedLease::default();
         loop {
             let began = Time::now();
             let mut next = began + self.timing.retry_period;
-            let outcome = self.try_to_lead(&mut sighting).await;
+            let outcome = self.try_to_lead(&mut observed).await;
             leadership.send_if_modified(|state| {
                 let now = Time::now();
-                let before = (state.term(now).map(|term| term.since), state.fault.clone());
+                let before = (state.term(now).map(|term| term.since), state.error.clone());
                 match outcome {
                     Ok(None) => {
                         let since = before.0.unwrap_or(now);
                         *state = Leadership {
                             term: Some(Term { since, until: began + self.timing.renew_deadline }),
-                            fault: None,
+                            error: None,
                         };
                     }
                     Ok(Some(taken_until)) => {
@@ -120,27 +120,27 @@ impl Election {
                         *state = Leadership::default();
                     }
                     Err(error) if error.is_conflict() => {}
-                    Err(error) => _ = Fault::raise(&mut state.fault, error, now),
+                    Err(error) => error.raise(&mut state.error),
                 }
-                before != (state.term(now).map(|term| term.since), state.fault.clone())
+                before != (state.term(now).map(|term| term.since), state.error.clone())
             });
             next.reached().await;
         }
     }
 
     /// Takes or renews the Lease, or returns until when another holds it.
-    async fn try_to_lead(&self, sighting: &mut Sighting) -> Result<Option<Time>, ApiError> {
+    async fn try_to_lead(&self, observed: &mut ObservedLease) -> Result<Option<Time>, ApiError> {
         let found = self.api.get::<Lease>(Resource::Leases, &self.name).await?;
         let now = Time::now();
-        // Deleting the Lease does not tell its holder, so the last sighting still counts.
+        // Deleting the Lease does not tell its holder, so the last observed still counts.
         if let Some(spec) = found.as_ref().and_then(|lease| lease.spec.as_ref()) {
-            let is_new_holder = spec.holder_identity != sighting.spec.holder_identity;
-            sighting.update(spec, now);
-            if is_new_holder && sighting.taken_until(&self.identity).is_some() {
+            let is_new_holder = spec.holder_identity != observed.spec.holder_identity;
+            observed.update(spec, now);
+            if is_new_holder && observed.taken_until(&self.identity).is_some() {
                 tracing::info!(holder = spec.holder_identity, "standing by while another holds the Lease");
             }
         }
-        if let Some(until) = sighting.taken_until(&self.identity).filter(|&until| now < until) {
+        if let Some(until) = observed.taken_until(&self.identity).filter(|&until| now < until) {
             return Ok(Some(until));
         }
 
@@ -197,18 +197,18 @@ mod tests {
 
     #[test]
     fn a_lease_expires_by_our_clock_from_its_last_change() {
-        let mut sighting = Sighting::default();
-        sighting.update(&held_by("other", at(9_000)), at(100));
-        sighting.update(&held_by("other", at(9_000)), at(110));
-        assert_eq!(sighting.taken_until("me"), Some(at(115)));
-        sighting.update(&held_by("other", at(1)), at(112));
-        assert_eq!(sighting.taken_until("me"), Some(at(127)));
+        let mut observed = ObservedLease::default();
+        observed.update(&held_by("other", at(9_000)), at(100));
+        observed.update(&held_by("other", at(9_000)), at(110));
+        assert_eq!(observed.taken_until("me"), Some(at(115)));
+        observed.update(&held_by("other", at(1)), at(112));
+        assert_eq!(observed.taken_until("me"), Some(at(127)));
     }
 
     #[test]
     fn a_lease_that_is_ours_or_released_is_free() {
         for holder in ["me", ""] {
-            assert_eq!(Sighting { spec: held_by(holder, at(0)), since: at(0) }.taken_until("me"), None);
+            assert_eq!(ObservedLease { spec: held_by(holder, at(0)), since: at(0) }.taken_until("me"), None);
         }
     }
 }

@@ -5,21 +5,20 @@ mod api;
 mod configmap;
 mod error;
 mod events;
-mod follow;
 mod lease;
 mod objects;
 mod permission;
+mod reflector;
 mod retry;
+mod ring_pods;
 mod selector;
 mod tasks;
 mod view;
 
-use std::collections::BTreeSet;
-
 pub use annotate::Annotator;
 pub use api::Api;
-pub use configmap::{ConfigMapRef, FileError, HashringsMap};
-pub use error::{ApiError, Fault};
+pub use configmap::{ConfigMapRef, HashringsMap, MAX_FILE_BYTES};
+pub use error::ApiError;
 pub use events::{Event, Recorder, Severity};
 pub use lease::{Election, Leadership, LeaseTiming, Term};
 pub use objects::{SetObject, ZoneKeys};
@@ -27,17 +26,15 @@ pub use permission::{Permission, Resource, Verb, how_to_grant};
 pub use retry::Retry;
 pub use selector::Selector;
 pub use tasks::Tasks;
-pub use view::{Mirror, View};
+pub use view::{Cache, View};
 
 use crate::{
-    membership::{self, Addressing, Pod, StatefulSet},
+    membership::{Addressing, Pod, StatefulSet},
     time::Time,
 };
-use follow::Scope;
 use objects::PodObject;
-
-/// Every pod of a StatefulSet has this label, and keeps it as an orphan.
-const STATEFULSET_POD_LABEL: &str = "statefulset.kubernetes.io/pod-name";
+use reflector::Scope;
+use ring_pods::RingPods;
 
 /// Which objects to follow, and how to read them.
 #[derive(Clone, Debug)]
@@ -50,46 +47,35 @@ pub struct Target {
 
 /// The StatefulSets, their pods and the generated ConfigMap, kept up to date in the background.
 pub struct Cluster {
-    pub sets: Mirror<StatefulSet>,
-    pub pods: Mirror<Pod>,
-    pub generated: Mirror<HashringsMap>,
-    pod_names: PodNames,
-}
-
-/// The pods that matter, for a Role that cannot list them.
-#[derive(Clone)]
-struct PodNames {
-    sets: Mirror<StatefulSet>,
-    generated: Mirror<HashringsMap>,
-    addressing: Addressing,
+    pub sets: Cache<StatefulSet>,
+    pub pods: Cache<Pod>,
+    pub generated: Cache<HashringsMap>,
+    ring_pods: RingPods,
 }
 
 impl Cluster {
     pub fn follow(api: &Api, target: &Target, tasks: &mut Tasks) -> Self {
         let keys = target.zone_keys.clone();
-        let scope = Scope::Labelled { selector: target.selector.to_string(), names: None };
-        let sets = follow::start(api, scope, move |set: SetObject| set.reduce(&keys), tasks);
+        let scope = Scope::Labelled(target.selector.to_string());
+        let sets = reflector::start(api, scope, move |set: SetObject| set.reduce(&keys), tasks);
         let generated = target.generated.follow_generated(api, tasks);
 
-        let pod_names = PodNames {
+        let ring_pods = RingPods {
             sets: sets.clone(),
             generated: generated.clone(),
             addressing: target.addressing.clone(),
         };
         let keys = target.zone_keys.clone();
-        let scope = Scope::Labelled {
-            selector: STATEFULSET_POD_LABEL.into(),
-            names: Some(Box::new(pod_names.clone())),
-        };
-        let pods = follow::start(api, scope, move |pod: PodObject| pod.reduce(&keys), tasks);
-        Self { sets, pods, generated, pod_names }
+        let scope = Scope::Pods(Box::new(ring_pods.clone()));
+        let pods = reflector::start(api, scope, move |pod: PodObject| pod.reduce(&keys), tasks);
+        Self { sets, pods, generated, ring_pods }
     }
 
     /// Whether every view has been read or has failed.
     pub fn has_answered(&self) -> bool {
         let (sets, generated) = (self.sets.view(), self.generated.view());
         // Pods that can only be got by name wait for the other two.
-        let has_failed = sets.fault.is_some() || generated.fault.is_some();
+        let has_failed = sets.error.is_some() || generated.error.is_some();
         sets.has_answered() && generated.has_answered() && (self.pods.view().has_answered() || has_failed)
     }
 
@@ -98,7 +84,7 @@ impl Cluster {
     pub fn ensure_read_since(&self, time: Time) -> bool {
         self.sets.ensure_read_since(time)
             & self.generated.ensure_read_since(time)
-            & (self.pods.ensure_read_since(time) || self.pods.view().fault.is_some())
+            & (self.pods.ensure_read_since(time) || self.pods.view().error.is_some())
     }
 
     pub async fn changed(&mut self) {
@@ -107,16 +93,5 @@ impl Cluster {
             () = self.pods.changed() => {}
             () = self.generated.changed() => {}
         }
-    }
-}
-
-impl PodNames {
-    async fn current(&mut self) -> BTreeSet<String> {
-        self.sets.loaded().await;
-        self.generated.loaded().await;
-        let generated = self.generated.view();
-        let published = generated.only().and_then(|map| map.file.as_ref().ok());
-        let sets = self.sets.view();
-        membership::pods_to_see(sets.iter(), published, &self.addressing)
     }
 }

@@ -6,7 +6,10 @@ use k8s_openapi::{api::core::v1::ConfigMap, jiff::Timestamp};
 use serde::{Deserialize, de::DeserializeOwned};
 
 use super::Resource;
-use crate::membership::{Condition, DRAIN_ANNOTATION, Drain, Pod, Progress, RING_LABEL, Reader, StatefulSet};
+use crate::hashring::RouterFlags;
+use crate::membership::{
+    Condition, DRAIN_ANNOTATION, Drain, Pod, Progress, RING_LABEL, StatefulSet, router_flags,
+};
 
 pub(super) trait Object: DeserializeOwned + Clone + Send + 'static {
     const RESOURCE: Resource;
@@ -175,7 +178,7 @@ impl SetObject {
             ordinals: first..first.saturating_add(spec.replicas.unwrap_or(1)),
             min_ready: Duration::from_secs(spec.min_ready_seconds.unwrap_or(0).into()),
             drain: metadata.annotation(DRAIN_ANNOTATION).map(|text| Drain::parse(text)).unwrap_or_default(),
-            reader: containers.iter().filter_map(Container::reader).reduce(Reader::merge),
+            reader: containers.iter().filter_map(Container::reader).max(),
             template_zone: template.metadata.and_then(|metadata| metadata.zone(zone_keys)),
             progress: Progress {
                 observed: status.observed_generation >= metadata.generation,
@@ -193,9 +196,9 @@ impl SetObject {
 }
 
 impl Container {
-    fn reader(&self) -> Option<Reader> {
+    fn reader(&self) -> Option<RouterFlags> {
         let arguments = self.command.iter().chain(&self.args).flatten().map(String::as_str);
-        Reader::of(arguments, |name| {
+        router_flags(arguments, |name| {
             self.env.iter().flatten().rfind(|variable| variable.name == name)?.value.as_deref()
         })
     }

@@ -4,10 +4,9 @@ use std::{collections::BTreeMap, fmt};
 
 use serde::{Deserialize, Serialize};
 
-use crate::words::label;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Resource {
     StatefulSets,
     Pods,
@@ -17,8 +16,9 @@ pub enum Resource {
     SelfSubjectAccessReviews,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Verb {
     Get,
     List,
@@ -49,7 +49,7 @@ impl Resource {
     }
 
     pub(super) fn path(self, namespace: &str) -> String {
-        let (group, plural) = (self.group(), label(self));
+        let (group, plural) = (self.group(), self);
         match self {
             Self::SelfSubjectAccessReviews => format!("/apis/{group}/v1/{plural}"),
             _ if group.is_empty() => format!("/api/v1/namespaces/{namespace}/{plural}"),
@@ -60,7 +60,7 @@ impl Resource {
 
 impl fmt::Display for Permission {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{} {}", label(self.verb), label(self.resource))
+        write!(f, "{} {}", self.verb, self.resource)
     }
 }
 
@@ -68,13 +68,13 @@ impl fmt::Display for Permission {
 pub fn how_to_grant<'a>(permissions: impl IntoIterator<Item = &'a Permission>) -> String {
     let mut verbs = BTreeMap::<_, Vec<_>>::new();
     for &Permission { resource, verb } in permissions {
-        verbs.entry(resource).or_default().push(label(verb));
+        verbs.entry(resource).or_default().push(verb.to_string());
     }
     let rule = |(resource, verbs): (Resource, Vec<String>)| {
         format!(
             "{{apiGroups: [{:?}], resources: [{}], verbs: [{}]}}",
             resource.group(),
-            label(resource),
+            resource,
             verbs.join(", ")
         )
     };

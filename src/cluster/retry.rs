@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 
-use super::{ApiError, error::Failure};
+use super::{ApiError, error::ApiErrorKind};
 
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
@@ -24,11 +24,11 @@ impl Default for Retry {
 
 impl Retry {
     pub fn pause_after(&mut self, error: &ApiError) -> Duration {
-        match error.failure {
-            Failure::Refused { retry_after, .. } => self.pause().max(retry_after).min(LONGEST_PAUSE),
-            Failure::Transport(_) => self.pause(),
+        match error.kind {
+            ApiErrorKind::Refused { retry_after, .. } => self.pause().max(retry_after).min(LONGEST_PAUSE),
+            ApiErrorKind::Transport(_) => self.pause(),
             // The time-out was pause enough.
-            Failure::Silence => Duration::ZERO,
+            ApiErrorKind::Silence => Duration::ZERO,
         }
     }
 
@@ -40,12 +40,9 @@ impl Retry {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::cluster::{Resource, Verb};
 
     fn throttled(seconds: u64) -> ApiError {
-        let failure =
-            Failure::Refused { code: 429, message: String::new(), retry_after: Duration::from_secs(seconds) };
-        ApiError { call: Resource::Pods.to(Verb::List), object: String::new(), failure }
+        ApiError::refusal(429, Duration::from_secs(seconds))
     }
 
     #[test]

@@ -4,14 +4,14 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use tokio::sync::{Notify, watch};
 
-use super::{Fault, Permission, how_to_grant};
+use super::{ApiError, Permission, how_to_grant};
 use crate::time::Time;
 
 pub struct View<T> {
     /// By name. `None` until the first complete read.
     pub objects: Option<BTreeMap<String, T>>,
     /// Why the objects may be out of date.
-    pub fault: Option<Fault>,
+    pub error: Option<ApiError>,
     /// What the Role lacks for watching them, so that they are polled instead.
     pub polled_for_lack_of: Vec<Permission>,
     /// When the last complete read began.
@@ -23,7 +23,7 @@ pub struct View<T> {
 }
 
 /// The reading end of a view.
-pub struct Mirror<T> {
+pub struct Cache<T> {
     pub(super) view: watch::Receiver<View<T>>,
     pub(super) reread: Arc<Notify>,
 }
@@ -39,7 +39,7 @@ impl<T> View<T> {
     }
 
     pub fn is_current(&self) -> bool {
-        self.objects.is_some() && self.fault.is_none()
+        self.objects.is_some() && self.error.is_none()
     }
 
     pub fn polling_warning(&self) -> Option<String> {
@@ -49,7 +49,7 @@ impl<T> View<T> {
 
     /// Whether the first attempt to read has ended, for better or worse.
     pub fn has_answered(&self) -> bool {
-        self.objects.is_some() || self.fault.is_some()
+        self.objects.is_some() || self.error.is_some()
     }
 }
 
@@ -57,7 +57,7 @@ impl<T> Default for View<T> {
     fn default() -> Self {
         Self {
             objects: None,
-            fault: None,
+            error: None,
             polled_for_lack_of: Vec::new(),
             read_at: Time::EPOCH,
             heard_at: Time::EPOCH,
@@ -66,7 +66,7 @@ impl<T> Default for View<T> {
     }
 }
 
-impl<T> Mirror<T> {
+impl<T> Cache<T> {
     /// Must not be held across an `await`.
     pub fn view(&self) -> watch::Ref<'_, View<T>> {
         self.view.borrow()
@@ -74,7 +74,7 @@ impl<T> Mirror<T> {
 
     pub async fn changed(&mut self) {
         if self.view.changed().await.is_err() {
-            // The follower has died, and `Tasks` is about to end the process.
+            // The reflector has died, and `Tasks` is about to end the process.
             std::future::pending::<()>().await;
         }
     }
@@ -100,7 +100,7 @@ impl<T> Mirror<T> {
     }
 }
 
-impl<T> Clone for Mirror<T> {
+impl<T> Clone for Cache<T> {
     fn clone(&self) -> Self {
         Self { view: self.view.clone(), reread: self.reread.clone() }
     }

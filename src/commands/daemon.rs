@@ -11,7 +11,6 @@ use crate::{
         metrics,
     },
     time::Time,
-    words::label,
 };
 
 pub async fn run(flags: &Flags) -> anyhow::Result<()> {
@@ -19,7 +18,7 @@ pub async fn run(flags: &Flags) -> anyhow::Result<()> {
     let settings = flags.controller()?;
     tracing::info!(
         version = env!("CARGO_PKG_VERSION"),
-        mode = label(settings.policy.mode),
+        mode = settings.policy.mode.to_string(),
         namespace = flags.namespace(),
         base = settings.base.name,
         generated = settings.target.generated.name,

@@ -37,7 +37,7 @@ pub fn run(Invocation { command, flags }: Invocation) -> ExitCode {
     ExitCode::FAILURE
 }
 
-/// One thread is plenty, and keeps every pass atomic with respect to the mirrors.
+/// One thread is plenty, and keeps every pass atomic with respect to the caches.
 fn block_on(work: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let result = runtime.block_on(work);

@@ -15,7 +15,7 @@ use crate::{
     membership::{Reason, RingReport, Rollout},
     observe::status::{Role, Status},
     time::Time,
-    words::{label, printable, span},
+    words::{printable, span},
 };
 
 const ASK_DEADLINE: Duration = Duration::from_secs(10);
@@ -55,13 +55,12 @@ async fn read_cluster(flags: &Flags, user: Option<&str>) -> anyhow::Result<Statu
     let mut tasks = Tasks::default();
     let mut observer = Observer::start(&api, &flags.target()?, flags.base()?, flags.policy(), &mut tasks);
     observer.answered(&mut tasks).await?;
-    if let Some(fault) = observer.cluster.sets.view().fault.as_ref().filter(|fault| fault.denied.is_empty()) {
-        bail!("{fault}");
+    if let Some(error) = observer.cluster.sets.view().error.as_ref().filter(|error| error.denied.is_empty()) {
+        bail!("{error}");
     }
-    observer.adopt_live();
-    let now = Time::now();
-    let decision = observer.decide(now);
-    let mut status = observer.status(decision, Role::Observer, now);
+    let (now, published) = (Time::now(), observer.live());
+    let decision = observer.decide(&published, now);
+    let mut status = observer.status(decision, &published, Role::Observer, now);
 
     let subject = user.map_or_else(|| api.clone(), |user| api.impersonating(user));
     status.missing_permissions = missing_permissions(&subject, flags, &flags.generated()?.name)
@@ -97,9 +96,9 @@ fn describe(status: &Status, now: Time) -> anyhow::Result<String> {
         Role::Observer => {
             "read from the cluster; timers are estimates, and --url shows the daemon's own".into()
         }
-        role => format!("reported by the daemon ({})", label(role)),
+        role => format!("reported by the daemon ({})", role),
     };
-    let mut sections = vec![format!("Mode {}, {source}.\n", label(status.mode))];
+    let mut sections = vec![format!("Mode {}, {source}.\n", status.mode)];
     if let Some(since) = status.stale_since {
         sections.push(format!("STALE since {since}: what follows is as it was last seen.\n"));
     }
@@ -115,8 +114,8 @@ fn describe(status: &Status, now: Time) -> anyhow::Result<String> {
             notable.push([
                 pod.name.clone(),
                 ring_name(&ring.name),
-                label(pod.state),
-                label(pod.pod),
+                pod.state.to_string(),
+                pod.pod.to_string(),
                 ends,
                 pod.explanation.to_string(),
             ]);

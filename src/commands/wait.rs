@@ -58,10 +58,10 @@ pub async fn run(flags: &Flags, args: &WaitArgs) -> anyhow::Result<()> {
 /// Everything that keeps the gate shut, in words.
 fn outstanding(cluster: &Cluster, target: &Target, only_ring: Option<&str>) -> Vec<String> {
     let (sets, pods, generated) = (cluster.sets.view(), cluster.pods.view(), cluster.generated.view());
-    let faults: Vec<_> =
-        [&sets.fault, &pods.fault, &generated.fault].into_iter().flatten().map(ToString::to_string).collect();
-    if !faults.is_empty() {
-        return faults;
+    let errors: Vec<_> =
+        [&sets.error, &pods.error, &generated.error].into_iter().flatten().map(ToString::to_string).collect();
+    if !errors.is_empty() {
+        return errors;
     }
     let sets: Vec<_> =
         sets.iter().filter(|set| only_ring.is_none() || set.ring.as_deref() == only_ring).collect();
@@ -111,8 +111,8 @@ fn mismatches(ring: &Ring, sets: &[&StatefulSet], addressing: &Addressing) -> Ve
     let mut absent = Vec::new();
     for set in sets {
         for ordinal in set.ordinals.clone().filter(|&ordinal| !set.drain.covers(ordinal)) {
-            if !surplus.remove(addressing.address(set, ordinal).as_str()) {
-                absent.push(set.pod_name(ordinal));
+            if !surplus.remove(addressing.address(set.pod(ordinal), &set.service).as_str()) {
+                absent.push(set.pod(ordinal));
             }
         }
     }

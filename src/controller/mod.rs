@@ -1,31 +1,33 @@
 //! The one loop: wake, decide, publish, report.
 //!
-//! A pass never waits. Reads arrive through mirrors, the write runs beside the loop, and every pass
+//! A pass never waits. Reads arrive through caches, the write runs beside the loop, and every pass
 //! ends in a report, so no pending error can keep the status from following the cluster.
 
 mod observer;
-mod publisher;
+mod pacer;
 mod reporter;
+mod writer;
 
 use std::{convert::Infallible, time::Duration};
 
+use futures::{FutureExt, future::BoxFuture};
 use tokio::sync::watch;
 
 pub use observer::Observer;
-use publisher::{Publisher, Update};
+use pacer::Action;
 use reporter::Reporter;
+pub use writer::Effects;
+use writer::{Update, Writer};
 
 use crate::{
-    cluster::{Annotator, Api, ConfigMapRef, Leadership, Recorder, Selector, Target, Tasks, Term},
-    membership::{Decision, Policy},
-    observe::status::{Role, Status, Topic},
+    cluster::{Annotator, Api, ApiError, ConfigMapRef, Leadership, Recorder, Selector, Target, Tasks, Term},
+    membership::{Decision, Policy, Publication},
+    observe::status::{ProblemKind, Role, Status},
     time::Time,
 };
 
 /// The longest time between two passes, by which `/healthz` knows that the loop is alive.
 pub const HEARTBEAT: Duration = Duration::from_secs(30);
-/// A change on account of a pod needs word from the API server that is at most this old.
-const FRESH_ENOUGH: Duration = Duration::from_secs(1);
 
 pub struct Settings {
     pub target: Target,
@@ -37,16 +39,15 @@ pub struct Settings {
     pub effects: Effects,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Effects {
-    Real,
-    /// Carries on as if each write had been made.
-    DryRun,
-}
+/// The update, and then the ConfigMap's uid or why the write failed.
+type Answer = (Update, Result<Option<String>, ApiError>);
 
 pub struct Controller {
+    api: Api,
+    generated: ConfigMapRef,
     observer: Observer,
-    publisher: Publisher,
+    writer: Writer,
+    write: Option<BoxFuture<'static, Answer>>,
     reporter: Reporter,
     annotator: Option<Annotator>,
     effects: Effects,
@@ -69,8 +70,14 @@ impl Controller {
             .map(|(selector, key)| Annotator::start(api, &observer.cluster, selector, key, tasks));
         let recorder = writes.then(|| Recorder::start(api, &target.generated.name, tasks));
         Self {
-            reporter: Reporter::new(observer.status(None, Role::Standby, Time::now()), recorder),
-            publisher: Publisher::new(api, target.generated, min_write_interval),
+            reporter: Reporter::new(
+                observer.status(None, &Publication::default(), Role::Standby, Time::now()),
+                recorder,
+            ),
+            api: api.clone(),
+            generated: target.generated,
+            writer: Writer::new(min_write_interval, effects),
+            write: None,
             observer,
             annotator,
             effects,
@@ -86,16 +93,13 @@ impl Controller {
     pub async fn run(mut self) -> Infallible {
         loop {
             let wake = self.pass(Time::now());
-            let annotation_fault = self.annotator.as_mut().map(|annotator| &mut annotator.fault);
+            let annotation_error = self.annotator.as_mut().map(|annotator| &mut annotator.error);
             tokio::select! {
-                outcome = self.publisher.finished() => match outcome {
-                    Ok(update) => self.commit(update),
-                    Err(error) => self.reporter.write_failed(&error),
-                },
+                (update, result) = finished(&mut self.write) => self.answered(update, result),
                 () = self.observer.changed() => {}
                 () = changed(Some(&mut self.leadership)) => {}
-                () = changed(annotation_fault) => {}
-                () = changed(self.reporter.event_fault()) => {}
+                () = changed(annotation_error) => {}
+                () = changed(self.reporter.event_error()) => {}
                 () = wake.reached() => {}
             }
         }
@@ -106,16 +110,15 @@ impl Controller {
         let term = self.leadership.borrow().term(now);
         let term = term.filter(|&term| self.take_charge(term));
         if term.is_none() {
-            self.in_charge_since = None;
-            self.publisher.stand_down();
-            self.observer.adopt_live();
+            (self.in_charge_since, self.write) = (None, None);
+            self.writer.adopt(&self.observer.cluster.generated.view());
         }
-        let landed = self.publisher.landed_after_all(&self.observer.cluster.generated.view());
+        let landed = self.writer.landed_after_all(&self.observer.cluster.generated.view());
         if let Some(update) = landed {
-            self.commit(update);
+            self.announce(&update, None);
         }
 
-        let decision = self.observer.decide(now);
+        let decision = self.observer.decide(&self.writer.published, now);
         let write_wake =
             term.zip(decision.as_ref()).and_then(|(term, decision)| self.carry_out(decision, term, now));
         let decision_wake = decision.as_ref().and_then(|decision| decision.wake);
@@ -132,57 +135,57 @@ impl Controller {
             if !self.observer.ensure_read_since(term.since) {
                 return false;
             }
-            self.observer.adopt_live();
-            self.publisher.take_over(self.observer.cluster.generated.view().only());
+            self.write = None;
+            self.writer.adopt(&self.observer.cluster.generated.view());
             self.in_charge_since = Some(term.since);
         }
         true
     }
 
     fn carry_out(&mut self, decision: &Decision, term: Term, now: Time) -> Option<Time> {
-        let wanted = &decision.publication;
-        let generated = self.observer.cluster.generated.clone();
-        if wanted.rings.0.is_empty() || !generated.view().is_current() {
-            return None;
-        }
-        if let Err(wake) = self.publisher.check_idle(&generated, now) {
-            return wake;
-        }
-
-        if self.effects == Effects::DryRun || self.publisher.is_stored(wanted, generated.view().only()) {
-            if self.observer.published.rings.serves_as(&wanted.rings) {
-                // A record that has merely been cleared is not worth a write.
-                self.observer.published.record = wanted.record.clone();
-                return None;
+        let (generated, pods) = (self.observer.cluster.generated.clone(), &self.observer.cluster.pods);
+        let pods_heard_at = Some(pods.view()).filter(|pods| pods.is_current()).map(|pods| pods.heard_at);
+        let live = generated.view();
+        match self.writer.step(decision, &live, pods_heard_at, now) {
+            Action::Nothing => {}
+            Action::WaitUntil(time) => return Some(time),
+            Action::ReadAgain => generated.reread(),
+            Action::ReadPodsAgain => pods.reread(),
+            Action::Send(update) => {
+                let write = self.generated.write(
+                    &update.file,
+                    &update.record,
+                    live.only(),
+                    self.observer.base.view().only(),
+                );
+                self.write =
+                    Some(write.send(self.api.clone(), term.until).map(|result| (update, result)).boxed());
+                self.reporter.write_attempted();
             }
-            let update = Update::new(decision, &self.observer.published, generated.view().only());
-            self.commit(update);
-            return Some(now);
+            Action::Done(update) => {
+                self.announce(&update, None);
+                return Some(now);
+            }
         }
-
-        if let Some(allowed) = self.publisher.next_write_allowed().filter(|&allowed| now < allowed) {
-            return Some(allowed);
-        }
-        let rests_on_pods =
-            decision.changes.iter().flat_map(|change| change.pods.values()).any(|c| c.rests_on_pods());
-        let pods = &self.observer.cluster.pods;
-        if rests_on_pods && pods.view().is_current() && now.since(pods.view().heard_at) > FRESH_ENOUGH {
-            // A stalled watch looks just like a quiet one, and the pod may have changed since.
-            pods.reread();
-            return None;
-        }
-        let update = Update::new(decision, &self.observer.published, generated.view().only());
-        self.publisher.send(update, &generated.view(), self.observer.base.view().only(), term.until, now);
-        self.reporter.write_attempted();
         None
     }
 
-    fn commit(&mut self, update: Update) {
-        self.reporter.published(&update, self.effects, Time::now());
+    fn answered(&mut self, update: Update, result: Result<Option<String>, ApiError>) {
+        if let Err(error) = &result {
+            self.reporter.write_failed(error);
+        }
+        if let Some(update) = self.writer.answered(update, result.as_ref().err(), Time::now()) {
+            self.announce(&update, result.ok().flatten());
+        }
+    }
+
+    /// The view does not show the `uid` of a ConfigMap that has just been created.
+    fn announce(&mut self, update: &Update, uid: Option<String>) {
+        let uid = uid.or_else(|| Some(self.observer.cluster.generated.view().only()?.uid()?.into()));
+        self.reporter.published(update, uid, self.effects, Time::now());
         if let Some(annotator) = self.annotator.as_ref().filter(|_| update.changes_file) {
             annotator.file_changed();
         }
-        self.observer.published = update.publication;
     }
 
     fn report(&mut self, decision: Option<Decision>, term: Option<Term>, now: Time) -> Option<Time> {
@@ -191,15 +194,23 @@ impl Controller {
             (Effects::Real, Some(_)) => Role::Leader,
             (Effects::Real, None) => Role::Standby,
         };
-        let mut status = self.observer.status(decision, role, now);
-        status.add_fault(Topic::WriteFailing, self.publisher.fault());
-        status.add_fault(Topic::LeaseFailing, self.leadership.borrow().fault.as_ref());
+        let mut status = self.observer.status(decision, &self.writer.published, role, now);
+        status.add_error(ProblemKind::WriteFailing, self.writer.pacer.error.as_ref());
+        status.add_error(ProblemKind::LeaseFailing, self.leadership.borrow().error.as_ref());
         if let Some(annotator) = &self.annotator {
-            status.add_fault(Topic::AnnotationFailing, annotator.fault.borrow().as_ref());
+            status.add_error(ProblemKind::AnnotationFailing, annotator.error.borrow().as_ref());
         }
         let generated = self.observer.cluster.generated.view();
         self.reporter.report(status, generated.only().and_then(|map| map.uid()))
     }
+}
+
+/// Never resolves while no call is under way.
+async fn finished<T>(call: &mut Option<BoxFuture<'static, T>>) -> T {
+    let Some(under_way) = call else { return std::future::pending().await };
+    let answer = under_way.await;
+    *call = None;
+    answer
 }
 
 /// Never resolves for a channel that is absent or closed.

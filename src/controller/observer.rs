@@ -1,18 +1,16 @@
-//! Feeds the decision from the mirrors, and describes the result. It changes nothing in the cluster.
+//! Feeds the decision from the caches, and describes the result. It changes nothing in the cluster.
 
 use crate::{
-    cluster::{Api, Cluster, ConfigMapRef, FileError, HashringsMap, Mirror, Target, Tasks, View},
-    hashring::Hashrings,
-    membership::{self, Decision, MAX_FILE_BYTES, Memory, Mode, Policy, Publication, Sight, Snapshot},
-    observe::status::{Problem, Role, Status, Topic},
+    cluster::{Api, Cache, Cluster, ConfigMapRef, HashringsMap, MAX_FILE_BYTES, Target, Tasks, View},
+    hashring::{FileError, Hashrings},
+    membership::{self, Decision, Freshness, Memory, Mode, Policy, Publication, Snapshot},
+    observe::status::{Problem, ProblemKind, Role, Status},
     time::Time,
 };
 
 pub struct Observer {
     pub cluster: Cluster,
-    pub base: Mirror<HashringsMap>,
-    /// The last members known. While in charge, the live ConfigMap is repaired from this.
-    pub published: Publication,
+    pub base: Cache<HashringsMap>,
     base_ref: ConfigMapRef,
     policy: Policy,
     memory: Memory,
@@ -33,7 +31,6 @@ impl Observer {
         Self {
             cluster: Cluster::follow(api, target, tasks),
             base: base_ref.follow_base(api, tasks),
-            published: Publication::default(),
             base_ref,
             policy,
             memory: Memory::default(),
@@ -68,31 +65,33 @@ impl Observer {
     /// Whether everything has been read since `time`, asking for what has not.
     pub fn ensure_read_since(&self, time: Time) -> bool {
         self.cluster.ensure_read_since(time)
-            & (self.base.ensure_read_since(time) || self.base.view().fault.is_some())
+            & (self.base.ensure_read_since(time) || self.base.view().error.is_some())
     }
 
-    /// Takes the live ConfigMap for the truth, unless it is absent or unreadable.
-    pub fn adopt_live(&mut self) {
-        if let Some(live) = self.cluster.generated.view().only().and_then(HashringsMap::publication) {
-            self.published = live;
-        }
+    /// What the live ConfigMap holds, unless it is absent or unreadable.
+    pub fn live(&self) -> Publication {
+        self.cluster.generated.view().only().and_then(HashringsMap::publication).unwrap_or_default()
     }
 
     /// `None` until enough has been read.
-    pub fn decide(&mut self, now: Time) -> Option<Decision> {
+    pub fn decide(&mut self, published: &Publication, now: Time) -> Option<Decision> {
         self.refresh_base(now);
         let (sets, pods, generated) =
             (self.cluster.sets.view(), self.cluster.pods.view(), self.cluster.generated.view());
         if generated.objects.is_none() || !pods.has_answered() || !self.base.view().has_answered() {
             return None;
         }
-        let sight = match &pods.fault {
-            _ if !sets.is_current() => Sight::Stale,
-            None => Sight::Current,
-            Some(fault) if fault.error.is_forbidden() => Sight::PodsDenied,
-            Some(_) => Sight::Stale,
+        let freshness = match (&sets.error, &pods.error) {
+            (None, None) => Freshness::Current,
+            (None, Some(error)) if error.is_forbidden() => Freshness::PodsDenied,
+            (sets, pods) => {
+                Freshness::Stale { since: sets.iter().chain(pods).map(|error| error.since).min()? }
+            }
         };
-        if sight == Sight::Stale && pods.objects.is_none() && self.published.rings.0.is_empty() {
+        if matches!(freshness, Freshness::Stale { .. })
+            && pods.objects.is_none()
+            && published.rings.0.is_empty()
+        {
             // Routers may still hold a good file, which a placeholder born of an API error would replace.
             return None;
         }
@@ -100,17 +99,17 @@ impl Observer {
             base: self.last_good_base.as_ref(),
             sets: sets.objects.as_ref()?,
             pods: pods.objects.as_ref().filter(|_| !self.does_without_pods()),
-            sight,
-            published: &self.published,
+            freshness,
+            published,
             room: generated.only().map_or(MAX_FILE_BYTES, HashringsMap::room),
         };
         Some(membership::decide(&self.policy, &snapshot, &mut self.memory, now))
     }
 
-    /// In static mode a Role without pods is no fault, and whatever was once seen of them is void.
+    /// In static mode a Role without pods is no error, and whatever was once seen of them is void.
     fn does_without_pods(&self) -> bool {
         self.policy.mode == Mode::Static
-            && self.cluster.pods.view().fault.as_ref().is_some_and(|fault| fault.error.is_forbidden())
+            && self.cluster.pods.view().error.as_ref().is_some_and(|error| error.is_forbidden())
     }
 
     fn refresh_base(&mut self, now: Time) {
@@ -125,7 +124,13 @@ impl Observer {
         }
     }
 
-    pub fn status(&self, decision: Option<Decision>, role: Role, now: Time) -> Status {
+    pub fn status(
+        &self,
+        decision: Option<Decision>,
+        published: &Publication,
+        role: Role,
+        now: Time,
+    ) -> Status {
         let mut status = Status::new(role, self.policy.mode, now);
         status.is_starting = !self.has_answered();
         if let Some(decision) = decision {
@@ -133,24 +138,24 @@ impl Observer {
             status.rings = decision.reports;
         }
         let (pods, generated) = (self.cluster.pods.view(), self.cluster.generated.view());
-        add_view(&mut status, Topic::StatefulsetsStale, &self.cluster.sets.view());
-        add_view(&mut status, Topic::BaseStale, &self.base.view());
-        add_view(&mut status, Topic::GeneratedStale, &generated);
-        match &pods.fault {
-            Some(fault) if self.does_without_pods() => {
+        add_view(&mut status, ProblemKind::StatefulsetsStale, &self.cluster.sets.view());
+        add_view(&mut status, ProblemKind::BaseStale, &self.base.view());
+        add_view(&mut status, ProblemKind::GeneratedStale, &generated);
+        match &pods.error {
+            Some(error) if self.does_without_pods() => {
                 let warning =
                     "pods cannot be seen, so a ring grows only once all replicas of a StatefulSet are ready";
-                status.add_limitation(warning, &fault.denied);
+                status.add_limitation(warning, &error.denied);
             }
-            _ => add_view(&mut status, Topic::PodsStale, &pods),
+            _ => add_view(&mut status, ProblemKind::PodsStale, &pods),
         }
 
         if let Some((error, since)) = &self.base_error {
-            let is_fatal = self.last_good_base.is_none() && self.published.rings.0.is_empty();
+            let is_fatal = self.last_good_base.is_none() && published.rings.0.is_empty();
             let meanwhile =
                 if is_fatal { "nothing is published" } else { "membership goes on with the last good one" };
             status.problems.push(Problem {
-                topic: Topic::BaseUnusable,
+                kind: ProblemKind::BaseUnusable,
                 since: *since,
                 is_fatal,
                 message: format!(
@@ -171,8 +176,8 @@ impl Observer {
     }
 }
 
-fn add_view<T>(status: &mut Status, topic: Topic, view: &View<T>) {
-    status.add_fault(topic, view.fault.as_ref());
+fn add_view<T>(status: &mut Status, kind: ProblemKind, view: &View<T>) {
+    status.add_error(kind, view.error.as_ref());
     status.warnings.extend(view.polling_warning());
     status.missing_permissions.extend(&view.polled_for_lack_of);
 }

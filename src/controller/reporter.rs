@@ -9,17 +9,17 @@ use tokio::sync::watch;
 
 use super::{
     Effects,
-    publisher::{Found, Update},
+    writer::{Found, Update},
 };
 use crate::{
-    cluster::{ApiError, Event, Fault, Recorder, Severity},
+    cluster::{ApiError, Event, Recorder, Severity},
     membership::{Reason, RingChange, RingReport},
     observe::{
         journal::{Entry, Journal, QUIET_TIME},
-        status::{Counters, Role, Status, Topic},
+        status::{Counters, ProblemKind, Role, Status},
     },
     time::Time,
-    words::{label, some_of},
+    words::some_of,
 };
 
 /// The settings that the Go controller passed on to Thanos.
@@ -52,8 +52,8 @@ impl Reporter {
         self.status.subscribe()
     }
 
-    pub fn event_fault(&mut self) -> Option<&mut watch::Receiver<Option<Fault>>> {
-        self.recorder.as_mut().map(|recorder| &mut recorder.fault)
+    pub fn event_error(&mut self) -> Option<&mut watch::Receiver<Option<ApiError>>> {
+        self.recorder.as_mut().map(|recorder| &mut recorder.error)
     }
 
     pub fn write_attempted(&mut self) {
@@ -65,8 +65,8 @@ impl Reporter {
         self.counters.count_failed_write(error.call.verb);
     }
 
-    pub fn published(&mut self, update: &Update, effects: Effects, now: Time) {
-        let event = |severity, reason, message| Event { severity, reason, message, uid: update.uid.clone() };
+    pub fn published(&mut self, update: &Update, uid: Option<String>, effects: Effects, now: Time) {
+        let event = |severity, reason, message| Event { severity, reason, message, uid: uid.clone() };
         if effects == Effects::Real && update.changes_file {
             self.counters.last_write = Some(now);
             if matches!(update.found, Found::Edited | Found::Deleted) {
@@ -98,10 +98,10 @@ impl Reporter {
 
     /// Ends a pass. Returns when a hold will have lasted long enough to be announced.
     pub fn report(&mut self, mut status: Status, uid: Option<&str>) -> Option<Time> {
-        if let Some(fault) = self.recorder.as_ref().and_then(|recorder| recorder.fault.borrow().clone())
-            && !fault.denied.is_empty()
+        if let Some(error) = self.recorder.as_ref().and_then(|recorder| recorder.error.borrow().clone())
+            && !error.denied.is_empty()
         {
-            status.add_limitation("cannot record Events, which are optional", &fault.denied);
+            status.add_limitation("cannot record Events, which are optional", &error.denied);
         }
         let earlier_role = self.status.borrow().role;
         match (earlier_role, status.role) {
@@ -112,12 +112,12 @@ impl Reporter {
 
         let problems = status.problems.iter().map(|problem| {
             // Each new mistake in the base is news, while a fault's wording may change with every retry.
-            let key = if problem.topic == Topic::BaseUnusable {
+            let key = if problem.kind == ProblemKind::BaseUnusable {
                 problem.message.clone()
             } else {
-                label(problem.topic)
+                problem.kind.to_string()
             };
-            Entry::problem(key, &problem.message, problem.topic.recovery())
+            Entry::problem(key, &problem.message, problem.kind.recovery())
         });
         self.journal.update(
             problems.chain(status.warnings.iter().map(|warning| Entry::warning(warning))),
@@ -177,7 +177,7 @@ fn describe_hold(ring: &RingReport, reason: Reason) -> String {
     let pods = some_of(ring.pods.iter().filter(|pod| pod.reason == reason).map(|pod| &pod.name));
     match &ring.blocked {
         Some(blocked) if reason == Reason::Unusable && pods.is_empty() => format!("still so: {blocked}"),
-        _ => format!("ring {:?} holds {pods} ({}): {}", ring.name, label(reason), reason.in_words()),
+        _ => format!("ring {:?} holds {pods} ({}): {}", ring.name, reason, reason.in_words()),
     }
 }
 

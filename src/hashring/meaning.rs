@@ -7,8 +7,9 @@ use super::{Endpoint, EndpointFormat, Hashrings, Ring};
 impl Hashrings {
     /// Whether this file can stay where `wanted` would be written.
     pub fn serves_as(&self, wanted: &Self) -> bool {
-        self.0.len() == wanted.0.len()
-            && std::iter::zip(&self.0, &wanted.0).all(|(ring, wanted)| ring.serves_as(wanted))
+        self == wanted
+            || self.0.len() == wanted.0.len()
+                && std::iter::zip(&*self.0, &*wanted.0).all(|(ring, wanted)| ring.serves_as(wanted))
     }
 }
 

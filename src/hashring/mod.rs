@@ -3,29 +3,38 @@
 //! Nothing here knows of Kubernetes.
 
 mod digest;
-mod lint;
+mod gate;
 mod meaning;
 mod placement;
+mod quorum;
 mod read;
+mod readers;
 mod sharding;
 mod usable;
 mod write;
+mod zones;
 
-use std::collections::BTreeMap;
+use std::{
+    collections::{BTreeMap, VecDeque},
+    sync::Arc,
+};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 pub use digest::Digests;
-pub use lint::Lint;
+pub use gate::{Loadable, check_file};
 pub use placement::{Layout, share_moved};
-pub use read::ReadError;
+pub use quorum::Member;
+pub use read::FileError;
+pub use readers::Readers;
 pub use sharding::Sharding;
-pub use usable::{Defect, Routers, ZoneSizes};
+pub use usable::{Defect, RouterFlags};
+pub use zones::ZoneSizes;
 
 /// A whole file. Order matters: the first ring that matches a tenant gets its series.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Hashrings(pub Vec<Ring>);
+pub struct Hashrings(pub Arc<[Ring]>);
 
 /// One ring. As in Thanos, an empty value is the same as an absent one.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -64,8 +73,21 @@ pub enum EndpointFormat {
     String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    clap::ValueEnum,
+    strum::Display,
+)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Algorithm {
     Hashmod,
     Ketama,
@@ -93,6 +115,39 @@ impl Hashrings {
             *occurrence += 1;
             (RingId { name: ring.name.clone(), occurrence: *occurrence }, ring)
         })
+    }
+
+    pub fn endpoints(&self) -> impl Iterator<Item = &Endpoint> {
+        self.0.iter().flat_map(|ring| &ring.endpoints)
+    }
+
+    /// For each of these rings, the same ring in `other`.
+    pub fn counterparts<'a>(&self, other: &'a Self) -> Vec<Option<&'a Ring>> {
+        self.pair_with(other).into_iter().map(|index| Some(&other.0[index?])).collect()
+    }
+
+    /// Those of these rings that `other` lacks.
+    pub fn missing_from(&self, other: &Self) -> impl Iterator<Item = &Ring> {
+        std::iter::zip(&*self.0, self.pair_with(other))
+            .filter_map(|(ring, twin)| twin.is_none().then_some(ring))
+    }
+
+    /// Rings are the same by name. Among namesakes, those with the same tenants pair up first.
+    fn pair_with(&self, other: &Self) -> Vec<Option<usize>> {
+        let (mut pairs, mut is_taken) = (vec![None; self.0.len()], vec![false; other.0.len()]);
+        for by_tenants in [true, false] {
+            let mut free = BTreeMap::<_, VecDeque<_>>::new();
+            for (index, ring) in other.0.iter().enumerate().filter(|&(index, _)| !is_taken[index]) {
+                free.entry((&ring.name, by_tenants.then_some(&ring.tenants))).or_default().push_back(index);
+            }
+            for (ring, pair) in self.0.iter().zip(&mut pairs).filter(|(_, pair)| pair.is_none()) {
+                *pair = free
+                    .get_mut(&(&ring.name, by_tenants.then_some(&ring.tenants)))
+                    .and_then(VecDeque::pop_front);
+                pair.inspect(|&index| is_taken[index] = true);
+            }
+        }
+        pairs
     }
 }
 

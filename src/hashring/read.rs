@@ -13,8 +13,15 @@ use super::{Endpoint, EndpointFormat, Hashrings, Ring};
 const BYTE_ORDER_MARK: char = '\u{feff}';
 const MAX_RINGS: usize = 10_000;
 
+/// Why a ConfigMap has no file that Thanos could parse.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum ReadError {
+pub enum FileError {
+    #[error("it does not exist; create it, or correct its name or --namespace")]
+    NoConfigMap,
+    #[error("it has no key {key:?}, only {present:?}; add the key or correct --file-name")]
+    NoKey { key: String, present: Vec<String> },
+    #[error("its key {0:?} is binary data; save the file as UTF-8 and create the ConfigMap again")]
+    Binary(String),
     #[error("{0}; correct the JSON there")]
     Json(String),
     #[error(
@@ -34,33 +41,33 @@ pub enum ReadError {
 
 impl Hashrings {
     /// Reads a file that goes to Thanos as it is.
-    pub fn read(text: &str) -> Result<Self, ReadError> {
+    pub fn read(text: &str) -> Result<Self, FileError> {
         if text.starts_with(BYTE_ORDER_MARK) {
-            return Err(ReadError::ByteOrderMark);
+            return Err(FileError::ByteOrderMark);
         }
         if text.trim().is_empty() {
-            return Err(ReadError::NoRings);
+            return Err(FileError::NoRings);
         }
         if text.trim_start().starts_with('"') {
             let line = 1 + text.lines().take_while(|line| line.trim().is_empty()).count();
-            return Err(ReadError::EncodedTwice { line });
+            return Err(FileError::EncodedTwice { line });
         }
         let rings: Option<RingList> =
-            serde_json::from_str(text).map_err(|error| ReadError::Json(error.to_string()))?;
-        let RingList(rings) = rings.filter(|list| !list.0.is_empty()).ok_or(ReadError::NoRings)?;
+            serde_json::from_str(text).map_err(|error| FileError::Json(error.to_string()))?;
+        let RingList(rings) = rings.filter(|list| !list.0.is_empty()).ok_or(FileError::NoRings)?;
         if rings.len() > MAX_RINGS {
-            return Err(ReadError::TooManyRings);
+            return Err(FileError::TooManyRings);
         }
 
         let mut sharded = BTreeSet::new();
         match rings.iter().find(|ring| ring.active_sharding().is_some() && !sharded.insert(&ring.name)) {
-            Some(twin) => Err(ReadError::ShardedTwins(twin.name.clone())),
-            None => Ok(Self(rings)),
+            Some(twin) => Err(FileError::ShardedTwins(twin.name.clone())),
+            None => Ok(Self(rings.into())),
         }
     }
 
     /// Reads a base, which an editor may have given a byte-order mark.
-    pub fn read_base(text: &str) -> Result<Self, ReadError> {
+    pub fn read_base(text: &str) -> Result<Self, FileError> {
         Self::read(text.trim_start_matches(BYTE_ORDER_MARK))
     }
 }
@@ -227,13 +234,13 @@ mod tests {
     #[test]
     fn what_thanos_refuses_is_refused() {
         for empty in ["", " \n", "[]", "null"] {
-            assert_eq!(Hashrings::read(empty), Err(ReadError::NoRings));
+            assert_eq!(Hashrings::read(empty), Err(FileError::NoRings));
         }
-        assert_eq!(Hashrings::read("\u{feff}[{}]"), Err(ReadError::ByteOrderMark));
+        assert_eq!(Hashrings::read("\u{feff}[{}]"), Err(FileError::ByteOrderMark));
         let sharded = r#"{"hashring":"a","shuffle_sharding_config":{"shard_size":3}}"#;
         assert_eq!(
             Hashrings::read(&format!("[{sharded},{sharded}]")),
-            Err(ReadError::ShardedTwins("a".into()))
+            Err(FileError::ShardedTwins("a".into()))
         );
     }
 
@@ -241,7 +248,7 @@ mod tests {
     fn the_number_of_rings_is_limited() {
         let rings = |count| format!("[{}]", vec!["{}"; count].join(","));
         assert!(Hashrings::read(&rings(10_000)).is_ok());
-        assert_eq!(Hashrings::read(&rings(10_001)), Err(ReadError::TooManyRings));
+        assert_eq!(Hashrings::read(&rings(10_001)), Err(FileError::TooManyRings));
         assert_eq!(serde_json::from_str::<RingList>(&rings(50_000)).unwrap().0.len(), 10_001);
     }
 

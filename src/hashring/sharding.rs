@@ -17,7 +17,7 @@ pub struct Sharding {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(super) struct Override {
+pub struct Override {
     pub shard_size: i64,
     pub tenants: Vec<String>,
     matcher: String,
@@ -27,6 +27,14 @@ impl Ring {
     /// Thanos shards only above a size of 0, whatever the overrides say.
     pub fn active_sharding(&self) -> Option<&Sharding> {
         self.sharding.as_ref().filter(|sharding| sharding.shard_size > 0)
+    }
+
+    pub fn ignores_zones(&self) -> bool {
+        self.active_sharding().is_some_and(|sharding| sharding.zone_awareness_disabled)
+    }
+
+    pub fn overrides(&self) -> impl Iterator<Item = &Override> {
+        self.sharding.iter().flat_map(|sharding| &sharding.overrides)
     }
 }
 

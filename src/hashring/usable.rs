@@ -1,21 +1,18 @@
 //! What Thanos can load and write to. One bad ring takes down every router, for all tenants.
 
-use std::{collections::BTreeMap, num::NonZeroUsize};
+use std::num::NonZeroUsize;
 
-use super::{Algorithm, Ring, Sharding};
+use super::{Algorithm, FileError, Ring, Sharding, ZoneSizes};
 
-/// What is known of the processes that read a ring.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Routers {
+/// What is known of a process that reads the file.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct RouterFlags {
     pub replication_factor: Option<NonZeroUsize>,
     /// Their global flag, which a ring's own algorithm overrides.
     pub algorithm: Option<Algorithm>,
 }
 
-/// How many endpoints each zone has. A ring without zones is one zone with an empty name.
-#[derive(Clone, Debug, Default)]
-pub struct ZoneSizes<'a>(BTreeMap<&'a str, usize>);
-
+/// Why Thanos could not use a ring, or a file.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Defect {
     #[error(
@@ -38,6 +35,12 @@ pub enum Defect {
     ShardAboveZone { shard_size: i64, needed: usize },
     #[error("a shard of {shard_size} cannot hold {copies} copies; raise that shard_size")]
     ShardBelowCopies { shard_size: i64, copies: usize },
+    #[error("even without new members it would pass the 1 MiB that a ConfigMap holds; shorten the base")]
+    TooLarge,
+    #[error(transparent)]
+    Unreadable(#[from] FileError),
+    #[error("it would not read back as it was written; look for an odd value in the base")]
+    Unstable,
 }
 
 impl Defect {
@@ -47,7 +50,15 @@ impl Defect {
     }
 }
 
-impl Routers {
+impl RouterFlags {
+    /// With what is unknown taken from `other`.
+    pub fn or(self, other: Self) -> Self {
+        Self {
+            replication_factor: self.replication_factor.or(other.replication_factor),
+            algorithm: self.algorithm.or(other.algorithm),
+        }
+    }
+
     /// The replication factor for every purpose but the floor.
     pub fn copies(self) -> usize {
         self.replication_factor.map_or(1, NonZeroUsize::get)
@@ -63,13 +74,14 @@ impl Routers {
         ring.own_algorithm().or(self.algorithm)
     }
 
-    /// The check that every ring passes before it is published: `settings` around endpoints in `zones`.
+    /// Whether this process could use `settings` around endpoints in `zones`.
     pub fn check(self, settings: &Ring, zones: &ZoneSizes, floor: usize) -> Result<(), Defect> {
         let sharding = settings.active_sharding();
         let hashmod = self.algorithm_of(settings) == Some(Algorithm::Hashmod);
         if hashmod && (sharding.is_some() || zones.iter().any(|(zone, _)| !zone.is_empty())) {
             return Err(Defect::NeedsKetama);
         }
+        let floor = floor.max(self.copies());
         if zones.total() < floor {
             return Err(Defect::BelowFloor { floor });
         }
@@ -101,68 +113,6 @@ impl Routers {
         }
         Ok(())
     }
-
-    /// Whether every series still reaches enough replicas when the `down` among `zones` take no writes.
-    pub fn quorum_holds(self, zones: &ZoneSizes, down: &ZoneSizes) -> bool {
-        let copies = self.copies();
-        if zones.total() < copies {
-            return false;
-        }
-        let quorum = if copies == 2 { 1 } else { copies / 2 + 1 };
-        let copies_per_zone = copies.div_ceil(zones.count());
-        down.iter().map(|(_, down)| down.min(copies_per_zone)).sum::<usize>() <= copies - quorum
-    }
-}
-
-impl<'a> ZoneSizes<'a> {
-    pub fn add(&mut self, zone: &'a str) {
-        *self.0.entry(zone).or_default() += 1;
-    }
-
-    pub fn remove(&mut self, zone: &str) {
-        match self.0.get_mut(zone) {
-            Some(size @ 2..) => *size -= 1,
-            _ => drop(self.0.remove(zone)),
-        }
-    }
-
-    pub fn of(&self, zone: &str) -> usize {
-        self.0.get(zone).copied().unwrap_or(0)
-    }
-
-    pub fn iter(&self) -> impl Iterator<Item = (&'a str, usize)> {
-        self.0.iter().map(|(zone, size)| (*zone, *size))
-    }
-
-    pub fn count(&self) -> usize {
-        self.0.len()
-    }
-
-    pub fn total(&self) -> usize {
-        self.0.values().sum()
-    }
-
-    pub fn are_equal(&self) -> bool {
-        self.smallest() * self.count() == self.total()
-    }
-
-    fn smallest(&self) -> usize {
-        self.0.values().copied().min().unwrap_or(0)
-    }
-
-    /// Ketama never lets a zone get two copies ahead of another, and searches for ever if it must.
-    pub(super) fn placeable_copies(&self) -> usize {
-        let most_per_zone = self.smallest() + 1;
-        self.0.values().map(|size| most_per_zone.min(*size)).sum()
-    }
-}
-
-impl<'a> FromIterator<&'a str> for ZoneSizes<'a> {
-    fn from_iter<I: IntoIterator<Item = &'a str>>(zones: I) -> Self {
-        let mut sizes = Self::default();
-        zones.into_iter().for_each(|zone| sizes.add(zone));
-        sizes
-    }
 }
 
 #[cfg(test)]
@@ -170,8 +120,8 @@ mod tests {
     use super::{Defect::*, *};
     use crate::hashring::Hashrings;
 
-    fn routers(copies: usize) -> Routers {
-        Routers { replication_factor: NonZeroUsize::new(copies), algorithm: None }
+    fn routers(copies: usize) -> RouterFlags {
+        RouterFlags { replication_factor: NonZeroUsize::new(copies), algorithm: None }
     }
 
     /// One letter an endpoint, naming its zone; a dot has none.
@@ -232,26 +182,5 @@ mod tests {
         let exact = with(r#","tenant_matcher_type":"exact""#);
         assert_eq!(sharded(&exact, "...."), Err(ShardAboveZone { shard_size: 6, needed: 6 }));
         assert_eq!(sharded(&with(""), "...."), Ok(()));
-    }
-
-    #[test]
-    fn quorum_survives_one_copy_of_three_or_two() {
-        for (copies, members, down, holds) in [
-            (3, ".....", ".", true),
-            (3, ".....", "..", false),
-            (3, "aabbcc", "aa", true),
-            (3, "aabbcc", "ab", false),
-            (3, "aaabbb", "aa", false),
-            (2, "...", ".", true),
-            (1, "...", ".", false),
-            (0, "...", "", true),
-            (0, "", "", false),
-        ] {
-            assert_eq!(
-                routers(copies).quorum_holds(&zones(members), &zones(down)),
-                holds,
-                "{copies} {members} {down}"
-            );
-        }
     }
 }

@@ -6,7 +6,7 @@ use super::{Endpoint, EndpointFormat, Hashrings, Ring};
 
 impl Hashrings {
     pub fn to_json(&self) -> String {
-        go_json(&self.0)
+        go_json(&&*self.0)
     }
 }
 

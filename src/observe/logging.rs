@@ -35,7 +35,7 @@ pub fn init(format: Format, level: Level) {
         Level::Warn => LevelFilter::WARN,
         Level::Error => LevelFilter::ERROR,
     };
-    // The Kubernetes client logs every failed call, and whole bodies; we report faults at our own pace.
+    // The Kubernetes client logs every failed call, and whole bodies; we report errors at our own pace.
     let only_ours = Targets::new().with_target(env!("CARGO_CRATE_NAME"), level);
     tracing_subscriber::registry().with(lines).with(only_ours).init();
 }

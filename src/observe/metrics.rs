@@ -2,15 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use strum::VariantArray;
+
 use super::{
     page::Page,
-    status::{Role, Status, Topic},
+    status::{ProblemKind, Role, Status},
 };
 use crate::{
     cluster::{Permission, Verb},
-    membership::{Cause, Reason, RingReport, Standing},
+    membership::{ChangeReason, PodState, Reason, RingReport},
     time::Time,
-    words::label,
 };
 
 /// `wanted` are the permissions whose series exist even while nothing is denied.
@@ -31,15 +32,18 @@ pub fn render(status: &Status, wanted: &BTreeSet<Permission>) -> prometheus::Res
         "permission_denied",
         "1 while the API server refuses this call.",
         ["resource", "verb"],
-        (wanted.union(&status.missing_permissions))
-            .map(|p| ([label(p.resource), label(p.verb)], f64::from(status.missing_permissions.contains(p)))),
+        (wanted.union(&status.missing_permissions)).map(|p| {
+            ([p.resource.to_string(), p.verb.to_string()], f64::from(status.missing_permissions.contains(p)))
+        }),
     )?;
     page.gauges(
         "problem_since_timestamp_seconds",
         "When the problem began, or 0 if it is absent.",
         ["problem"],
-        Topic::ALL
-            .map(|topic| ([label(topic)], timestamp(status.problem(topic).map(|problem| problem.since)))),
+        ProblemKind::VARIANTS
+            .iter()
+            .copied()
+            .map(|kind| ([kind.to_string()], timestamp(status.problem(kind).map(|problem| problem.since)))),
     )?;
     // Two replicas must not both speak for the file.
     if status.role != Role::Standby {
@@ -105,13 +109,13 @@ fn add_rings(page: &Page, status: &Status) -> prometheus::Result<()> {
         Some(ring.blocked.is_some().into())
     })?;
     gauge("hashring_pending_nodes", "Candidates that are neither members nor drained.", |ring| {
-        Some(ring.pods.iter().filter(|pod| pod.state == Standing::Pending).count())
+        Some(ring.pods.iter().filter(|pod| pod.state == PodState::Pending).count())
     })?;
 
     let held = rings.values().flat_map(|ring| {
         Reason::HOLDS.map(|reason| {
-            let pods = ring.pods.iter().filter(|pod| pod.state == Standing::Held && pod.reason == reason);
-            ([ring.name.clone(), label(reason)], pods.count() as f64)
+            let pods = ring.pods.iter().filter(|pod| pod.state == PodState::Held && pod.reason == reason);
+            ([ring.name.clone(), reason.to_string()], pods.count() as f64)
         })
     });
     page.gauges(
@@ -123,8 +127,11 @@ fn add_rings(page: &Page, status: &Status) -> prometheus::Result<()> {
 
     let changes = rings.keys().flat_map(|&name| {
         let counts = status.counters.ring_changes.get(name);
-        Cause::ALL.map(|cause| {
-            ([name.clone(), label(cause)], counts.and_then(|c| c.get(&cause)).map_or(0.0, |&n| n as f64))
+        ChangeReason::VARIANTS.iter().map(move |&reason| {
+            (
+                [name.clone(), reason.to_string()],
+                counts.and_then(|c| c.get(&reason)).map_or(0.0, |&n| n as f64),
+            )
         })
     });
     page.counters(

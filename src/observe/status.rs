@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    cluster::{Fault, Permission, Verb, how_to_grant},
+    cluster::{ApiError, Permission, Verb, how_to_grant},
     hashring::Digests,
-    membership::{Cause, Mode, RingChange, RingReport},
+    membership::{ChangeReason, Mode, RingChange, RingReport},
     time::Time,
 };
 
@@ -33,8 +33,9 @@ pub struct Status {
     pub counters: Counters,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum Role {
     Leader,
     Standby,
@@ -46,7 +47,7 @@ pub enum Role {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Problem {
     #[serde(rename = "problem")]
-    pub topic: Topic,
+    pub kind: ProblemKind,
     pub since: Time,
     /// Whether it keeps the controller from doing its job.
     #[serde(rename = "fatal")]
@@ -54,9 +55,10 @@ pub struct Problem {
     pub message: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::VariantArray)]
 #[serde(rename_all = "snake_case")]
-pub enum Topic {
+#[strum(serialize_all = "snake_case")]
+pub enum ProblemKind {
     StatefulsetsStale,
     PodsStale,
     BaseStale,
@@ -78,21 +80,10 @@ pub struct Counters {
     pub failed_writes: BTreeMap<Verb, u64>,
     pub repairs: u64,
     pub last_write: Option<Time>,
-    pub ring_changes: BTreeMap<String, BTreeMap<Cause, u64>>,
+    pub ring_changes: BTreeMap<String, BTreeMap<ChangeReason, u64>>,
 }
 
-impl Topic {
-    pub const ALL: [Self; 8] = [
-        Self::StatefulsetsStale,
-        Self::PodsStale,
-        Self::BaseStale,
-        Self::GeneratedStale,
-        Self::BaseUnusable,
-        Self::WriteFailing,
-        Self::LeaseFailing,
-        Self::AnnotationFailing,
-    ];
-
+impl ProblemKind {
     fn is_staleness(self) -> bool {
         matches!(self, Self::StatefulsetsStale | Self::PodsStale | Self::BaseStale | Self::GeneratedStale)
     }
@@ -130,24 +121,24 @@ impl Status {
         }
     }
 
-    pub fn add_fault(&mut self, topic: Topic, fault: Option<&Fault>) {
-        let Some(fault) = fault else { return };
-        if topic.is_staleness() {
-            self.stale_since = Some(self.stale_since.map_or(fault.since, |since| since.min(fault.since)));
+    pub fn add_error(&mut self, kind: ProblemKind, error: Option<&ApiError>) {
+        let Some(error) = error else { return };
+        if kind.is_staleness() {
+            self.stale_since = Some(self.stale_since.map_or(error.since, |since| since.min(error.since)));
         }
-        self.missing_permissions.extend(&fault.denied);
-        let is_fatal = topic != Topic::AnnotationFailing;
-        self.problems.push(Problem { topic, since: fault.since, is_fatal, message: fault.to_string() });
+        self.missing_permissions.extend(&error.denied);
+        let is_fatal = kind != ProblemKind::AnnotationFailing;
+        self.problems.push(Problem { kind, since: error.since, is_fatal, message: error.to_string() });
     }
 
     /// Notes something that works less well for lack of the `missing` permissions.
-    pub fn add_limitation(&mut self, what: &str, missing: &[Permission]) {
+    pub fn add_limitation(&mut self, what: &str, missing: &BTreeSet<Permission>) {
         self.warnings.push(format!("{what}; {}", how_to_grant(missing)));
         self.missing_permissions.extend(missing);
     }
 
-    pub fn problem(&self, topic: Topic) -> Option<&Problem> {
-        self.problems.iter().find(|problem| problem.topic == topic)
+    pub fn problem(&self, kind: ProblemKind) -> Option<&Problem> {
+        self.problems.iter().find(|problem| problem.kind == kind)
     }
 
     pub fn is_ready(&self) -> bool {
@@ -172,12 +163,12 @@ impl Status {
 impl Counters {
     /// Errors count once a pass, so that their ratio to passes stays between 0 and 1.
     pub fn count_pass(&mut self, status: &Status) {
-        let has = |topics: &[Topic]| u64::from(topics.iter().any(|&topic| status.problem(topic).is_some()));
+        let has = |kinds: &[ProblemKind]| u64::from(kinds.iter().any(|&kind| status.problem(kind).is_some()));
         self.passes += 1;
         self.passes_with_fetch_error +=
-            has(&[Topic::StatefulsetsStale, Topic::BaseStale, Topic::GeneratedStale]);
-        self.passes_with_decode_error += has(&[Topic::BaseUnusable]);
-        self.passes_with_poll_error += has(&[Topic::PodsStale]);
+            has(&[ProblemKind::StatefulsetsStale, ProblemKind::BaseStale, ProblemKind::GeneratedStale]);
+        self.passes_with_decode_error += has(&[ProblemKind::BaseUnusable]);
+        self.passes_with_poll_error += has(&[ProblemKind::PodsStale]);
         if status.role == Role::Leader && status.published.is_some() {
             // A file that needed no write counts as loaded when it is taken over.
             self.last_write.get_or_insert(status.time);
@@ -190,7 +181,7 @@ impl Counters {
 
     pub fn count_change(&mut self, change: &RingChange) {
         let counts = self.ring_changes.entry(change.ring.clone()).or_default();
-        change.causes().into_iter().for_each(|cause| *counts.entry(cause).or_default() += 1);
+        change.reasons().into_iter().for_each(|reason| *counts.entry(reason).or_default() += 1);
     }
 
     pub fn count_failed_write(&mut self, verb: Verb) {

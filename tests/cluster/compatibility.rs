@@ -69,6 +69,7 @@ fn an_equivalent_file_is_taken_over_without_a_write_and_its_own_bytes_are_hashed
     assert_eq!(daemon.metric("configmap_hash"), Some(as_thanos_reports(&Md5::digest(&file))));
     assert!(daemon.metric("configmap_last_reload_success_timestamp_seconds") > Some(0.0));
     assert_eq!((daemon.metric("configmap_change_attempts_total"), ns.file()), (Some(0.0), file));
+    assert_at_rest_after(&ns, 0);
 }
 
 #[test]
@@ -111,6 +112,7 @@ fn a_zone_comes_from_the_annotation_then_the_label_then_the_stateful_set() {
     ns.delete("pods/r-0?gracePeriodSeconds=0");
     eventually_eq(|| daemon.pod("r-0", "pod"), "not_running");
     assert_eq!(history.versions().len(), 1);
+    assert_at_rest_after(&ns, 1);
 }
 
 #[test]

@@ -46,6 +46,7 @@ fn after_sigkill_the_standby_takes_over_with_its_timers_warm() {
     leader.signal("KILL");
     standby.await_leading();
     assert_eq!((standby.pod("r-1", "until"), ns.writes_of("configmaps")), (until, 1));
+    assert_at_rest_after(&ns, 1);
 }
 
 #[test]
@@ -93,6 +94,7 @@ fn a_leader_that_is_cut_off_stands_down_and_comes_back_as_the_standby() {
     leader.await_leading();
     assert_eq!(leader.metric(r#"hashring_nodes{name="main"}"#), Some(7.0));
     assert_eq!((history.versions(), ns.writes_of("configmaps")), (vec![r(6), r(7)], 2));
+    assert_at_rest_after(&ns, 2);
 }
 
 #[test]

@@ -93,6 +93,7 @@ fn a_stalled_watch_neither_adds_a_dead_pod_nor_removes_a_live_one() {
     ns.ready("r-0");
     eventually_eq(|| [daemon.pod("r-6", "reason"), daemon.pod("r-0", "reason")], ["unavailable", "healthy"]);
     assert_eq!((history.versions(), relay.count("PUT")), (vec![r(6)], 0));
+    assert_at_rest_after(&ns, 1);
 }
 
 #[test]
@@ -150,6 +151,7 @@ fn an_outage_is_not_unreadiness() {
     relay.mend();
     eventually_eq(|| daemon.pod("r-0", "reason"), "healthy");
     assert_eq!(history.versions(), [r(6)]);
+    assert_at_rest_after(&ns, 1);
 }
 
 #[test]

@@ -51,9 +51,9 @@ fn growth_while_the_controller_is_dead_publishes_no_unready_pod_and_a_restart_wr
 
     let mut daemon = program().start(&ns, READY_ONLY);
     daemon.await_leading();
+    assert_at_rest_after(&ns, 2);
     daemon.signal("TERM");
     assert_eq!(daemon.await_exit(), Some(0));
-    assert_eq!(ns.writes_of("configmaps"), 2);
 }
 
 #[test]
@@ -90,7 +90,7 @@ fn ten_short_blips_cause_no_write() {
         ns.ready("r-2");
         eventually_eq(|| daemon.pod("r-2", "reason"), "healthy");
     }
-    assert_eq!(ns.writes_of("configmaps"), 1);
+    assert_at_rest_after(&ns, 1);
 }
 
 #[test]
@@ -112,6 +112,7 @@ fn who_is_out_and_who_flaps_survives_a_restart() {
     eventually_eq(|| daemon.pod("r-2", "reason"), "probation");
     eventually_eq(|| daemon.pod("r-3", "reason"), "budget");
     assert_eq!(history.versions().len(), 4);
+    assert_at_rest_after(&ns, 4);
 }
 
 #[test]
@@ -156,7 +157,7 @@ fn a_rolling_update_and_an_orphaning_delete_change_nothing() {
     eventually_eq(|| daemon.metric(r#"hashring_held_nodes{name="main",reason="orphaned"}"#), Some(4.0));
     ns.create(&set);
     eventually_eq(|| daemon.pod("r-0", "reason"), "healthy");
-    assert_eq!(ns.writes_of("configmaps"), 1);
+    assert_at_rest_after(&ns, 1);
 }
 
 #[test]
@@ -168,6 +169,7 @@ fn a_drain_takes_pods_out_ahead_of_the_scale_down() {
     ns.scale("r", 4);
     eventually_eq(|| daemon.pod("r-5", "reason"), "");
     assert_eq!(history.versions(), [r(6), r(4)]);
+    assert_at_rest_after(&ns, 2);
 }
 
 fn three_zones(size: u32) -> Vec<String> {
@@ -240,4 +242,26 @@ fn a_stuck_scale_up_delays_no_other_ring() {
     ns.scale("r", 4);
     ns.ready("r-3");
     history.await_members(&[pods("o", 0..3), r(4)].concat());
+}
+
+#[test]
+fn a_pod_of_no_ring_causes_no_pass() {
+    let ns = healthy(4);
+    let mut unrelated = stateful_set("u", 1);
+    unrelated["metadata"]["labels"] = json!({});
+    ns.deploy(&unrelated);
+    let (daemon, _) = running(&ns, READY_ONLY);
+    let passes = || daemon.metric("reconcile_attempts_total").unwrap();
+    let before = passes();
+    for _ in 0..50 {
+        ns.unready("u-0");
+        ns.ready("u-0");
+    }
+    // One watch carries both, so this comes after them all.
+    ns.unready("r-0");
+    eventually_eq(|| daemon.pod("r-0", "reason"), "tolerated");
+    assert!(passes() - before < 20.0, "{} passes", passes() - before);
+
+    ns.patch("statefulsets/u", json!({"metadata": {"labels": {LABEL.0: LABEL.1, RING_LABEL: "main"}}}));
+    eventually_eq(|| daemon.pod("u-0", "reason"), "healthy");
 }

@@ -88,6 +88,7 @@ fn a_slip_in_the_replica_count_is_refused_and_the_ring_stays() {
     ns.scale("r", 3);
     eventually_eq(|| daemon.metric(r#"hashring_blocked{name="main"}"#), Some(0.0));
     assert_eq!(history.versions(), [r(3)]);
+    assert_at_rest_after(&ns, 1);
 }
 
 #[test]
@@ -96,7 +97,8 @@ fn a_file_past_a_configmaps_limit_is_refused_and_the_ring_stays() {
     let (daemon, _) = running(&ns, READY_ONLY);
     ns.put_file(BASE, &json!([{"hashring": "main", "tenants": ["<".repeat(200_000)]}]).to_string());
     daemon.await_log("the file would pass the 1 MiB");
-    assert_eq!(ns.writes_of("configmaps"), 1);
+    ns.put_file(BASE, r#"[{"hashring":"main"}]"#);
+    assert_at_rest_after(&ns, 1);
 }
 
 #[test]

@@ -2,20 +2,25 @@
 
 use std::{collections::BTreeMap, fmt::Write};
 
-use super::Scene;
+use strum::VariantArray;
+
 use crate::{
     commands::terminal::ring_name,
-    hashring::{Algorithm, Layout, Ring, Routers, share_moved},
-    membership::{Cause, Decision, Reason, RingChange, RingReport},
-    words::{label, members, printable, some_of},
+    hashring::{Algorithm, Hashrings, Layout, Ring, RouterFlags, share_moved},
+    membership::{ChangeReason, Decision, Reason, RingChange, RingReport},
+    words::{members, printable, some_of},
 };
 
-pub fn plan(scene: &Scene, decision: &Decision) -> Result<String, std::fmt::Error> {
-    let mut published: BTreeMap<_, _> = scene.published.rings.identified().collect();
+pub fn plan(
+    published: &Hashrings,
+    wanted: &Hashrings,
+    decision: &Decision,
+) -> Result<String, std::fmt::Error> {
     let mut ring_changes = decision.changes.iter().filter(|change| change.members_after.is_some());
     let mut text = String::new();
-    for ((id, after), report) in decision.publication.rings.identified().zip(&decision.reports) {
-        let before = published.remove(&id);
+    for ((after, before), report) in
+        wanted.0.iter().zip(wanted.counterparts(published)).zip(&decision.reports)
+    {
         let is_same = before.is_some_and(|before| before.serves_as(after));
         let change = if is_same { None } else { ring_changes.next() };
         let mut lines = match (before, change) {
@@ -37,10 +42,10 @@ pub fn plan(scene: &Scene, decision: &Decision) -> Result<String, std::fmt::Erro
             writeln!(text, "  {}", printable(&line))?;
         }
     }
-    for removed in published.values() {
+    for removed in published.missing_from(wanted) {
         writeln!(text, "ring {}: removed, was {}", printable(&ring_name(&removed.name)), size(removed))?;
     }
-    if decision.changes.is_empty() && !scene.published.rings.serves_as(&decision.publication.rings) {
+    if decision.changes.is_empty() && !published.serves_as(wanted) {
         writeln!(text, "the rings change their order, so tenants may match another one")?;
     }
     Ok(text)
@@ -51,16 +56,16 @@ fn size(ring: &Ring) -> String {
 }
 
 fn changes(before: &Ring, after: &Ring, change: &RingChange) -> impl Iterator<Item = String> {
-    let pods = Cause::ALL.into_iter().flat_map(|cause| {
-        let sign = match cause {
-            Cause::Joined | Cause::Returned => '+',
-            Cause::Rewritten | Cause::Settings => '~',
+    let pods = ChangeReason::VARIANTS.iter().copied().flat_map(|reason| {
+        let sign = match reason {
+            ChangeReason::Joined | ChangeReason::Returned => '+',
+            ChangeReason::Rewritten | ChangeReason::Settings => '~',
             _ => '-',
         };
         change
-            .pods_by(cause)
+            .pods_by(reason)
             .into_iter()
-            .map(move |pod| format!("{sign} {pod} ({})", label(cause).replace('_', " ")))
+            .map(move |pod| format!("{sign} {pod} ({})", reason.to_string().replace('_', " ")))
     });
     let (old, new) = (before.settings(), after.settings());
     let settings = change.settings.iter().map(move |key| {
@@ -87,7 +92,7 @@ fn cost(before: &Ring, after: &Ring, report: &RingReport) -> String {
         return "the share of series that moves is not estimated for shuffle-sharded rings".into();
     }
     let smaller = before.endpoints.len().min(after.endpoints.len());
-    let copies = report.replication_factor.unwrap_or(Routers::default().floor(smaller));
+    let copies = report.replication_factor.unwrap_or(RouterFlags::default().floor(smaller));
     let assumed = if report.replication_factor.is_none() { "an assumed " } else { "" };
 
     // Where a ring has no algorithm of its own and the routers' is unknown, show both.
@@ -102,7 +107,7 @@ fn cost(before: &Ring, after: &Ring, report: &RingReport) -> String {
     let share = |global| {
         let [old, new] = [before, after].map(|ring| ring.own_algorithm().unwrap_or(global));
         let share = share_moved(&Layout::new(before, old, copies)?, &Layout::new(after, new, copies)?);
-        Some(format!("{:.1}% with {}", 100.0 * share, label(new)))
+        Some(format!("{:.1}% with {}", 100.0 * share, new))
     };
     match globals.into_iter().map(share).collect::<Option<Vec<_>>>() {
         Some(shares) => format!(

@@ -1,4 +1,4 @@
-//! Builds a scene from YAML or JSON manifests, for a check that needs no cluster.
+//! Builds a simulation from YAML or JSON manifests, for a check that needs no cluster.
 
 use std::{
     collections::BTreeMap,
@@ -12,7 +12,7 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::Scene;
+use super::Simulation;
 use crate::{cli::Flags, cluster::SetObject, words::some_of};
 
 const MAX_INPUT_BYTES: u64 = 32 << 20;
@@ -32,7 +32,7 @@ enum Kind {
     StatefulSet,
 }
 
-pub fn read(flags: &Flags, files: &[PathBuf]) -> anyhow::Result<Scene> {
+pub fn read(flags: &Flags, files: &[PathBuf]) -> anyhow::Result<Simulation> {
     let mut manifests = Vec::new();
     for path in files {
         let source =
@@ -59,7 +59,7 @@ pub fn read(flags: &Flags, files: &[PathBuf]) -> anyhow::Result<Scene> {
         })
         .transpose()?;
     let base_map = flags.configmap(&base.name).read_base(base.parse::<ConfigMap>()?);
-    let mut scene = Scene::new(
+    let mut simulation = Simulation::new(
         policy,
         &format!("{} in {}", base.name, base.source),
         Some(&base_map),
@@ -75,14 +75,14 @@ pub fn read(flags: &Flags, files: &[PathBuf]) -> anyhow::Result<Scene> {
             })?;
         if flags.selector().matches(&labels.unwrap_or_default()) {
             ensure!(
-                !scene.sets.contains_key(&manifest.name),
+                !simulation.sets.contains_key(&manifest.name),
                 "StatefulSet {} is given twice; keep one",
                 manifest.name
             );
-            scene.add_ready(manifest.parse::<SetObject>()?.reduce(&flags.zone_keys()));
+            simulation.add_ready(manifest.parse::<SetObject>()?.reduce(&flags.zone_keys()));
         }
     }
-    Ok(scene)
+    Ok(simulation)
 }
 
 fn documents(path: &Path) -> anyhow::Result<Vec<Value>> {

@@ -2,33 +2,37 @@
 
 mod describe;
 mod manifests;
-mod scene;
+mod simulation;
 
 use anyhow::bail;
 
 use super::terminal;
 use crate::{
     cli::{Flags, Output, PlanArgs},
+    hashring::Loadable,
     time::Time,
     words::printable,
 };
-use scene::Scene;
+use simulation::Simulation;
 
 pub async fn run(flags: &Flags, args: &PlanArgs) -> anyhow::Result<()> {
-    let mut scene =
-        if args.files.is_empty() { Scene::live(flags).await? } else { manifests::read(flags, &args.files)? };
-    if !args.scale.is_empty() && !args.files.is_empty() && scene.published.rings.0.is_empty() {
+    let mut simulation = if args.files.is_empty() {
+        Simulation::live(flags).await?
+    } else {
+        manifests::read(flags, &args.files)?
+    };
+    if !args.scale.is_empty() && !args.files.is_empty() && simulation.published.rings.0.is_empty() {
         // With no generated ConfigMap to compare with, compare with the manifests as they stand.
-        scene.published = scene.decide(Time::now()).publication;
+        simulation.published = simulation.decide(Time::now()).publication().unwrap_or_default();
     }
     for scale in &args.scale {
-        scene.scale(scale)?;
+        simulation.scale(scale)?;
     }
-    let decision = scene.decide(Time::now());
-
+    let decision = simulation.decide(Time::now());
+    let rings = decision.file.as_ref().map_or(&simulation.published.rings, Loadable::rings);
     terminal::print(&match args.output {
-        Output::Json => decision.publication.rings.to_json(),
-        Output::Table => describe::plan(&scene, &decision)?,
+        Output::Json => rings.to_json(),
+        Output::Table => describe::plan(&simulation.published.rings, rings, &decision)?,
     })?;
     let (refusals, warnings): (Vec<_>, Vec<_>) =
         decision.warnings.iter().partition(|warning| warning.blocks());

@@ -9,8 +9,8 @@ use tokio::sync::watch;
 
 use crate::{
     cli::{Flags, SyncArgs},
-    cluster::{Fault, FileError, HashringsMap, Mirror, Tasks},
-    hashring::{Digests, Hashrings},
+    cluster::{ApiError, Cache, HashringsMap, Tasks},
+    hashring::{Digests, FileError, Hashrings},
     observe::{
         http::{self, Reply},
         journal::{Entry, Journal},
@@ -25,7 +25,7 @@ use crate::{
 const RECHECK: Duration = Duration::from_secs(5);
 
 struct Syncer {
-    generated: Mirror<HashringsMap>,
+    generated: Cache<HashringsMap>,
     name: String,
     path: PathBuf,
     journal: Journal,
@@ -38,7 +38,7 @@ struct Syncer {
 struct State {
     /// Of the file on disk, if there is a usable one.
     file: Option<Digests>,
-    trouble: Option<Trouble>,
+    error: Option<SyncError>,
     writes: u64,
     failed_writes: u64,
     last_write: Option<Time>,
@@ -46,11 +46,11 @@ struct State {
 
 /// Why the file may not be what the ConfigMap holds.
 #[derive(Clone, Debug, thiserror::Error)]
-enum Trouble {
+enum SyncError {
     #[error("the ConfigMap has not been read yet")]
     Starting,
     #[error("{0}")]
-    Api(Fault),
+    Api(ApiError),
     #[error("the ConfigMap {0} cannot be used: {1}")]
     Source(String, FileError),
     #[error("cannot write {0}: {1}; check --output and its volume")]
@@ -81,8 +81,7 @@ pub async fn run(flags: &Flags, args: &SyncArgs) -> anyhow::Result<()> {
     tasks.spawn(syncer.forever(sender));
     tasks.spawn(http::serve(listener, move |path| {
         let state = state.borrow();
-        let words =
-            state.trouble.as_ref().map_or("the file is current\n".into(), |trouble| format!("{trouble}\n"));
+        let words = state.error.as_ref().map_or("the file is current\n".into(), |error| format!("{error}\n"));
         match path {
             "/metrics" => Some(Reply::metrics(state.metrics())),
             "/readyz" => Some(Reply::probe(state.file.is_some(), words)),
@@ -106,15 +105,15 @@ impl Syncer {
         let deadline = Time::now() + timeout;
         loop {
             self.step();
-            match &self.state.trouble {
+            match &self.state.error {
                 None => return Ok(()),
-                Some(Trouble::Starting) => self.generated.changed().await,
-                Some(trouble @ Trouble::Disk(..)) => bail!("{trouble}"),
+                Some(SyncError::Starting) => self.generated.changed().await,
+                Some(error @ SyncError::Disk(..)) => bail!("{error}"),
                 // An old ring is better than a router that cannot start.
                 Some(_) if self.state.file.is_some() => return Ok(()),
-                Some(trouble) => tokio::select! {
+                Some(error) => tokio::select! {
                     () = self.generated.changed() => {}
-                    () = deadline.reached() => bail!("no file after {}: {trouble}", span(timeout)),
+                    () = deadline.reached() => bail!("no file after {}: {error}", span(timeout)),
                 },
             }
         }
@@ -122,13 +121,12 @@ impl Syncer {
 
     fn step(&mut self) {
         self.read_disk();
-        self.state.trouble = self.copy().err();
+        self.state.error = self.copy().err();
         self.state.file = self.on_disk.as_ref().and_then(|(_, digests)| *digests);
 
-        let trouble =
-            self.state.trouble.as_ref().and_then(|trouble| Some((trouble.recovery()?, trouble.to_string())));
+        let error = self.state.error.as_ref().and_then(|error| Some((error.recovery()?, error.to_string())));
         let problem =
-            trouble.iter().map(|(recovery, message)| Entry::problem((*recovery).into(), message, recovery));
+            error.iter().map(|(recovery, message)| Entry::problem((*recovery).into(), message, recovery));
         let polling = self.generated.view().polling_warning();
         self.journal.update(problem.chain(polling.as_deref().map(Entry::warning)), Time::now());
     }
@@ -143,13 +141,13 @@ impl Syncer {
         }
     }
 
-    fn copy(&mut self) -> Result<(), Trouble> {
+    fn copy(&mut self) -> Result<(), SyncError> {
         let view = self.generated.view();
-        if let Some(fault) = &view.fault {
-            return Err(Trouble::Api(fault.clone()));
+        if let Some(error) = &view.error {
+            return Err(SyncError::Api(error.clone()));
         }
-        view.objects.as_ref().ok_or(Trouble::Starting)?;
-        let unusable = |error| Trouble::Source(self.name.clone(), error);
+        view.objects.as_ref().ok_or(SyncError::Starting)?;
+        let unusable = |error| SyncError::Source(self.name.clone(), error);
         let source = view.only().ok_or_else(|| unusable(FileError::NoConfigMap))?;
         let rings = source.file.as_ref().map_err(|error| unusable(error.clone()))?;
         let text = source.text().unwrap_or_default();
@@ -159,7 +157,7 @@ impl Syncer {
 
         if let Err(error) = file::replace(&self.path, text) {
             self.state.failed_writes += 1;
-            return Err(Trouble::Disk(self.path.clone(), error.to_string()));
+            return Err(SyncError::Disk(self.path.clone(), error.to_string()));
         }
         let endpoints: usize = rings.0.iter().map(|ring| ring.endpoints.len()).sum();
         tracing::info!(path = %self.path.display(), rings = rings.0.len(), endpoints, "wrote the file");
@@ -170,7 +168,7 @@ impl Syncer {
     }
 }
 
-impl Trouble {
+impl SyncError {
     /// What to log when it is over. Starting is not worth a line.
     fn recovery(&self) -> Option<&'static str> {
         match self {
@@ -185,7 +183,7 @@ impl Trouble {
 impl State {
     fn metrics(&self) -> prometheus::Result<String> {
         let page = Page::new()?;
-        let is_current = self.trouble.is_none() && self.file.is_some();
+        let is_current = self.error.is_none() && self.file.is_some();
         page.gauge(
             "sync_current",
             "1 while the file is known to equal the ConfigMap.",

@@ -22,7 +22,8 @@ enum Step {
     Drain(usize, &'static str),
     DeleteSet(usize),
     Shard(u32),
-    Sight(Sight),
+    See(Freshness),
+    Stall(u64),
     Restart,
     Wait(u64),
 }
@@ -41,7 +42,8 @@ fn steps() -> impl Strategy<Value = Vec<Step>> {
         1 => (set(), prop::sample::select(&["", "0", "2,3", "all"][..])).prop_map(|(set, text)| Step::Drain(set, text)),
         1 => set().prop_map(Step::DeleteSet),
         1 => prop::sample::select(&[0, 0, 3, 6][..]).prop_map(Step::Shard),
-        1 => prop::sample::select(&[Sight::Current, Sight::Current, Sight::Stale, Sight::PodsDenied][..]).prop_map(Step::Sight),
+        1 => prop::sample::select(&[Freshness::Current, Freshness::Current, Freshness::Current, Freshness::PodsDenied][..]).prop_map(Step::See),
+        1 => (0..30u64).prop_map(Step::Stall),
         1 => Just(Step::Restart),
         8 => prop::sample::select(&[1, 5, 30, 70, 700][..]).prop_map(Step::Wait),
     ];
@@ -66,7 +68,8 @@ fn play(world: &mut World, step: &Step) {
         Step::Shard(size) => world.set_base(&format!(
             r#"[{{"hashring":"main","shuffle_sharding_config":{{"shard_size":{size}}}}}]"#
         )),
-        Step::Sight(sight) => world.see(sight),
+        Step::See(freshness) => world.see(freshness),
+        Step::Stall(seconds) => world.stall(seconds),
         Step::Restart => world.restart(),
         Step::Wait(seconds) => world.wait(seconds),
     };
@@ -108,20 +111,20 @@ fn assert_only_available_pods_join(world: &World, after: &Ring) {
         let pod = endpoint.address.split('.').next().unwrap();
         if world.policy.mode != Mode::Static && !world.has(pod) {
             assert_eq!(
-                (world.sight, world.pods.get(pod).map(|pod| pod.condition)),
-                (Sight::Current, Some(Available))
+                (world.freshness, world.pods.get(pod).map(|pod| pod.condition)),
+                (Freshness::Current, Some(Available))
             );
         }
     }
 }
 
 fn assert_budget_holds(world: &World, decision: &Decision, after: &Ring) {
-    let record: serde_json::Value =
-        serde_json::from_str(&decision.publication.record.to_annotation()).unwrap();
+    let record: serde_json::Value = serde_json::from_str(&decision.record.to_annotation()).unwrap();
     let marks = record["pods"].as_object().unwrap();
-    for pod in decision.changes.iter().flat_map(|change| change.pods_by(Cause::Unavailable)) {
+    for pod in decision.changes.iter().flat_map(|change| change.pods_by(ChangeReason::Unavailable)) {
         assert!(
-            world.sight == Sight::Current && world.pods.get(pod).is_none_or(|pod| pod.condition != Available)
+            world.freshness == Freshness::Current
+                && world.pods.get(pod).is_none_or(|pod| pod.condition != Available)
         );
         let zone = marks[pod]["out_of"].as_str().unwrap();
         let out = marks.values().filter(|mark| mark["out_of"] == zone).count();
@@ -133,7 +136,7 @@ fn assert_budget_holds(world: &World, decision: &Decision, after: &Ring) {
 }
 
 fn inspect(world: &World, decision: &Decision) {
-    let after = &decision.publication.rings.0[0];
+    let after = &decision.file.as_ref().unwrap().rings().0[0];
     assert_thanos_can_use(world, after);
     assert_only_available_pods_join(world, after);
     assert_budget_holds(world, decision, after);
@@ -153,7 +156,7 @@ proptest! {
         world.inspect = inspect;
         steps.iter().for_each(|step| play(&mut world, step));
 
-        world.see(Sight::Current).set_base(r#"[{"hashring":"main"}]"#);
+        world.see(Freshness::Current).set_base(r#"[{"hashring":"main"}]"#);
         for set in SETS {
             world.drain(set, "").scale(set, size).turn(&pods_of(set, size).join(" "), Available);
         }

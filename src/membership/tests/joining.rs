@@ -118,7 +118,7 @@ fn without_pod_access_static_mode_grows_by_the_status_and_ready_modes_never() {
     for (flags, size) in [(STATIC, 4), (READY_ONLY, 3), (DYNAMIC, 3)] {
         let mut world = World::new(flags, &[("r", 3)]);
         let status = |ready_pods| Progress { observed: true, pods: 4, ready_pods, ..Progress::default() };
-        world.see(Sight::PodsDenied).scale("r", 4).edit("r", |set| set.progress = status(3));
+        world.see(Freshness::PodsDenied).scale("r", 4).edit("r", |set| set.progress = status(3));
         assert_eq!(world.wait(600).size(), 3);
         assert_eq!(world.edit("r", |set| set.progress = status(4)).wait(5).size(), size);
     }

@@ -158,19 +158,33 @@ fn the_budget_does_not_give_way_in_vain() {
 #[test]
 fn frozen_time_never_counts() {
     let mut world = World::new(READY_ONLY, &[("r", 5)]);
-    world.turn("r-0", Unready).wait(20).see(Sight::Stale).wait(3_600);
+    world.turn("r-0", Unready).wait(20).stall(0).wait(3_600);
     assert_eq!(world.reason("r-0"), (Reason::Frozen, None));
-    assert!(world.see(Sight::Current).wait(9).has("r-0"));
+    assert!(world.see(Freshness::Current).wait(9).has("r-0"));
     assert!(!world.wait(1).has("r-0"));
+}
+
+#[test]
+fn the_time_before_a_stall_is_noticed_is_no_downtime() {
+    let mut world = World::new(READY_ONLY, &[("r", 5)]);
+    world.turn("r-0", Unready).wait(29).stall(25).wait(60).see(Freshness::Current);
+    assert_eq!(world.reason("r-0"), (Reason::Tolerated, Some(26)));
+}
+
+#[test]
+fn the_orphans_grace_stands_still_through_an_outage() {
+    let mut world = zones_of(3);
+    world.delete_set("c").wait(100).stall(0).wait(3_600).see(Freshness::Current);
+    assert_eq!(world.reason("c-0"), (Reason::Orphaned, Some(500)));
 }
 
 #[test]
 fn scale_downs_and_drains_are_held_by_no_budget_and_need_no_pods() {
     for flags in [STATIC, READY_ONLY, DYNAMIC] {
         let mut world = World::new(flags, &[("r", 12)]);
-        assert_eq!(world.see(Sight::PodsDenied).scale("r", 6).size(), 6);
+        assert_eq!(world.see(Freshness::PodsDenied).scale("r", 6).size(), 6);
         assert_eq!(world.drain("r", "3, 5").members(), ["r-0", "r-1", "r-2", "r-4"]);
-        assert_eq!(world.see(Sight::Current).drain("r", "").wait(5).size(), 6);
+        assert_eq!(world.see(Freshness::Current).drain("r", "").wait(5).size(), 6);
     }
 }
 

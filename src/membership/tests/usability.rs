@@ -168,7 +168,7 @@ fn a_decision_that_is_never_written_leaves_no_trace_and_hides_nothing() {
     let mut world = World::new(READY_ONLY, &[("r", 6)]);
     world.turn("r-0 r-1", Unready).now = world.now + std::time::Duration::from_secs(30);
     let dropped = world.decide();
-    assert_eq!(dropped.changes[0].pods_by(Cause::Unavailable), ["r-0", "r-1"]);
+    assert_eq!(dropped.changes[0].pods_by(ChangeReason::Unavailable), ["r-0", "r-1"]);
     assert_eq!((dropped.reports[0].ready, dropped.reports[0].quorum), (Some(4), Some(false)));
     assert_eq!(world.turn("r-0 r-1", Available).writes, 0);
     assert_eq!(world.published.record, Record::default());

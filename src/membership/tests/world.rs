@@ -3,7 +3,11 @@
 use std::{num::NonZeroUsize, time::Duration};
 
 pub use crate::membership::{Condition::*, *};
-use crate::{hashring::Hashrings, time::Time};
+use crate::{
+    cluster::MAX_FILE_BYTES,
+    hashring::{Hashrings, RouterFlags},
+    time::Time,
+};
 
 pub const READY_ONLY: &str = "--allow-only-ready-replicas --replication-factor=3";
 pub const DYNAMIC: &str = "--allow-dynamic-scaling --replication-factor=3";
@@ -15,7 +19,7 @@ pub struct World {
     pub base: Option<Hashrings>,
     pub sets: StatefulSets,
     pub pods: Pods,
-    pub sight: Sight,
+    pub freshness: Freshness,
     pub published: Publication,
     pub now: Time,
     pub writes: usize,
@@ -43,7 +47,7 @@ impl World {
             base: Some(Hashrings::read_base(base).unwrap()),
             sets: StatefulSets::new(),
             pods: Pods::new(),
-            sight: Sight::Current,
+            freshness: Freshness::Current,
             published: Publication::default(),
             now: Time::EPOCH + Duration::from_hours(24),
             writes: 0,
@@ -63,8 +67,8 @@ impl World {
         let snapshot = Snapshot {
             base: self.base.as_ref(),
             sets: &self.sets,
-            pods: Some(&self.pods).filter(|_| self.sight != Sight::PodsDenied),
-            sight: self.sight,
+            pods: Some(&self.pods).filter(|_| self.freshness != Freshness::PodsDenied),
+            freshness: self.freshness,
             published: &self.published,
             room: MAX_FILE_BYTES,
         };
@@ -74,12 +78,13 @@ impl World {
     pub fn pass(&mut self) -> &mut Self {
         for _ in 0..4 {
             let decision = self.decide();
-            let is_write = !self.published.rings.serves_as(&decision.publication.rings);
+            let wanted = decision.publication().unwrap_or_else(|| self.published.clone());
+            let is_write = !self.published.rings.serves_as(&wanted.rings);
             if is_write {
                 (self.inspect)(self, &decision);
                 self.writes += 1;
             }
-            self.published = decision.publication.clone();
+            self.published = wanted;
             self.decision = Some(decision);
             if !is_write {
                 return self;
@@ -163,9 +168,14 @@ impl World {
         self.pass()
     }
 
-    pub fn see(&mut self, sight: Sight) -> &mut Self {
-        self.sight = sight;
+    pub fn see(&mut self, freshness: Freshness) -> &mut Self {
+        self.freshness = freshness;
         self.pass()
+    }
+
+    /// The watches turn out to have been dead for this many seconds.
+    pub fn stall(&mut self, seconds: u64) -> &mut Self {
+        self.see(Freshness::Stale { since: self.now - Duration::from_secs(seconds) })
     }
 
     /// The pods of all rings, in the order of the file.
@@ -215,6 +225,9 @@ pub fn stateful_set(name: &str, replicas: u32) -> StatefulSet {
     }
 }
 
-pub fn reader(replication_factor: usize, algorithm: crate::hashring::Algorithm) -> Option<Reader> {
-    Some(Reader { replication_factor: NonZeroUsize::new(replication_factor), algorithm: Some(algorithm) })
+pub fn reader(replication_factor: usize, algorithm: crate::hashring::Algorithm) -> Option<RouterFlags> {
+    Some(RouterFlags {
+        replication_factor: NonZeroUsize::new(replication_factor),
+        algorithm: Some(algorithm),
+    })
 }

@@ -4,18 +4,18 @@ use anyhow::{Context, bail};
 
 use crate::{
     cli::{Flags, Scale},
-    cluster::{FileError, HashringsMap, Tasks},
+    cluster::{HashringsMap, MAX_FILE_BYTES, Tasks},
     controller::Observer,
-    hashring::Hashrings,
+    hashring::{FileError, Hashrings},
     membership::{
-        self, Condition, Decision, MAX_CANDIDATES, MAX_FILE_BYTES, Memory, Pod, Pods, Policy, Publication,
-        Sight, Snapshot, StatefulSet, StatefulSets,
+        self, Condition, Decision, Freshness, MAX_CANDIDATES, Memory, Pod, Pods, Policy, Publication,
+        Snapshot, StatefulSet, StatefulSets,
     },
     time::Time,
     words::some_of,
 };
 
-pub struct Scene {
+pub struct Simulation {
     pub policy: Policy,
     pub base: Hashrings,
     pub sets: StatefulSets,
@@ -24,7 +24,7 @@ pub struct Scene {
     room: usize,
 }
 
-impl Scene {
+impl Simulation {
     pub fn new(
         policy: Policy,
         base_name: &str,
@@ -52,10 +52,10 @@ impl Scene {
         let Observer { cluster, base, .. } = &observer;
         let (sets, pods, generated, base) =
             (cluster.sets.view(), cluster.pods.view(), cluster.generated.view(), base.view());
-        if let Some(fault) =
-            [&sets.fault, &pods.fault, &generated.fault, &base.fault].into_iter().flatten().next()
+        if let Some(error) =
+            [&sets.error, &pods.error, &generated.error, &base.error].into_iter().flatten().next()
         {
-            bail!("{fault}");
+            bail!("{error}");
         }
         Ok(Self {
             sets: sets.objects.clone().unwrap_or_default(),
@@ -84,7 +84,7 @@ impl Scene {
         };
         // New pods are taken to spread over zones as the present ones do.
         let present =
-            set.ordinals.clone().take(MAX_CANDIDATES).filter_map(|n| self.pods.get(&set.pod_name(n)));
+            set.ordinals.clone().take(MAX_CANDIDATES).filter_map(|n| self.pods.get(&set.pod(n).to_string()));
         let zones: Vec<_> = present.filter_map(|pod| pod.zone.clone()).collect();
         let first_new = set.ordinals.end;
         set.ordinals.end = set.ordinals.start.saturating_add(scale.replicas);
@@ -104,7 +104,7 @@ impl Scene {
                 zone: set.template_zone.as_ref().or(zones.next()).cloned(),
                 revision: None,
             };
-            self.pods.insert(set.pod_name(ordinal), pod);
+            self.pods.insert(set.pod(ordinal).to_string(), pod);
         }
     }
 
@@ -114,7 +114,7 @@ impl Scene {
             base: Some(&self.base),
             sets: &self.sets,
             pods: Some(&self.pods),
-            sight: Sight::Current,
+            freshness: Freshness::Current,
             published: &self.published,
             room: self.room,
         };

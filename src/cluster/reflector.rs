@@ -13,13 +13,15 @@ use tokio::{
 };
 
 use super::{
-    Api, ApiError, Fault, Mirror, Permission, PodNames, Retry, Tasks, Verb, View,
+    Api, ApiError, Cache, Permission, Retry, RingPods, Tasks, Verb, View,
     api::{Filter, WATCH_LENGTH, Watch},
-    error::Failure,
+    error::ApiErrorKind,
     objects::Object,
 };
-use crate::{time::Time, words::label};
+use crate::time::Time;
 
+/// Every pod of a StatefulSet has this label, and keeps it as an orphan.
+const STATEFULSET_POD_LABEL: &str = "statefulset.kubernetes.io/pod-name";
 const POLL_INTERVAL: Duration = Duration::from_secs(2);
 /// Keeps calls for single pods under 20 a second.
 pub(super) const CALL_SPACING: Duration = Duration::from_millis(52);
@@ -29,14 +31,12 @@ const WATCH_SLACK: Duration = Duration::from_secs(5);
 
 pub(super) enum Scope {
     Named(String),
-    /// With `names`, the objects can also be fetched one by one.
-    Labelled {
-        selector: String,
-        names: Option<Box<PodNames>>,
-    },
+    Labelled(String),
+    /// Pods, which can also be fetched one by one.
+    Pods(Box<RingPods>),
 }
 
-struct Follower<W, T> {
+struct Reflector<W, T> {
     api: Api,
     scope: Scope,
     reduce: Box<dyn Fn(W) -> T + Send + Sync>,
@@ -59,10 +59,10 @@ pub(super) fn start<W: Object, T: PartialEq + Send + Sync + 'static>(
     scope: Scope,
     reduce: impl Fn(W) -> T + Send + Sync + 'static,
     tasks: &mut Tasks,
-) -> Mirror<T> {
+) -> Cache<T> {
     let (sender, view) = watch::channel(View::default());
     let reread = Arc::new(Notify::new());
-    let follower = Follower {
+    let follower = Reflector {
         api: api.clone(),
         scope,
         reduce: Box::new(reduce),
@@ -72,10 +72,10 @@ pub(super) fn start<W: Object, T: PartialEq + Send + Sync + 'static>(
         retry: Retry::default(),
     };
     tasks.spawn(follower.run());
-    Mirror { view, reread }
+    Cache { view, reread }
 }
 
-impl<W: Object, T: PartialEq> Follower<W, T> {
+impl<W: Object, T: PartialEq> Reflector<W, T> {
     async fn run(mut self) -> Infallible {
         loop {
             self.denied.clear();
@@ -105,7 +105,7 @@ impl<W: Object, T: PartialEq> Follower<W, T> {
                 // Only to name every missing verb at once.
                 let refusal = self.open_watch("").await.err().filter(ApiError::is_forbidden);
                 self.denied.extend(refusal.map(|refusal| refusal.call));
-                if matches!(self.scope, Scope::Labelled { names: None, .. }) {
+                if matches!(self.scope, Scope::Labelled(_)) {
                     return Err(error);
                 }
                 let objects = self.get_each().await?;
@@ -138,7 +138,7 @@ impl<W: Object, T: PartialEq> Follower<W, T> {
             };
             let ended = tokio::select! {
                 ended = consume => ended,
-                () = stalled => Err(Failure::Silence),
+                () = stalled => Err(ApiErrorKind::Silence),
                 () = self.reread.notified() => return Ok(()),
             };
             ended.map_err(|failure| self.api.failed(W::RESOURCE.to(Verb::Watch), None, failure))?;
@@ -151,7 +151,7 @@ impl<W: Object, T: PartialEq> Follower<W, T> {
     }
 
     /// Returns the version that the view has reached.
-    fn apply(&self, event: WatchEvent<W>) -> Result<String, Failure> {
+    fn apply(&self, event: WatchEvent<W>) -> Result<String, ApiErrorKind> {
         let (version, change) = match event {
             WatchEvent::Added(object) | WatchEvent::Modified(object) => {
                 (object.version().into(), Some((object.name().to_owned(), Some((self.reduce)(object)))))
@@ -167,12 +167,14 @@ impl<W: Object, T: PartialEq> Follower<W, T> {
             let Some((name, kept)) = change.filter(|(name, kept)| objects.get(name) != kept.as_ref()) else {
                 return false;
             };
+            // A pod of no ring is kept, since a label can put it into one, but its changes wake nobody.
+            let matters = !matches!(&self.scope, Scope::Pods(pods) if !pods.include(&name));
             match kept {
                 Some(kept) => objects.insert(name, kept),
                 None => objects.remove(&name),
             };
             view.revision += 1;
-            true
+            matters
         });
         Ok(version)
     }
@@ -204,7 +206,8 @@ impl<W: Object, T: PartialEq> Follower<W, T> {
     fn filter(&self) -> Filter {
         match &self.scope {
             Scope::Named(name) => Filter { fields: Some(format!("metadata.name={name}")), labels: None },
-            Scope::Labelled { selector, .. } => Filter { labels: Some(selector.clone()), fields: None },
+            Scope::Labelled(selector) => Filter { labels: Some(selector.clone()), fields: None },
+            Scope::Pods(_) => Filter { labels: Some(STATEFULSET_POD_LABEL.into()), fields: None },
         }
     }
 
@@ -220,8 +223,8 @@ impl<W: Object, T: PartialEq> Follower<W, T> {
     async fn get_each(&mut self) -> Result<BTreeMap<String, T>, ApiError> {
         let mut names = match &mut self.scope {
             Scope::Named(name) => [name.clone()].into(),
-            Scope::Labelled { names: Some(names), .. } => names.current().await,
-            Scope::Labelled { names: None, .. } => [].into(),
+            Scope::Pods(pods) => pods.names().await,
+            Scope::Labelled(_) => [].into(),
         };
         if names.is_empty() {
             // Any name will show whether the Role allows this much.
@@ -239,13 +242,13 @@ impl<W: Object, T: PartialEq> Follower<W, T> {
     }
 
     fn replace(&self, objects: BTreeMap<String, T>, began: Time) {
-        tracing::debug!(resource = label(W::RESOURCE), objects = objects.len(), "read in full");
+        tracing::debug!(resource = %W::RESOURCE, objects = objects.len(), "read in full");
         // Whoever asked during this read is woken now, and asks again if it will not do.
         self.reread.notified().now_or_never();
         self.view.send_modify(|view| {
             *view = View {
                 objects: Some(objects),
-                fault: None,
+                error: None,
                 polled_for_lack_of: self.denied.clone(),
                 read_at: began,
                 heard_at: Time::now(),
@@ -254,17 +257,16 @@ impl<W: Object, T: PartialEq> Follower<W, T> {
         });
     }
 
-    fn mark_stale(&self, error: ApiError) {
+    fn mark_stale(&self, mut error: ApiError) {
         self.view.send_modify(|view| {
             // A stall began at some point after the last sign of life.
-            let has_stalled = error.failure == Failure::Silence && view.objects.is_some();
-            let fault =
-                Fault::raise(&mut view.fault, error, if has_stalled { view.heard_at } else { Time::now() });
-            if !fault.denied.is_empty() {
-                fault.denied.extend(&self.denied);
-                fault.denied.sort();
-                fault.denied.dedup();
+            if error.kind == ApiErrorKind::Silence && view.objects.is_some() {
+                error.since = view.heard_at;
             }
+            if error.is_forbidden() {
+                error.denied.extend(&self.denied);
+            }
+            error.raise(&mut view.error);
             view.polled_for_lack_of.clear();
         });
     }

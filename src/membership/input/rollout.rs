@@ -30,7 +30,7 @@ impl Rollout {
         // Under OnDelete `currentRevision` may never advance, so ask the pods themselves.
         let to_update = set.ordinals.clone().skip(set.progress.partition);
         let of = to_update.len();
-        let done = (to_update.filter_map(|ordinal| pods.get(&set.pod_name(ordinal))))
+        let done = (to_update.filter_map(|ordinal| pods.get(&set.pod(ordinal).to_string())))
             .filter(|pod| {
                 pod.condition == Condition::Available && pod.revision == set.progress.update_revision
             })

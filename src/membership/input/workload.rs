@@ -1,38 +1,17 @@
-//! The cluster, cut down to what the rules read.
+//! StatefulSets and pods, cut down to what the rules read.
 
 use std::{collections::BTreeMap, ops::Range, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Drain, Publication, Reader};
-use crate::{hashring::Hashrings, time::Time};
+use super::{Drain, PodId};
+use crate::{hashring::RouterFlags, time::Time};
 
 /// The StatefulSet label that names its ring.
 pub const RING_LABEL: &str = "controller.receive.thanos.io/hashring";
 
 pub type StatefulSets = BTreeMap<String, StatefulSet>;
 pub type Pods = BTreeMap<String, Pod>;
-
-pub struct Snapshot<'a> {
-    /// The last usable base, if there has been one.
-    pub base: Option<&'a Hashrings>,
-    pub sets: &'a StatefulSets,
-    /// The pods as last seen, if they ever were.
-    pub pods: Option<&'a Pods>,
-    pub sight: Sight,
-    pub published: &'a Publication,
-    /// How many bytes the file may take.
-    pub room: usize,
-}
-
-/// How far the StatefulSets and pods of a snapshot can be trusted.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Sight {
-    Current,
-    /// The StatefulSets are current, but the Role hides the pods.
-    PodsDenied,
-    Stale,
-}
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct StatefulSet {
@@ -43,7 +22,7 @@ pub struct StatefulSet {
     pub min_ready: Duration,
     pub drain: Drain,
     /// Present if its own pods read the hashrings file.
-    pub reader: Option<Reader>,
+    pub reader: Option<RouterFlags>,
     /// The zone that its pod template gives to every pod.
     pub template_zone: Option<String>,
     pub progress: Progress,
@@ -71,8 +50,9 @@ pub struct Pod {
     pub revision: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Condition {
     /// Ready, and not being deleted.
     Available,
@@ -91,28 +71,13 @@ impl Condition {
     }
 }
 
-pub(super) fn pod_name(set: &str, ordinal: u32) -> String {
-    format!("{set}-{ordinal}")
-}
-
 impl StatefulSet {
-    pub fn pod_name(&self, ordinal: u32) -> String {
-        pod_name(&self.name, ordinal)
+    pub fn pod(&self, ordinal: u32) -> PodId<'_> {
+        PodId { set: &self.name, ordinal }
     }
 
-    pub(super) fn reports_all_ready(&self) -> bool {
+    pub fn reports_all_ready(&self) -> bool {
         let Progress { observed, pods, ready_pods, .. } = self.progress;
         observed && pods == self.ordinals.len() && ready_pods == pods
-    }
-}
-
-impl Snapshot<'_> {
-    pub(super) fn pod(&self, name: &str) -> Option<&Pod> {
-        self.pods?.get(name)
-    }
-
-    pub(super) fn condition(&self, name: &str) -> Condition {
-        self.pods
-            .map_or(Condition::Unknown, |pods| pods.get(name).map_or(Condition::Missing, |pod| pod.condition))
     }
 }

@@ -1,12 +1,32 @@
 //! What an operator should hear about, once.
 
-use super::{DRAIN_ANNOTATION, MAX_CANDIDATES, RING_LABEL};
-use crate::hashring::{Defect, Lint};
+use crate::{
+    hashring::Defect,
+    membership::{
+        input::{DRAIN_ANNOTATION, MAX_CANDIDATES, RING_LABEL},
+        ring::{Choice, Obstacle, Source},
+    },
+};
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Warning {
-    #[error(transparent)]
-    Base(Lint),
+    #[error(
+        "ring {ring:?} is hidden by the earlier ring {by:?}, which has no tenants and so matches all; \
+         move {by:?} last"
+    )]
+    Hidden { ring: String, by: String },
+    #[error("duplicate ring name {0:?}: each such ring gets the same StatefulSets; rename one")]
+    DuplicateName(String),
+    #[error(
+        "ring {ring:?} has a shard override for {tenants:?} that Thanos ignores; set its \
+         tenant_matcher_type to exact or glob"
+    )]
+    OverrideWithoutMatcher { ring: String, tenants: Vec<String> },
+    #[error(
+        "ring {ring:?} names the algorithm {word:?}, which Thanos 0.41 takes as hashmod; write ketama or \
+         hashmod"
+    )]
+    UnknownAlgorithm { ring: String, word: String },
     #[error("StatefulSet {set} is in no ring; give it the label {RING_LABEL}")]
     NoRingLabel { set: String },
     #[error(
@@ -55,11 +75,8 @@ pub enum Warning {
          pods or tenants, or an empty --cluster-domain"
     )]
     FileTooLarge { ring: String },
-    #[error(
-        "the file is left as it is: even without new members it would pass the 1 MiB that a ConfigMap \
-         holds; shorten the base"
-    )]
-    BaseTooLarge,
+    #[error("the file is left as it is: {0}")]
+    FileHeld(Defect),
 }
 
 impl Warning {
@@ -72,7 +89,24 @@ impl Warning {
                 | Self::AwaitsBase { .. }
                 | Self::TooManyCandidates { .. }
                 | Self::FileTooLarge { .. }
-                | Self::BaseTooLarge
+                | Self::FileHeld(_)
         )
     }
+}
+
+/// Why a ring is not published as it was asked for.
+pub(super) fn of_obstacle(choice: &Choice) -> Option<Warning> {
+    let ring = choice.input.base.name.clone();
+    Some(match choice.obstacle.clone()? {
+        Obstacle::Unusable(defect) if choice.source == Source::Placeholder => {
+            Warning::Placeholder { ring, defect }
+        }
+        Obstacle::Unusable(defect) => Warning::Held { ring, defect },
+        Obstacle::NoBase => Warning::AwaitsBase { ring },
+        Obstacle::FileTooLarge => Warning::FileTooLarge { ring },
+        Obstacle::TooManyCandidates => {
+            let set = choice.input.sets.iter().max_by_key(|set| set.ordinals.len())?;
+            Warning::TooManyCandidates { ring, set: set.name.clone(), replicas: set.ordinals.len() }
+        }
+    })
 }

@@ -3,26 +3,31 @@
 use std::{cmp::Reverse, collections::BTreeMap};
 
 use super::{
-    Budget, Cause, Reason,
-    draft::{Draft, SeatIndex},
-    roster::{Role, Seat},
+    draft::{Draft, Index},
+    reason::{ChangeReason, Reason},
+    receiver::{Candidacy, Receiver},
 };
-use crate::{hashring::ZoneSizes, time::Time};
+use crate::{
+    hashring::ZoneSizes,
+    membership::{input::MaxUnavailable, memory::Tick},
+};
 
 /// What limits removals for unavailability.
 #[derive(Clone, Copy)]
-pub(super) struct Restraint {
-    pub budget: Budget,
-    /// When the budget gives way, if quorum stays lost.
-    pub gives_way: Option<Time>,
-    pub now: Time,
+pub(super) struct RemovalLimits {
+    pub max_unavailable: MaxUnavailable,
+    /// When the limit gives way, if quorum stays lost.
+    pub gives_way: Option<Tick>,
+    pub now: Tick,
 }
 
 /// Takes out the members that are no longer wanted. Only usability holds them.
 pub(super) fn remove_unwanted(draft: &mut Draft) {
-    let is_dying = |seat: &Seat| matches!(seat.role, Role::Leaving(Cause::ScaleDown | Cause::Orphaned));
+    let is_dying = |receiver: &Receiver| {
+        matches!(receiver.candidacy, Candidacy::Ended(ChangeReason::ScaleDown | ChangeReason::Orphaned))
+    };
     let mut dying = draft.find(is_dying);
-    let living = draft.find(|seat| seat.is_member() && !seat.is_staying() && !is_dying(seat));
+    let living = draft.find(|receiver| receiver.is_member() && !receiver.is_staying() && !is_dying(receiver));
     let all = [dying.as_slice(), &living].concat();
     if all.is_empty() {
         return;
@@ -30,7 +35,7 @@ pub(super) fn remove_unwanted(draft: &mut Draft) {
     if let Err(defect) = draft.remove_all(&all) {
         // Each dead address costs quorum, so shed what the floor allows. Living pods still take
         // writes, and removing only some of them would just crowd the others.
-        dying.sort_by_key(|&index| (!draft.seats[index].condition.is_down(), Reverse(index)));
+        dying.sort_by_key(|&index| (!draft.receivers[index].condition.is_down(), Reverse(index)));
         draft.remove_most(&dying).ok();
         draft.remove_all(&living).ok();
         draft.hold_as_unusable(&all, defect);
@@ -38,42 +43,42 @@ pub(super) fn remove_unwanted(draft: &mut Draft) {
 }
 
 /// Takes out members that have been unavailable for too long.
-pub(super) fn remove_unavailable(draft: &mut Draft, restraint: Restraint) {
-    let deadlines = |index: SeatIndex| draft.seats[index].deadlines;
-    let mut due = draft.find(|seat| seat.deadlines.due.is_some_and(|due| due <= restraint.now));
+pub(super) fn remove_unavailable(draft: &mut Draft, limits: RemovalLimits) {
+    let deadlines = |index: Index| draft.receivers[index].deadlines;
+    let mut due = draft.find(|receiver| receiver.deadlines.due.is_some_and(|due| due <= limits.now));
     due.retain(|&index| draft.lists(index));
     due.sort_by_key(|&index| deadlines(index).due);
     let (replaced, failed): (Vec<_>, Vec<_>) =
-        due.iter().partition(|&&index| deadlines(index).grace_over.is_some_and(|over| restraint.now < over));
+        due.iter().partition(|&&index| deadlines(index).grace_over.is_some_and(|over| limits.now < over));
 
     if !replaced.is_empty() {
         let mut sparing = draft.clone();
-        remove_within_budget(&mut sparing, &failed, restraint);
+        remove_within_limit(&mut sparing, &failed, limits);
         if sparing.quorum_holds() {
             sparing.hold(&replaced, Reason::Replacement);
             *draft = sparing;
             return;
         }
     }
-    remove_within_budget(draft, &[failed, replaced].concat(), restraint);
+    remove_within_limit(draft, &[failed, replaced].concat(), limits);
 }
 
 /// Shrinking by halves overloads the survivors one after another, while senders would have retried.
 /// So either all of `due` leave, or only as many as restore quorum.
-fn remove_within_budget(draft: &mut Draft, due: &[SeatIndex], restraint: Restraint) {
+fn remove_within_limit(draft: &mut Draft, due: &[Index], limits: RemovalLimits) {
     if due.is_empty() {
         return;
     }
-    let (fitting, excess) = split_by_budget(draft, due, restraint.budget);
+    let (fitting, excess) = split_by_limit(draft, due, limits.max_unavailable);
     if excess.is_empty() && draft.remove_all(due).is_ok() {
         return;
     }
-    // Even past the budget, the floor is the better explanation if it would stop a single one.
+    // Even past the limit, the floor is the better explanation if it would stop a single one.
     let defect = draft.clone().remove_all(if excess.is_empty() { due } else { &due[..1] }).err();
 
     if !draft.quorum_holds() {
         let overdrawn = draft.zones(&excess);
-        let gives_way = restraint.gives_way.is_some_and(|at| at <= restraint.now);
+        let gives_way = limits.gives_way.is_some_and(|at| at <= limits.now);
         let restored = restoring_quorum(draft, &fitting, &overdrawn)
             .or_else(|| gives_way.then(|| restoring_quorum(draft, due, &overdrawn)).flatten());
         if let Some(restored) = restored {
@@ -86,9 +91,9 @@ fn remove_within_budget(draft: &mut Draft, due: &[SeatIndex], restraint: Restrai
     }
 }
 
-/// Those of `due` that fit their zone's budget, and the rest.
-fn split_by_budget(draft: &Draft, due: &[SeatIndex], budget: Budget) -> (Vec<SeatIndex>, Vec<SeatIndex>) {
-    let mut already_out = draft.find(Seat::is_out);
+/// Those of `due` that fit their zone's limit, and the rest.
+fn split_by_limit(draft: &Draft, due: &[Index], limit: MaxUnavailable) -> (Vec<Index>, Vec<Index>) {
+    let mut already_out = draft.find(Receiver::is_out);
     already_out.retain(|&index| !draft.lists(index));
     let already_out = draft.zones(&already_out);
     let mut leaving = ZoneSizes::default();
@@ -96,16 +101,12 @@ fn split_by_budget(draft: &Draft, due: &[SeatIndex], budget: Budget) -> (Vec<Sea
         let zone = draft.zone(index);
         leaving.add(zone);
         already_out.of(zone) + leaving.of(zone)
-            <= budget.allowed(draft.sizes().of(zone) + already_out.of(zone))
+            <= limit.allowed(draft.sizes().of(zone) + already_out.of(zone))
     })
 }
 
 /// The ring without `leavers`, if quorum then holds. An `overdrawn` zone keeps its own if it holds anyway.
-fn restoring_quorum<'a>(
-    draft: &Draft<'a>,
-    leavers: &[SeatIndex],
-    overdrawn: &ZoneSizes,
-) -> Option<Draft<'a>> {
+fn restoring_quorum<'a>(draft: &Draft<'a>, leavers: &[Index], overdrawn: &ZoneSizes) -> Option<Draft<'a>> {
     let mut restored = draft.clone();
     restored.remove_most(leavers).ok();
     if !restored.quorum_holds() {

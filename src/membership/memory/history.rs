@@ -2,8 +2,11 @@
 
 use std::{ops::Range, time::Duration};
 
-use super::{Condition, Mode, Pod, RemovalDelay, record::Mark};
-use crate::time::Time;
+use super::clock::{Clock, Tick};
+use crate::{
+    membership::input::{Candidate, Condition, Mode, PodRecord, RemovalDelay},
+    time::Time,
+};
 
 /// Downtime adds up over this many removal delays.
 const WINDOW_IN_DELAYS: u32 = 4;
@@ -14,32 +17,40 @@ pub(super) struct History {
     ready_changed: Option<Time>,
     /// Whether this very pod, and not an earlier one of its name, was seen available.
     seen_available: bool,
-    qualified_since: Option<Time>,
+    qualified_since: Option<Tick>,
     outage: Option<Outage>,
-    earlier_outages: Vec<Range<Time>>,
-    /// A batch of joins has given up waiting for it.
-    pub waited_out: bool,
+    earlier_outages: Vec<Range<Tick>>,
+    pub batch: Batch,
+}
+
+/// Where a pod outside the ring stands with the batch in which it could join.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Batch {
+    #[default]
+    Awaited,
+    /// A batch's time ran out before the pod was fit, so no other waits for it.
+    Missed,
+    /// Its batch's time has run out, and it has been fit ever since.
+    Overdue,
 }
 
 #[derive(Debug)]
 struct Outage {
-    since: Time,
-    replaced_since: Option<Time>,
+    since: Tick,
+    replaced_since: Option<Tick>,
     seen_terminating: bool,
 }
 
-pub(super) struct Sighting<'a> {
-    pub pod: Option<&'a Pod>,
-    pub condition: Condition,
+pub(super) struct Observation<'a> {
+    pub candidate: &'a Candidate<'a>,
     /// Whether the pod is fit to join in this mode.
     pub qualifies: bool,
-    pub is_member: bool,
     /// Only at start does the pod's own account of its past count.
     pub is_first: bool,
 }
 
 /// The durations that turn a history into deadlines.
-pub(super) struct Patience {
+pub(super) struct Delays {
     pub mode: Mode,
     pub settle: Duration,
     pub removal_delay: RemovalDelay,
@@ -48,21 +59,21 @@ pub(super) struct Patience {
 
 /// Each holds only as long as the pod stays as it is.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Deadlines {
+pub struct Deadlines {
     /// It has qualified for long enough to join.
-    pub settled: Option<Time>,
+    pub settled: Option<Tick>,
     /// It has also served its probation for flapping.
-    pub trusted: Option<Time>,
+    pub trusted: Option<Tick>,
     /// Its record is cleared.
-    pub cleared: Option<Time>,
+    pub cleared: Option<Tick>,
     /// It has been down for long enough to leave.
-    pub due: Option<Time>,
+    pub due: Option<Tick>,
     /// Being replaced no longer excuses it.
-    pub grace_over: Option<Time>,
+    pub grace_over: Option<Tick>,
 }
 
 impl Deadlines {
-    pub fn all(self) -> impl Iterator<Item = Time> {
+    pub fn all(self) -> impl Iterator<Item = Tick> {
         [self.settled, self.trusted, self.cleared, self.due, self.grace_over].into_iter().flatten()
     }
 }
@@ -72,7 +83,8 @@ impl History {
         self.outage.is_some()
     }
 
-    pub fn observe(&mut self, seen: &Sighting, patience: &Patience, now: Time) {
+    pub fn observe(&mut self, observation: &Observation, delays: &Delays, clock: &Clock) {
+        let (seen, now) = (observation.candidate, clock.now());
         let uid = seen.pod.map(|pod| &pod.uid);
         let ready_changed = seen.pod.and_then(|pod| pod.ready_changed);
         if self.uid.as_ref() != uid {
@@ -82,24 +94,29 @@ impl History {
         }
         // A new transition time betrays a blip between two looks at the pod.
         if std::mem::replace(&mut self.ready_changed, ready_changed) != ready_changed
-            && patience.mode != Mode::Static
+            && delays.mode != Mode::Static
         {
             self.qualified_since = None;
         }
         let since = match ready_changed {
-            Some(changed) if seen.is_first && seen.condition != Condition::Terminating => changed.min(now),
+            Some(changed) if observation.is_first && seen.condition != Condition::Terminating => {
+                clock.at(changed)
+            }
             _ => now,
         };
         self.seen_available |= seen.condition == Condition::Available;
-        self.qualified_since = seen.qualifies.then(|| self.qualified_since.unwrap_or(since));
+        if self.batch == Batch::Overdue && !(observation.qualifies && self.qualified_since.is_some()) {
+            self.batch = Batch::Missed;
+        }
+        self.qualified_since = observation.qualifies.then(|| self.qualified_since.unwrap_or(since));
 
-        if !seen.is_member {
+        if seen.published.is_none() {
             // A pod joins with a clean slate, or its start-up would count against it.
             self.outage = None;
             self.earlier_outages.clear();
             return;
         }
-        self.waited_out = false;
+        self.batch = Batch::Awaited;
         if seen.condition.is_down() {
             let outage =
                 self.outage.get_or_insert(Outage { since, replaced_since: None, seen_terminating: false });
@@ -108,7 +125,7 @@ impl History {
                 outage.replaced_since.get_or_insert(since);
             }
         } else if let Some(outage) = self.outage.take()
-            && let RemovalDelay::After(delay) = patience.removal_delay
+            && let RemovalDelay::After(delay) = delays.removal_delay
         {
             let window_start = now - delay.saturating_mul(WINDOW_IN_DELAYS);
             self.earlier_outages.retain(|earlier| earlier.end > window_start);
@@ -117,20 +134,20 @@ impl History {
         }
     }
 
-    pub fn deadlines(&self, mark: &Mark, patience: &Patience) -> Deadlines {
+    pub fn deadlines(&self, record: &PodRecord, delays: &Delays) -> Deadlines {
         let qualified_for = |duration| self.qualified_since.map(|since| since + duration);
         let mut deadlines = Deadlines {
-            settled: qualified_for(patience.settle),
-            trusted: qualified_for(patience.settle.max(mark.probation())),
-            cleared: qualified_for(Mark::CLEARED_AFTER).filter(|_| mark.departures > 0),
+            settled: qualified_for(delays.settle),
+            trusted: qualified_for(delays.settle.max(record.probation())),
+            cleared: qualified_for(PodRecord::CLEARED_AFTER).filter(|_| record.departures > 0),
             ..Deadlines::default()
         };
-        if let (Some(outage), RemovalDelay::After(delay)) = (&self.outage, patience.removal_delay) {
-            let at_once = patience.mode == Mode::Dynamic && outage.seen_terminating;
+        if let (Some(outage), RemovalDelay::After(delay)) = (&self.outage, delays.removal_delay) {
+            let at_once = delays.mode == Mode::Dynamic && outage.seen_terminating;
             deadlines.due =
                 Some(if at_once { outage.since } else { self.downtime_reaches(delay, outage.since) });
-            if patience.mode == Mode::ReadyOnly {
-                deadlines.grace_over = outage.replaced_since.map(|since| since + patience.grace);
+            if delays.mode == Mode::ReadyOnly {
+                deadlines.grace_over = outage.replaced_since.map(|since| since + delays.grace);
             }
         }
         deadlines
@@ -138,7 +155,7 @@ impl History {
 
     /// The window holds one delay of downtime once it holds no more than the rest in uptime. So walk
     /// back from the present outage until that much uptime has passed: the window starts there.
-    fn downtime_reaches(&self, delay: Duration, down_since: Time) -> Time {
+    fn downtime_reaches(&self, delay: Duration, down_since: Tick) -> Tick {
         let mut uptime_left = delay.saturating_mul(WINDOW_IN_DELAYS - 1);
         let mut cursor = down_since;
         for earlier in self.earlier_outages.iter().rev() {
@@ -146,15 +163,5 @@ impl History {
             (uptime_left, cursor) = (left, earlier.start);
         }
         down_since.max(cursor - uptime_left + delay.saturating_mul(WINDOW_IN_DELAYS))
-    }
-
-    /// Moves the past forward, as if `frozen` had never gone by.
-    pub fn skip(&mut self, frozen: Duration) {
-        let outage =
-            self.outage.iter_mut().flat_map(|o| [&mut o.since].into_iter().chain(&mut o.replaced_since));
-        let earlier = self.earlier_outages.iter_mut().flat_map(|range| [&mut range.start, &mut range.end]);
-        for time in outage.chain(earlier).chain(&mut self.qualified_since) {
-            *time = *time + frozen;
-        }
     }
 }

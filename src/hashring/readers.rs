@@ -1,0 +1,68 @@
+//! Every reader loads every ring, so a ring must suit them all.
+
+use std::collections::BTreeSet;
+
+use super::{Algorithm, Defect, Member, Ring, RouterFlags, ZoneSizes, quorum};
+
+/// The distinct flags of the processes that read the file. Never empty.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Readers(BTreeSet<RouterFlags>);
+
+impl Readers {
+    /// `stated` stands for readers that cannot be seen, so it adds to those `found` and overrides nothing.
+    /// Each side fills in what the other does not know.
+    pub fn new(stated: RouterFlags, found: impl IntoIterator<Item = RouterFlags>) -> Self {
+        let found = Self(found.into_iter().map(|flags| flags.or(stated)).collect());
+        let strictest = RouterFlags {
+            replication_factor: found.0.iter().filter_map(|flags| flags.replication_factor).max(),
+            algorithm: found.global_algorithm(),
+        };
+        let is_needed = found.0.is_empty() || stated != RouterFlags::default();
+        Self(found.0.into_iter().chain(is_needed.then(|| stated.or(strictest))).collect())
+    }
+
+    /// The highest, if all are known.
+    pub fn replication_factor(&self) -> Option<usize> {
+        self.0.iter().try_fold(0, |highest, flags| Some(flags.replication_factor?.get().max(highest)))
+    }
+
+    /// Hashmod if any has it, since that allows less.
+    pub fn global_algorithm(&self) -> Option<Algorithm> {
+        self.0.iter().filter_map(|flags| flags.algorithm).min()
+    }
+
+    pub fn use_hashmod_for(&self, ring: &Ring) -> bool {
+        ring.own_algorithm().or(self.global_algorithm()) == Some(Algorithm::Hashmod)
+    }
+
+    pub fn floor(&self, meant_size: usize) -> usize {
+        self.0.iter().map(|flags| flags.floor(meant_size)).fold(1, usize::max)
+    }
+
+    pub fn check(&self, settings: &Ring, zones: &ZoneSizes, floor: usize) -> Result<(), Defect> {
+        self.0.iter().rev().try_for_each(|flags| flags.check(settings, zones, floor))
+    }
+
+    /// How many more copies any series can lose under any reader. `None` if quorum is lost.
+    pub fn spare_copies(&self, settings: &Ring, members: &[Member]) -> Option<usize> {
+        self.0.iter().map(|&flags| quorum::spare_copies(flags, settings, members)).min().flatten()
+    }
+}
+
+impl Default for Readers {
+    fn default() -> Self {
+        Self([RouterFlags::default()].into())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Algorithm::*, *};
+
+    #[test]
+    fn readers_that_disagree_give_the_stricter_answer() {
+        let flags = |n: usize, algorithm| RouterFlags { replication_factor: n.try_into().ok(), algorithm };
+        let readers = Readers::new(flags(0, None), [flags(3, Some(Ketama)), flags(1, Some(Hashmod))]);
+        assert_eq!((readers.replication_factor(), readers.global_algorithm()), (Some(3), Some(Hashmod)));
+    }
+}

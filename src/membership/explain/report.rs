@@ -1,0 +1,160 @@
+//! The published ring in an operator's terms, with a reason for every pod.
+
+use std::{borrow::Cow, collections::BTreeMap};
+
+use serde::{Deserialize, Serialize};
+
+use super::warning::{self, Warning};
+use crate::{
+    hashring::{Algorithm, Defect},
+    membership::{
+        input::{Condition, Mode, Rollout},
+        memory::{Clock, Memory, Tick},
+        ring::{Candidacy, Choice, Index, Reason, Receiver, Selection},
+    },
+    time::Time,
+};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct RingReport {
+    pub name: String,
+    pub tenants: usize,
+    pub members: usize,
+    /// Candidates that are not drained.
+    pub desired: usize,
+    /// Available members, where their pods can be seen.
+    pub ready: Option<usize>,
+    pub quorum: Option<bool>,
+    pub replication_factor: Option<usize>,
+    /// The routers' flag, which the ring's own algorithm overrides.
+    pub global_algorithm: Option<Algorithm>,
+    /// Why something that was asked for is not published.
+    pub blocked: Option<String>,
+    /// By StatefulSet.
+    pub rollouts: BTreeMap<String, Rollout>,
+    pub pods: Vec<PodReport>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct PodReport {
+    pub name: String,
+    pub state: PodState,
+    pub pod: Condition,
+    pub reason: Reason,
+    pub explanation: Cow<'static, str>,
+    /// When the reason ends by itself, if it does.
+    pub until: Option<Time>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum PodState {
+    Member,
+    /// A member that stays although it is unavailable or unwanted.
+    Held,
+    /// A candidate that is no member.
+    Pending,
+    Drained,
+}
+
+/// `refusal` is why the file as a whole did not pass the gate.
+pub fn reports(choices: &[Choice], refusal: Option<&Defect>, memory: &Memory) -> Vec<RingReport> {
+    let refusal = refusal.cloned().map(Warning::FileHeld);
+    let report = |choice: &Choice| {
+        let (ring, receivers) = (choice.input, &choice.receivers);
+        let count = |test: fn(&Receiver) -> bool| receivers.iter().filter(|receiver| test(receiver)).count();
+        let is_known =
+            ring.members().is_empty() || (choice.selection.is_some() && ring.snapshot.pods.is_some());
+        let pods = choice.selection.iter().flat_map(|selection| {
+            (0..receivers.len()).map(move |index| pod_report(choice, selection, index, memory.clock()))
+        });
+        RingReport {
+            name: ring.base.name.clone(),
+            tenants: ring.published.unwrap_or(ring.base).tenants.len(),
+            members: ring.members().len(),
+            desired: choice.desired,
+            ready: is_known.then(|| {
+                count(|receiver| receiver.is_member() && receiver.condition == Condition::Available)
+            }),
+            quorum: is_known.then(|| choice.selection.as_ref().is_some_and(|selection| selection.had_quorum)),
+            replication_factor: choice.readers.replication_factor(),
+            global_algorithm: choice.readers.global_algorithm(),
+            blocked: refusal.clone().or_else(|| warning::of_obstacle(choice)).map(|why| why.to_string()),
+            rollouts: ring
+                .sets
+                .iter()
+                .map(|set| (set.name.clone(), Rollout::of(set, ring.snapshot.pods)))
+                .collect(),
+            pods: pods.collect(),
+        }
+    };
+    choices.iter().map(report).collect()
+}
+
+fn pod_report(choice: &Choice, selection: &Selection, index: Index, clock: &Clock) -> PodReport {
+    let receiver = &choice.receivers[index];
+    let held = selection.held.get(&index).copied();
+    let (reason, until) = match (receiver.is_member(), selection.listed[index]) {
+        (true, true) => why_listed(receiver, held, selection, choice.input.policy.mode, clock),
+        (false, false) => why_absent(receiver, held, selection, clock),
+        _ if !choice.is_as_selected() => (Reason::Unusable, None),
+        (true, false) => (Reason::Leaving, None),
+        (false, true) => (Reason::Joining, None),
+    };
+    let state = match receiver.is_member() {
+        true if Reason::HOLDS.contains(&reason) => PodState::Held,
+        true => PodState::Member,
+        false if receiver.candidacy == Candidacy::Drained => PodState::Drained,
+        false => PodState::Pending,
+    };
+    PodReport {
+        name: receiver.name.to_string(),
+        state,
+        pod: receiver.condition,
+        reason,
+        explanation: reason.in_words().into(),
+        until: until.and_then(|until| clock.when(until)),
+    }
+}
+
+fn why_listed(
+    receiver: &Receiver,
+    held: Option<Reason>,
+    selection: &Selection,
+    mode: Mode,
+    clock: &Clock,
+) -> (Reason, Option<Tick>) {
+    let (due, grace_over) = (receiver.deadlines.due, receiver.deadlines.grace_over);
+    match (held, receiver.candidacy) {
+        (Some(Reason::Replacement), _) => (Reason::Replacement, grace_over),
+        (Some(Reason::Budget), _) => (Reason::Budget, selection.limit_gives_way),
+        (Some(reason), _) => (reason, None),
+        (None, Candidacy::Orphan { until }) => (Reason::Orphaned, Some(until)),
+        _ if receiver.condition == Condition::Available => (Reason::Healthy, None),
+        _ if clock.is_stopped() && mode != Mode::Static => (Reason::Frozen, None),
+        _ if due.is_none() => (Reason::Kept, None),
+        _ if grace_over > due && selection.had_quorum => (Reason::Replacement, grace_over),
+        _ => (Reason::Tolerated, due),
+    }
+}
+
+fn why_absent(
+    receiver: &Receiver,
+    held: Option<Reason>,
+    selection: &Selection,
+    clock: &Clock,
+) -> (Reason, Option<Tick>) {
+    match (held, receiver.deadlines.settled.zip(receiver.deadlines.trusted)) {
+        _ if receiver.candidacy == Candidacy::Drained => (Reason::Drained, None),
+        (Some(reason), _) => (reason, None),
+        _ if clock.is_stopped() => (Reason::Frozen, None),
+        (_, None) if receiver.is_out() => (Reason::Out, None),
+        (_, None) => (Reason::Unavailable, None),
+        (_, Some((settled, trusted))) if trusted > settled.max(clock.now()) => {
+            (Reason::Probation, Some(trusted))
+        }
+        (_, Some((settled, _))) if settled > clock.now() => (Reason::Settling, Some(settled)),
+        _ => selection.wait.map_or((Reason::Unusable, None), |(reason, until)| (reason, Some(until))),
+    }
+}

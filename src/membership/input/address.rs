@@ -1,0 +1,68 @@
+//! How pods are named, and the addresses at which routers reach them.
+
+use std::{fmt, num::NonZeroU16};
+
+use crate::hashring::{Endpoint, EndpointFormat};
+
+/// A StatefulSet's pod. It is displayed as the pod's name, and sorts in the order of the file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct PodId<'a> {
+    pub set: &'a str,
+    pub ordinal: u32,
+}
+
+#[derive(Clone, Debug)]
+pub struct Addressing {
+    pub namespace: String,
+    pub cluster_domain: String,
+    pub port: NonZeroU16,
+    pub capnproto_port: Option<NonZeroU16>,
+    pub format: EndpointFormat,
+}
+
+impl<'a> PodId<'a> {
+    pub fn named(pod: &'a str) -> Option<Self> {
+        let (set, ordinal) = pod.rsplit_once('-')?;
+        Some(Self { set, ordinal: ordinal.parse().ok()? })
+    }
+}
+
+impl fmt::Display for PodId<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}-{}", self.set, self.ordinal)
+    }
+}
+
+impl Addressing {
+    pub fn address(&self, pod: PodId, service: &str) -> String {
+        let Self { namespace, cluster_domain, port, .. } = self;
+        let dot = if cluster_domain.is_empty() { "" } else { "." };
+        format!("{pod}.{service}.{namespace}.svc{dot}{cluster_domain}:{port}")
+    }
+
+    /// The pod that `address` names, if it is one in this namespace.
+    pub fn pod_at<'a>(&self, address: &'a str) -> Option<PodId<'a>> {
+        let mut labels = address.split(['.', ':']);
+        let (pod, _service) = (labels.next()?, labels.next()?);
+        PodId::named(pod).filter(|_| labels.take(2).eq([self.namespace.as_str(), "svc"]))
+    }
+
+    pub fn endpoint(&self, address: &str, az: &str) -> Endpoint {
+        let host = address.rsplit_once(':').map_or(address, |(host, _)| host);
+        Endpoint {
+            address: address.into(),
+            capnproto_address: self.capnproto_port.map(|port| format!("{host}:{port}")).unwrap_or_default(),
+            az: az.into(),
+            format: self.format,
+            ..Endpoint::default()
+        }
+    }
+
+    /// An endpoint that was written by hand, in the chosen format.
+    pub fn reformat(&self, endpoint: &Endpoint, az: &str) -> Endpoint {
+        match self.format {
+            EndpointFormat::Object => Endpoint { az: az.into(), format: self.format, ..endpoint.clone() },
+            EndpointFormat::String => self.endpoint(&endpoint.address, ""),
+        }
+    }
+}

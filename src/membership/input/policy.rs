@@ -1,0 +1,63 @@
+//! What the operator chose.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::Addressing;
+use crate::hashring::RouterFlags;
+
+#[derive(Clone, Debug)]
+pub struct Policy {
+    pub mode: Mode,
+    pub scale_timeout: Duration,
+    pub scale_up_wait: Duration,
+    /// `None` leaves it to the mode and the ring.
+    pub removal_delay: Option<RemovalDelay>,
+    pub disruption_grace: Duration,
+    pub max_unavailable: MaxUnavailable,
+    /// What the flags say; the rest is looked up in container arguments.
+    pub routers: RouterFlags,
+    pub zones: Zones,
+    pub addressing: Addressing,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Mode {
+    Static,
+    ReadyOnly,
+    Dynamic,
+}
+
+/// Where an endpoint's `az` comes from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Zones {
+    Off,
+    BySet,
+    /// From the pod, and failing that the StatefulSet's name.
+    ByPod,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RemovalDelay {
+    After(Duration),
+    Never,
+}
+
+/// How many pods of a zone may be out for unavailability at once.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum MaxUnavailable {
+    Percent(u8),
+    Count(usize),
+}
+
+impl MaxUnavailable {
+    pub fn allowed(self, zone_size: usize) -> usize {
+        match self {
+            Self::Percent(percent) => (zone_size * usize::from(percent) / 100).max(1),
+            Self::Count(count) => count,
+        }
+    }
+}

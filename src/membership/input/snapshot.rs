@@ -1,0 +1,44 @@
+//! The cluster at one moment.
+
+use super::{Condition, PodId, Pods, Record, StatefulSets};
+use crate::{hashring::Hashrings, time::Time};
+
+pub struct Snapshot<'a> {
+    /// The last usable base, if there has been one.
+    pub base: Option<&'a Hashrings>,
+    pub sets: &'a StatefulSets,
+    /// The pods as last seen, if they ever were.
+    pub pods: Option<&'a Pods>,
+    pub freshness: Freshness,
+    pub published: &'a Publication,
+    /// How many bytes the file may take.
+    pub room: usize,
+}
+
+/// How far the StatefulSets and pods of a snapshot can be trusted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Freshness {
+    Current,
+    /// The StatefulSets are current, but the Role hides the pods.
+    PodsDenied,
+    /// For a stalled watch, `since` is its last sign of life.
+    Stale {
+        since: Time,
+    },
+}
+
+/// What the generated ConfigMap stores.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Publication {
+    /// Empty if nothing has been published.
+    pub rings: Hashrings,
+    pub record: Record,
+}
+
+impl Snapshot<'_> {
+    /// `pod` is `None` for an address that is no pod's.
+    pub fn condition(&self, pod: Option<PodId>) -> Condition {
+        let Some((pods, pod)) = self.pods.zip(pod) else { return Condition::Unknown };
+        pods.get(&pod.to_string()).map_or(Condition::Missing, |pod| pod.condition)
+    }
+}

@@ -1,0 +1,153 @@
+//! What has been seen of one ring: its pods, its StatefulSets and its quorum.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    time::Duration,
+};
+
+use super::{
+    clock::{Clock, Tick},
+    history::{Batch, Deadlines, Delays, History, Observation},
+};
+use crate::{
+    hashring::{Algorithm, Endpoint, Member, Readers},
+    membership::input::{Candidate, Condition, Freshness, Mode, RemovalDelay, RingInput},
+};
+
+#[derive(Debug, Default)]
+pub struct RingMemory {
+    /// By pod name; `None` until the pods have been seen.
+    histories: Option<HashMap<String, History>>,
+    /// The StatefulSets that have members here, and since when each is gone; `None` before the first pass.
+    sets: Option<BTreeMap<String, Option<Tick>>>,
+    /// Whether its pods go unready to flush at every change of the file.
+    flushes: bool,
+    /// Since when quorum has been lost with no member recovering.
+    pub quorum_lost_since: Option<Tick>,
+}
+
+impl RingMemory {
+    pub(super) fn observe(&mut self, ring: &RingInput, readers: &Readers, clock: &Clock) {
+        if ring.has_too_many_candidates() {
+            return;
+        }
+        self.observe_sets(ring, clock.now());
+        if !clock.is_stopped() {
+            self.observe_quorum(ring, readers, clock.now());
+            self.observe_pods(ring, clock);
+            self.observe_batch(ring, clock.now());
+        }
+    }
+
+    pub fn deadlines(&self, ring: &RingInput, candidate: &Candidate) -> Deadlines {
+        let record = ring.snapshot.published.record.of(&candidate.name);
+        let deadlines = |history: &History| history.deadlines(&record, &self.delays(ring, candidate));
+        self.history(candidate).map(deadlines).unwrap_or_default()
+    }
+
+    pub fn batch(&self, candidate: &Candidate) -> Batch {
+        self.history(candidate).map(|history| history.batch).unwrap_or_default()
+    }
+
+    /// Since when the members of this StatefulSet are orphans, if they are.
+    pub fn orphaned_since(&self, set: &str) -> Option<Tick> {
+        *self.sets.as_ref()?.get(set)?
+    }
+
+    fn history(&self, candidate: &Candidate) -> Option<&History> {
+        self.histories.as_ref()?.get(&candidate.name)
+    }
+
+    fn observe_sets(&mut self, ring: &RingInput, now: Tick) {
+        let known = self.sets.take();
+        // After a restart any pod may be an orphan, unless the base simply lists the ring by hand.
+        let is_by_hand = ring.sets.is_empty() && addresses(ring.members()) == addresses(&ring.base.endpoints);
+        let gone_since = |set: &str| match &known {
+            Some(known) => known.get(set).map(|since| since.unwrap_or(now)),
+            None => (!is_by_hand).then_some(now),
+        };
+        let gone = (ring.other_members.iter().filter_map(|member| ring.pod_at(member)))
+            .filter(|pod| !ring.is_in_a_ring(pod.set))
+            .filter_map(|pod| Some((pod.set.to_owned(), Some(gone_since(pod.set)?))));
+        self.sets = Some(ring.sets.iter().map(|set| (set.name.clone(), None)).chain(gone).collect());
+
+        let mut algorithms = ring.sets.iter().filter_map(|set| Some(set.reader?.algorithm));
+        self.flushes = algorithms.any(|own| own.or(ring.policy.routers.algorithm) != Some(Algorithm::Ketama));
+    }
+
+    fn observe_quorum(&mut self, ring: &RingInput, readers: &Readers, now: Tick) {
+        let members =
+            || ring.members().iter().map(|member| Member::of(member, ring.condition(member).is_down()));
+        let is_lost =
+            (ring.published.filter(|published| !published.endpoints.is_empty())).is_some_and(|published| {
+                readers.spare_copies(published, &members().collect::<Vec<_>>()).is_none()
+            });
+        let has_recovered = |candidate: &Candidate| {
+            candidate.condition == Condition::Available
+                && self.history(candidate).is_some_and(History::is_down)
+        };
+        let since = self.quorum_lost_since.filter(|_| !ring.candidates.iter().any(has_recovered));
+        self.quorum_lost_since = is_lost.then_some(since.unwrap_or(now));
+    }
+
+    fn observe_pods(&mut self, ring: &RingInput, clock: &Clock) {
+        let is_first = self.histories.is_none();
+        let mut earlier = self.histories.take().unwrap_or_default();
+        let observe = |candidate: &Candidate| {
+            let qualifies = match (ring.policy.mode, ring.snapshot.freshness) {
+                (Mode::Static, Freshness::PodsDenied) => candidate.set.reports_all_ready(),
+                (Mode::Static, _) => matches!(candidate.condition, Condition::Available | Condition::Unready),
+                _ => candidate.condition == Condition::Available,
+            };
+            let (name, mut history) = earlier
+                .remove_entry(&candidate.name)
+                .unwrap_or_else(|| (candidate.name.clone(), History::default()));
+            history.observe(
+                &Observation { candidate, qualifies, is_first },
+                &self.delays(ring, candidate),
+                clock,
+            );
+            (name, history)
+        };
+        self.histories = Some(ring.candidates.iter().map(observe).collect());
+    }
+
+    /// Notes who was there when a batch of joins ran out of time.
+    fn observe_batch(&mut self, ring: &RingInput, now: Tick) {
+        let pending: Vec<_> = (ring.candidates.iter())
+            .filter(|candidate| candidate.published.is_none() && !candidate.is_drained())
+            .map(|candidate| (candidate, self.deadlines(ring, candidate).trusted.filter(|&at| at <= now)))
+            .collect();
+        let waiting = pending.iter().filter(|(candidate, _)| self.batch(candidate) != Batch::Overdue);
+        if waiting
+            .filter_map(|&(_, fit_since)| fit_since)
+            .all(|since| now < since + ring.policy.scale_up_wait)
+        {
+            return;
+        }
+        for (candidate, fit_since) in pending {
+            if let Some(history) = self.histories.as_mut().and_then(|all| all.get_mut(&candidate.name)) {
+                history.batch = if fit_since.is_some() { Batch::Overdue } else { Batch::Missed };
+            }
+        }
+    }
+
+    fn delays(&self, ring: &RingInput, candidate: &Candidate) -> Delays {
+        let policy = ring.policy;
+        let by_default =
+            |seconds| policy.removal_delay.unwrap_or(RemovalDelay::After(Duration::from_secs(seconds)));
+        let removal_delay = match policy.mode {
+            Mode::Static => RemovalDelay::Never,
+            // Each removal would cause the next.
+            _ if self.flushes => by_default(600),
+            Mode::ReadyOnly => by_default(30),
+            Mode::Dynamic => by_default(5),
+        };
+        let settle = policy.scale_timeout.max(candidate.set.min_ready);
+        Delays { mode: policy.mode, settle, removal_delay, grace: policy.disruption_grace }
+    }
+}
+
+fn addresses(endpoints: &[Endpoint]) -> BTreeSet<&str> {
+    endpoints.iter().map(|endpoint| endpoint.address.as_str()).collect()
+}

@@ -1,0 +1,193 @@
+//! Chooses one ring's endpoints. Rings share nothing, so a stuck one delays no other.
+//!
+//! The `receiver`s are lined up; `joining` and `leaving` edit a `draft`, which refuses any step that
+//! Thanos could not use; and `proposal` picks the best draft.
+
+mod draft;
+mod joining;
+mod leaving;
+mod proposal;
+mod reason;
+mod receiver;
+
+use std::collections::BTreeMap;
+
+pub use draft::Index;
+pub use reason::{ChangeReason, Reason};
+pub use receiver::{Candidacy, Receiver};
+
+use super::{
+    input::RingInput,
+    memory::{Memory, Tick},
+};
+use crate::hashring::{Defect, Endpoint, Readers, Ring};
+use draft::{Constraints, Draft, Zoning};
+use leaving::RemovalLimits;
+
+/// How a ring came to be what it is.
+pub struct Choice<'a> {
+    pub input: &'a RingInput<'a>,
+    pub readers: Readers,
+    pub source: Source,
+    /// Why it is not as it was asked for.
+    pub obstacle: Option<Obstacle>,
+    /// How many members it should have.
+    pub desired: usize,
+    pub receivers: Vec<Receiver<'a>>,
+    /// `None` if the pods were not looked at, or there are none.
+    pub selection: Option<Selection>,
+}
+
+/// Where a ring's endpoints come from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Source {
+    StatefulSets,
+    BaseEndpoints,
+    Placeholder,
+    KeptAsPublished,
+}
+
+#[derive(Clone, Debug)]
+pub enum Obstacle {
+    Unusable(Defect),
+    /// The placeholder has lost the ring's algorithm and sharding, so only the base can end it.
+    NoBase,
+    TooManyCandidates,
+    FileTooLarge,
+}
+
+/// What the rules made of the receivers.
+pub struct Selection {
+    pub listed: Vec<bool>,
+    /// Why a receiver stays as it is published, against its own rule.
+    pub held: BTreeMap<Index, Reason>,
+    /// The zone of each member that is not listed.
+    pub left_zones: BTreeMap<Index, String>,
+    pub wait: joining::Wait,
+    pub limit_gives_way: Option<Tick>,
+    /// Of the published members.
+    pub had_quorum: bool,
+}
+
+impl Choice<'_> {
+    pub fn is_as_selected(&self) -> bool {
+        self.source == Source::StatefulSets
+    }
+}
+
+pub fn choose<'a>(input: &'a RingInput, memory: &Memory) -> (Ring, Choice<'a>) {
+    if input.has_too_many_candidates() {
+        return refuse(input, memory, Obstacle::TooManyCandidates);
+    }
+    if input.snapshot.base.is_none() && input.members().is_empty() {
+        return refuse(input, memory, Obstacle::NoBase);
+    }
+    let readers = memory.readers().clone();
+    let receivers = receiver::receivers(input, memory.ring(input), memory.clock());
+    if receivers.iter().any(Receiver::is_meant) {
+        from_stateful_sets(input, readers, receivers, memory)
+    } else {
+        from_base(input, readers, receivers)
+    }
+}
+
+/// Leaves the ring as it is, without a look at its pods.
+pub fn refuse<'a>(input: &'a RingInput, memory: &Memory, why: Obstacle) -> (Ring, Choice<'a>) {
+    let (readers, desired) = (memory.readers().clone(), input.replicas());
+    let (ring, source) = last_resort(input, &readers);
+    (
+        ring,
+        Choice {
+            input,
+            readers,
+            source,
+            obstacle: Some(why),
+            desired,
+            receivers: Vec::new(),
+            selection: None,
+        },
+    )
+}
+
+fn from_stateful_sets<'a>(
+    input: &'a RingInput,
+    readers: Readers,
+    receivers: Vec<Receiver<'a>>,
+    memory: &Memory,
+) -> (Ring, Choice<'a>) {
+    let count = |test: fn(&Receiver<'a>) -> bool| receivers.iter().filter(|receiver| test(receiver)).count();
+    let (meant, desired) = (count(Receiver::is_meant), count(Receiver::is_desired));
+    // A ring that already runs smaller than the guess has shown that it can.
+    let floor =
+        readers.floor(if input.members().is_empty() { meant } else { meant.min(input.members().len()) });
+    let wanted = Constraints { settings: input.base, readers: &readers, floor, zoning: Zoning::Current };
+    let published = Constraints {
+        settings: input.published.unwrap_or(input.base),
+        zoning: Zoning::AsPublished,
+        ..wanted
+    };
+    let gives_way = memory.ring(input).quorum_lost_since.map(|since| since + input.policy.disruption_grace);
+    let limits =
+        RemovalLimits { max_unavailable: input.policy.max_unavailable, gives_way, now: memory.clock().now() };
+
+    let (draft, wait) = proposal::best(input, &receivers, wanted, limits);
+    let obstacle = draft.obstacle.clone().or(draft.check().err()).map(Obstacle::Unusable);
+    let (ring, source) = match draft.check() {
+        Ok(()) => (draft.constraints.settings.with_endpoints(endpoints(input, &draft)), Source::StatefulSets),
+        Err(_) => last_resort(input, &readers),
+    };
+    let stays = |index| {
+        if source == Source::StatefulSets { draft.lists(index) } else { source != Source::Placeholder }
+    };
+    let left = draft.find(Receiver::is_member).into_iter().filter(|&index| !stays(index));
+    let selection = Selection {
+        listed: (0..receivers.len()).map(|index| draft.lists(index)).collect(),
+        left_zones: left.map(|index| (index, draft.zone(index).to_owned())).collect(),
+        had_quorum: Draft::new(&receivers, published).quorum_holds(),
+        held: draft.held,
+        limit_gives_way: gives_way,
+        wait,
+    };
+    (ring, Choice { input, readers, source, obstacle, desired, receivers, selection: Some(selection) })
+}
+
+fn endpoints(input: &RingInput, draft: &Draft) -> Vec<Endpoint> {
+    let addressing = &input.policy.addressing;
+    let endpoint = |index: Index| match &draft.receivers[index] {
+        Receiver {
+            candidacy: Candidacy::Ended(ChangeReason::Superseded), published: Some(by_hand), ..
+        } => addressing.reformat(by_hand, draft.zone(index)),
+        receiver => addressing.endpoint(receiver.address, draft.zone(index)),
+    };
+    draft.listed().map(endpoint).collect()
+}
+
+/// A ring with no candidates and no orphans: the base's own endpoints, or the placeholder.
+fn from_base<'a>(input: &'a RingInput, readers: Readers, receivers: Vec<Receiver<'a>>) -> (Ring, Choice<'a>) {
+    // A stand-in for the base lists former members, which were never written by hand.
+    let had_pods =
+        receivers.iter().any(|receiver| receiver.candidacy == Candidacy::Ended(ChangeReason::Orphaned));
+    let is_by_hand = input.sets.is_empty() && (input.snapshot.base.is_some() || !had_pods);
+    let by_hand = if is_by_hand { input.base.endpoints.as_slice() } else { &[] };
+
+    let drops_zones = readers.use_hashmod_for(input.base);
+    let reformat = |e: &Endpoint| input.policy.addressing.reformat(e, if drops_zones { "" } else { &e.az });
+    let ring = input.base.with_endpoints(by_hand.iter().map(reformat).collect());
+    let ((ring, source), obstacle) =
+        match readers.check(&ring, &ring.zone_sizes(), readers.floor(by_hand.len())) {
+            _ if by_hand.is_empty() => ((ring.placeholder(), Source::Placeholder), None),
+            Ok(()) => ((ring, Source::BaseEndpoints), None),
+            Err(defect) => (last_resort(input, &readers), Some(Obstacle::Unusable(defect))),
+        };
+    (ring, Choice { input, readers, source, obstacle, desired: by_hand.len(), receivers, selection: None })
+}
+
+/// With nothing usable to offer, keep what is published, unless that takes no writes either.
+fn last_resort(input: &RingInput, readers: &Readers) -> (Ring, Source) {
+    let takes_writes =
+        |ring: &&Ring| !readers.check(ring, &ring.zone_sizes(), 1).is_err_and(|defect| defect.is_total());
+    match input.published.filter(takes_writes) {
+        Some(published) => (published.clone(), Source::KeptAsPublished),
+        None => (input.base.placeholder(), Source::Placeholder),
+    }
+}

@@ -1,0 +1,104 @@
+//! The words for why a pod is as it is, and why it moved.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    strum::Display,
+    strum::VariantArray,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Reason {
+    Healthy,
+    Kept,
+    Tolerated,
+    Replacement,
+    Budget,
+    Orphaned,
+    Unusable,
+    Frozen,
+    Leaving,
+    Unavailable,
+    Out,
+    Settling,
+    Probation,
+    Batching,
+    Balancing,
+    Drained,
+    Joining,
+}
+
+impl Reason {
+    /// The reasons for which a member counts as held.
+    pub const HOLDS: [Self; 5] =
+        [Self::Replacement, Self::Budget, Self::Orphaned, Self::Unusable, Self::Frozen];
+
+    pub fn in_words(self) -> &'static str {
+        match self {
+            Self::Healthy => "a healthy member",
+            Self::Kept => "stays, because these flags never remove a member for being unavailable",
+            Self::Tolerated => "leaves unless it recovers within the removal delay",
+            Self::Replacement => "is being replaced, and stays while quorum holds",
+            Self::Budget => "is due to leave, but more would be out than --max-unavailable allows",
+            Self::Orphaned => "its StatefulSet is gone; it stays in case that is created again",
+            Self::Unusable => "waits, because Thanos could not use the ring after this change",
+            Self::Frozen => "nothing changes while the pods cannot be seen",
+            Self::Leaving => "leaves with the next write",
+            Self::Unavailable => "joins once its pod is up",
+            Self::Out => "left for being unavailable, and returns once it is available",
+            Self::Settling => "is up, and must stay so for --scale-timeout or minReadySeconds",
+            Self::Probation => "keeps leaving, so it must stay available for longer",
+            Self::Batching => "waits for the other new pods, to join in one write",
+            Self::Balancing => "waits for the other zones to grow as well",
+            Self::Drained => "is kept out by the drain annotation",
+            Self::Joining => "joins with the next write",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display, strum::VariantArray)]
+#[strum(serialize_all = "snake_case")]
+pub enum ChangeReason {
+    Joined,
+    Returned,
+    ScaleDown,
+    Unavailable,
+    Drained,
+    Orphaned,
+    /// An endpoint that is not one of the ring's pods made way.
+    Superseded,
+    /// An endpoint kept its address, but not its zone or form.
+    Rewritten,
+    /// Anything but endpoints.
+    Settings,
+}
+
+impl ChangeReason {
+    /// Whether it is only as true as the view of the pods is fresh.
+    pub fn rests_on_pods(self) -> bool {
+        matches!(self, Self::Joined | Self::Returned | Self::Unavailable | Self::Orphaned)
+    }
+
+    pub fn in_words(self) -> &'static str {
+        match self {
+            Self::Joined => "joined",
+            Self::Returned => "returned",
+            Self::ScaleDown => "left, scaled away",
+            Self::Unavailable => "left, unavailable",
+            Self::Drained => "left, drained",
+            Self::Orphaned => "left, StatefulSet gone",
+            Self::Superseded => "left, superseded",
+            Self::Rewritten => "changed zone or form",
+            Self::Settings => "settings changed",
+        }
+    }
+}

@@ -1,0 +1,168 @@
+//! Everyone that a ring could list: each candidate, and each member that is none.
+
+use std::{borrow::Cow, collections::BTreeSet};
+
+use super::reason::ChangeReason;
+use crate::{
+    hashring::Endpoint,
+    membership::{
+        input::{Candidate, Condition, PodId, PodRecord, RingInput, Zones},
+        memory::{Batch, Clock, Deadlines, RingMemory, Tick},
+    },
+};
+
+pub struct Receiver<'a> {
+    /// The pod's name, or the address if it is no pod's.
+    pub name: Cow<'a, str>,
+    pub address: &'a str,
+    pub pod: Option<PodId<'a>>,
+    pub candidacy: Candidacy,
+    pub published: Option<&'a Endpoint>,
+    pub condition: Condition,
+    pub zone: Cow<'a, str>,
+    /// The pod has yet to say which zone it is in.
+    pub zone_is_guess: bool,
+    pub record: PodRecord,
+    pub deadlines: Deadlines,
+    pub batch: Batch,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Candidacy {
+    Candidate,
+    /// A candidate that the drain annotation keeps out.
+    Drained,
+    /// A member whose StatefulSet is gone, and may come back.
+    Orphan {
+        until: Tick,
+    },
+    Ended(ChangeReason),
+}
+
+impl Receiver<'_> {
+    pub fn is_member(&self) -> bool {
+        self.published.is_some()
+    }
+
+    /// One that nothing but its pod's health would keep out.
+    pub fn is_desired(&self) -> bool {
+        matches!(self.candidacy, Candidacy::Candidate | Candidacy::Orphan { .. })
+    }
+
+    pub fn is_staying(&self) -> bool {
+        self.is_member() && self.is_desired()
+    }
+
+    /// One that counts towards the size that the ring is meant to have.
+    pub fn is_meant(&self) -> bool {
+        !matches!(self.candidacy, Candidacy::Ended(_))
+    }
+
+    /// A candidate that could join.
+    pub fn is_pending(&self) -> bool {
+        !self.is_member() && self.is_desired()
+    }
+
+    pub fn is_out(&self) -> bool {
+        self.is_pending() && self.record.out_of.is_some()
+    }
+
+    pub fn wake_ups(&self) -> impl Iterator<Item = Tick> {
+        let orphaned_until =
+            if let Candidacy::Orphan { until } = self.candidacy { Some(until) } else { None };
+        self.deadlines.all().chain(orphaned_until)
+    }
+
+    pub fn reason_to_leave(&self) -> ChangeReason {
+        match self.candidacy {
+            Candidacy::Candidate if self.condition.is_down() => ChangeReason::Unavailable,
+            // A healthy member leaves only when the whole ring gives way to the placeholder.
+            Candidacy::Candidate => ChangeReason::Superseded,
+            Candidacy::Drained => ChangeReason::Drained,
+            Candidacy::Orphan { .. } => ChangeReason::Orphaned,
+            Candidacy::Ended(reason) => reason,
+        }
+    }
+}
+
+/// In the order of the file: by StatefulSet, then by ordinal.
+pub(super) fn receivers<'a>(ring: &'a RingInput, memory: &RingMemory, clock: &Clock) -> Vec<Receiver<'a>> {
+    let living_sets: BTreeSet<_> = (ring.other_members.iter())
+        .filter(|member| clock.is_stopped() || !ring.condition(member).is_down())
+        .filter_map(|member| Some(ring.pod_at(member)?.set))
+        .collect();
+    let others = ring.other_members.iter().map(|&member| {
+        let candidacy = ring.pod_at(member).and_then(|pod| match ring.own_set(pod.set) {
+            Some(set) => {
+                (!set.ordinals.contains(&pod.ordinal)).then_some(Candidacy::Ended(ChangeReason::ScaleDown))
+            }
+            None => {
+                // Deleting a StatefulSet with `--cascade=orphan` and creating it again is how volumes are resized.
+                let until = memory.orphaned_since(pod.set)? + ring.policy.disruption_grace;
+                let stays = living_sets.contains(pod.set) && clock.now() < until;
+                Some(if stays {
+                    Candidacy::Orphan { until }
+                } else {
+                    Candidacy::Ended(ChangeReason::Orphaned)
+                })
+            }
+        });
+        other_member(ring, member, candidacy.unwrap_or(Candidacy::Ended(ChangeReason::Superseded)))
+    });
+    let candidates = ring.candidates.iter().map(|candidate| from_candidate(ring, candidate, memory, clock));
+    let mut receivers: Vec<_> = candidates.chain(others).collect();
+    receivers.sort_by_key(|receiver| (receiver.pod.is_none(), receiver.pod));
+    receivers
+}
+
+fn from_candidate<'a>(
+    ring: &RingInput,
+    candidate: &'a Candidate,
+    memory: &RingMemory,
+    clock: &Clock,
+) -> Receiver<'a> {
+    let &Candidate { set, condition, published, .. } = candidate;
+    let record = ring.snapshot.published.record.of(&candidate.name);
+    let last_zone = published.map(|member| Cow::from(&member.az)).or(record.out_of.clone().map(Cow::from));
+    let zone = match ring.policy.zones {
+        Zones::Off => Some("".into()),
+        Zones::BySet => Some(Cow::from(&set.name)),
+        // A new pod may be told its zone some time after it is created, but before it is Ready.
+        Zones::ByPod => (candidate.pod.and_then(|pod| pod.zone.as_ref()))
+            .or((condition == Condition::Available).then_some(&set.name))
+            .map(Cow::from)
+            .or(last_zone.filter(|zone| !zone.is_empty()))
+            .or(set.template_zone.as_ref().map(Cow::from)),
+    };
+    Receiver {
+        name: Cow::from(&candidate.name),
+        address: &candidate.address,
+        pod: Some(candidate.id),
+        candidacy: if candidate.is_drained() { Candidacy::Drained } else { Candidacy::Candidate },
+        zone_is_guess: zone.is_none(),
+        zone: zone.unwrap_or(Cow::from(&set.name)),
+        deadlines: if clock.is_stopped() { Deadlines::default() } else { memory.deadlines(ring, candidate) },
+        batch: memory.batch(candidate),
+        published,
+        condition,
+        record,
+    }
+}
+
+fn other_member<'a>(ring: &RingInput<'a>, member: &'a Endpoint, candidacy: Candidacy) -> Receiver<'a> {
+    let pod = ring.pod_at(member);
+    let name = pod.map_or(Cow::from(&member.address), |pod| pod.to_string().into());
+    Receiver {
+        address: &member.address,
+        published: Some(member),
+        condition: ring.condition(member),
+        zone: if ring.policy.zones == Zones::Off { "" } else { &member.az }.into(),
+        zone_is_guess: false,
+        record: ring.snapshot.published.record.of(&name),
+        deadlines: Deadlines::default(),
+        batch: Batch::default(),
+        name,
+        pod,
+        candidacy,
+    }
+}
