@@ -1,6 +1,29 @@
 //! Small helpers for text that people read.
 
-use std::{fmt::Display, time::Duration};
+use std::{
+    fmt::{self, Display},
+    time::Duration,
+};
+
+/// The start of a user's text, for a message that may be made many times. `{:?}` quotes it.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Excerpt(String);
+
+impl Excerpt {
+    pub fn of(text: &str) -> Self {
+        Self(clip(text, 120))
+    }
+}
+
+impl fmt::Debug for Excerpt {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{:?}", self.0)
+    }
+}
+
+pub fn clip(text: &str, characters: usize) -> String {
+    text.char_indices().nth(characters).map_or_else(|| text.into(), |(end, _)| format!("{}…", &text[..end]))
+}
 
 /// A list that stays one readable line, however large the ring.
 pub fn some_of<T: Display>(items: impl IntoIterator<Item = T>) -> String {

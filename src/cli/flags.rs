@@ -86,10 +86,10 @@ pub struct MembershipFlags {
     /// How many pods of a ring, or of each zone, may be out for being unavailable
     #[arg(long, value_name = "COUNT|PERCENT", default_value = "34%", value_parser = values::budget)]
     pub max_unavailable: MaxUnavailable,
-    /// The routers' replication factor [default: from receivers that read the file]
+    /// The replication factor of routers outside this namespace [default: from the readers that are found]
     #[arg(long, value_name = "N")]
     pub replication_factor: Option<NonZeroUsize>,
-    /// The routers' global algorithm [default: from receivers that read the file]
+    /// The global algorithm of routers outside this namespace [default: from the readers that are found]
     #[arg(long, value_name = "ALGORITHM", ignore_case = true)]
     pub hashrings_algorithm: Option<Algorithm>,
 }
@@ -105,9 +105,9 @@ pub struct EndpointFlags {
     /// Adds capnproto_address with this port to every pod's endpoint
     #[arg(long, value_name = "PORT")]
     pub capnproto_port: Option<NonZeroU16>,
-    /// Thanos before 0.32 reads only strings
-    #[arg(long, value_name = "FORMAT", default_value = "object", ignore_case = true)]
-    pub endpoint_format: EndpointFormat,
+    /// Thanos before 0.32 reads only strings [default: string if the published file has only strings, else object]
+    #[arg(long, value_name = "FORMAT", ignore_case = true)]
+    pub endpoint_format: Option<EndpointFormat>,
     /// Give every endpoint a zone: from one of the two keys below, else the StatefulSet's name
     #[arg(long)]
     pub use_az_aware_hashring: bool,
@@ -136,6 +136,15 @@ pub struct DaemonFlags {
     /// Annotate these pods, such as the routers [default: --label]
     #[arg(long, value_name = "KEY=VALUE", value_parser = values::optional_selector)]
     pub annotate_pods_label: Option<Optional<Selector>>,
+    /// Let the generated ConfigMap outlive the base, and so an uninstall
+    #[arg(long)]
+    pub keep_generated: bool,
+    /// Put this label on the generated ConfigMap; may be repeated
+    #[arg(long, value_name = "KEY=VALUE", value_parser = values::label)]
+    pub generated_label: Vec<(String, String)>,
+    /// Put this annotation on the generated ConfigMap; may be repeated
+    #[arg(long, value_name = "KEY=VALUE", value_parser = values::annotation)]
+    pub generated_annotation: Vec<(String, String)>,
     /// Decide, log and export metrics, but write nothing
     #[arg(long)]
     pub dry_run: bool,

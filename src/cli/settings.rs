@@ -6,7 +6,10 @@ use anyhow::Context;
 
 use super::{Command, Flags, flags::DEFAULT_LABEL_KEY};
 use crate::{
-    cluster::{Api, ConfigMapRef, LeaseTiming, Permission, Resource, Selector, Target, Verb, ZoneKeys},
+    cluster::{
+        Api, ConfigMapRef, LeaseTiming, Metadata, Permission, ReadOptions, Resource, Selector, Target, Verb,
+        ZoneKeys,
+    },
     controller::{Effects, Settings},
     hashring::{EndpointFormat, RouterFlags},
     membership::{Addressing, Mode, Policy, Zones},
@@ -35,7 +38,7 @@ impl Flags {
                  overwritten",
             ),
             (
-                endpoints.endpoint_format == EndpointFormat::String
+                endpoints.endpoint_format == Some(EndpointFormat::String)
                     && (endpoints.use_az_aware_hashring || endpoints.capnproto_port.is_some()),
                 "--endpoint-format=string has no room for --use-az-aware-hashring or --capnproto-port; \
                  drop one of them",
@@ -97,7 +100,15 @@ impl Flags {
         self.statefulset_label().unwrap_or(&self.cluster.label)
     }
 
-    pub fn zone_keys(&self) -> ZoneKeys {
+    pub fn read_options(&self) -> ReadOptions {
+        ReadOptions {
+            namespace: self.namespace().into(),
+            generated: self.cluster.configmap_generated_name.clone(),
+            zone_keys: self.zone_keys(),
+        }
+    }
+
+    fn zone_keys(&self) -> ZoneKeys {
         ZoneKeys {
             annotation: given(self.endpoints.pod_az_annotation_key.as_ref()).cloned(),
             label: given(self.endpoints.pod_az_label_key.as_ref()).cloned(),
@@ -108,7 +119,7 @@ impl Flags {
         Ok(Target {
             selector: self.selector().clone(),
             generated: self.generated()?,
-            zone_keys: self.zone_keys(),
+            options: self.read_options(),
             addressing: self.policy().addressing,
         })
     }
@@ -152,6 +163,11 @@ impl Flags {
             target: self.target()?,
             base: self.base()?,
             policy: self.policy(),
+            metadata: Metadata {
+                disowned: self.cluster.configmap_name.clone().filter(|_| daemon.keep_generated),
+                labels: daemon.generated_label.iter().cloned().collect(),
+                annotations: daemon.generated_annotation.iter().cloned().collect(),
+            },
             min_write_interval: daemon.min_write_interval,
             annotate: daemon
                 .annotate_pods_on_change

@@ -70,6 +70,33 @@ pub fn optional_selector(text: &str) -> Result<Optional<Selector>, &'static str>
     (!text.is_empty()).then(|| text.parse()).transpose().map(Optional)
 }
 
+/// The API server would refuse the whole write for a bad label, and the ring with it.
+pub fn label(text: &str) -> Result<(String, String), &'static str> {
+    annotation(text)
+        .ok()
+        .filter(|(_, value)| value.is_empty() || is_label_word(value))
+        .ok_or("write a valid label as key=value")
+}
+
+pub fn annotation(text: &str) -> Result<(String, String), &'static str> {
+    let is_prefix = |prefix: &str| object_name(prefix).is_ok() && prefix.split('.').all(is_label_word);
+    let is_key = |key: &str| match key.split_once('/') {
+        Some((prefix, name)) => is_prefix(prefix) && is_label_word(name),
+        None => is_label_word(key),
+    };
+    let (key, value) =
+        text.split_once('=').filter(|(key, _)| is_key(key)).ok_or("write a valid annotation as key=value")?;
+    if key.starts_with("controller.receive.thanos.io/") {
+        return Err("the prefix controller.receive.thanos.io/ is the controller's own; choose another key");
+    }
+    Ok((key.into(), value.into()))
+}
+
+fn is_label_word(word: &str) -> bool {
+    let is_edge = |c: char| c.is_ascii_alphanumeric();
+    word.len() <= 63 && word.starts_with(is_edge) && word.ends_with(is_edge) && configmap_key(word).is_ok()
+}
+
 pub fn listen_address(text: &str) -> Result<ListenAddress, String> {
     let addresses = match text.strip_prefix(':').and_then(|port| port.parse::<u16>().ok()) {
         // The first takes IPv4 connections too; the second is for hosts without IPv6.

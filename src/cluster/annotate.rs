@@ -4,26 +4,28 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     convert::Infallible,
-    sync::Arc,
+    time::Duration,
 };
 
 use serde::{Deserialize, Serialize, de::IgnoredAny};
 use serde_json::{Map, Value, json};
-use tokio::{
-    sync::{Notify, watch},
-    time::sleep,
-};
+use tokio::{sync::watch, time::sleep};
 
 use super::{
     Api, ApiError, Cluster, Resource, Retry, RingPods, Selector, Tasks,
     api::Filter,
+    changed,
     objects::{Object, PodObject},
     reflector::CALL_SPACING,
 };
 use crate::time::Time;
 
+/// A pod that was created this long after a change has the new file, even if clocks differ.
+const CLOCK_SLACK: Duration = Duration::from_mins(1);
+
 pub struct Annotator {
-    changed: Arc<Notify>,
+    /// When the file last changed, in Unix seconds.
+    stamp: watch::Sender<Option<i64>>,
     pub error: watch::Receiver<Option<ApiError>>,
 }
 
@@ -37,7 +39,7 @@ struct Worker {
 
 /// The progress of telling the pods of one change.
 struct Round {
-    stamp: String,
+    stamp: i64,
     done: BTreeSet<String>,
     may_patch: bool,
 }
@@ -63,31 +65,35 @@ struct WholeMeta {
 impl Annotator {
     pub fn start(api: &Api, cluster: &Cluster, selector: Selector, key: String, tasks: &mut Tasks) -> Self {
         let (sender, error) = watch::channel(None);
-        let changed = Arc::new(Notify::new());
+        let (stamp, stamps) = watch::channel(None);
         let worker =
             Worker { api: api.clone(), selector, key, ring_pods: cluster.ring_pods.clone(), error: sender };
-        tasks.spawn(worker.run(changed.clone()));
-        Self { changed, error }
+        tasks.spawn(worker.run(stamps));
+        Self { stamp, error }
     }
 
-    pub fn file_changed(&self) {
-        self.changed.notify_one();
+    /// The stamp is stored beside the file, so a new leader finishes what the last one left.
+    pub fn follow(&self, stamp: Option<i64>) {
+        self.stamp.send_if_modified(|last| stamp.is_some() && std::mem::replace(last, stamp) != stamp);
+    }
+
+    /// Two changes within a second must still differ, or the second would not touch the pod.
+    pub fn next_stamp(&self, now: Time) -> i64 {
+        self.stamp.borrow().map_or(0, |last| last.saturating_add(1)).max(now.unix_seconds())
     }
 }
 
 impl Worker {
-    async fn run(mut self, changed: Arc<Notify>) -> Infallible {
-        let mut stamp = 0;
-        changed.notified().await;
+    async fn run(mut self, mut stamps: watch::Receiver<Option<i64>>) -> Infallible {
+        changed(Some(&mut stamps)).await;
         loop {
-            // Two changes within a second must still differ, or the second would not touch the pod.
-            stamp = Time::now().unix_seconds().max(stamp + 1);
-            let mut round = Round { stamp: stamp.to_string(), done: BTreeSet::new(), may_patch: true };
+            let stamp = stamps.borrow_and_update().unwrap_or_default();
+            let mut round = Round { stamp, done: BTreeSet::new(), may_patch: true };
             let mut retry = Retry::default();
             loop {
                 let Err(error) = self.annotate_all(&mut round).await else {
                     self.error.send_if_modified(|slot| slot.take().is_some());
-                    break changed.notified().await;
+                    break changed(Some(&mut stamps)).await;
                 };
                 let pause = retry.pause_after(&error);
                 round.may_patch |= error.is_forbidden();
@@ -96,7 +102,7 @@ impl Worker {
                 }
                 tokio::select! {
                     () = sleep(pause) => {}
-                    () = changed.notified() => break,
+                    () = changed(Some(&mut stamps)) => break,
                 }
             }
         }
@@ -104,11 +110,12 @@ impl Worker {
 
     async fn annotate_all(&mut self, round: &mut Round) -> Result<(), ApiError> {
         let filter = Filter { labels: Some(self.selector.to_string()), fields: None };
-        let names = match self
-            .api
-            .list(Resource::Pods, &filter, |pod: PodObject| (pod.name().to_owned(), ()))
-            .await
-        {
+        let needs_stamp = |pod: &PodObject| {
+            pod.annotation(&self.key) != Some(&round.stamp.to_string())
+                && pod.created().is_none_or(|created| (created - CLOCK_SLACK).unix_seconds() <= round.stamp)
+        };
+        let name = |pod: PodObject| needs_stamp(&pod).then(|| (pod.name().to_owned(), ()));
+        let names = match self.api.list(Resource::Pods, &filter, name).await {
             Ok((pods, _)) => pods.into_keys().collect(),
             // Without `list` only the rings' own pods can be found, and each must be read for its labels.
             Err(error) if error.is_forbidden() => {
@@ -132,7 +139,7 @@ impl Worker {
 
     async fn annotate(&self, name: &str, round: &mut Round) -> Result<(), ApiError> {
         if round.may_patch {
-            let patch = json!({"metadata": {"annotations": {&self.key: round.stamp}}});
+            let patch = json!({"metadata": {"annotations": {&self.key: round.stamp.to_string()}}});
             match self.api.merge(Resource::Pods, name, &patch).await {
                 Err(error) if error.is_forbidden() => round.may_patch = false,
                 result => return result.map(drop),
@@ -140,8 +147,10 @@ impl Worker {
         }
         let spacing = sleep(CALL_SPACING);
         let pod = self.api.get::<WholePod>(Resource::Pods, name).await?;
-        if let Some(mut pod) = pod.filter(|pod| self.selector.matches(&pod.metadata.labels)) {
-            pod.metadata.annotations.insert(self.key.clone(), round.stamp.clone());
+        let stamp = round.stamp.to_string();
+        if let Some(mut pod) = pod.filter(|pod| self.selector.matches(&pod.metadata.labels))
+            && pod.metadata.annotations.insert(self.key.clone(), stamp.clone()) != Some(stamp)
+        {
             self.api.update::<IgnoredAny>(Resource::Pods, name, &pod).await?;
         }
         spacing.await;

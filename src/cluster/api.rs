@@ -1,25 +1,20 @@
 //! Single calls to the API server. Each has a deadline, and none is retried here: whoever retries
 //! must decide afresh.
 
-use std::{
-    collections::BTreeMap,
-    path::Path,
-    sync::{Arc, Mutex, PoisonError},
-    time::Duration,
-};
+use std::{collections::BTreeMap, io, path::Path, sync::Arc, time::Duration};
 
-use anyhow::Context;
-use futures::{AsyncReadExt, StreamExt, stream::BoxStream};
+use futures::{AsyncBufReadExt, StreamExt, TryStreamExt, future::ready, stream::BoxStream};
+use http_body_util::BodyExt;
+use hyper::header::{ACCEPT_ENCODING, HeaderValue};
 use kube::{
-    Client, Config,
     api::{GetParams, ListParams, Patch, PatchParams, PostParams, WatchEvent, WatchParams},
-    config::{KubeConfigOptions, Kubeconfig},
+    client::Body,
     core::{Request, request},
 };
 use serde::{Deserialize, Serialize, de::DeserializeOwned, de::IgnoredAny};
 use serde_json::{Value, json};
 
-use super::{ApiError, Permission, Resource, Verb, error::ApiErrorKind};
+use super::{ApiError, Permission, Resource, Verb, connection::Connection, error::ApiErrorKind};
 
 /// Short enough that a call which hung through an outage is retried within 10 s of its end.
 const CALL_DEADLINE: Duration = Duration::from_secs(8);
@@ -30,8 +25,8 @@ const PAGE_SIZE: u32 = 200;
 
 #[derive(Clone)]
 pub struct Api {
-    config: Arc<Config>,
-    client: Arc<Mutex<Option<Client>>>,
+    connection: Arc<Connection>,
+    deadline: Duration,
     namespace: Arc<str>,
 }
 
@@ -54,33 +49,16 @@ struct ListPage<W> {
 impl Api {
     /// Reads the credentials. The API server need not be up yet.
     pub async fn new(kubeconfig: Option<&Path>, namespace: &str) -> anyhow::Result<Self> {
-        let mut config = match kubeconfig {
-            Some(path) => {
-                let load = async {
-                    Config::from_custom_kubeconfig(
-                        Kubeconfig::read_from(path)?,
-                        &KubeConfigOptions::default(),
-                    )
-                    .await
-                };
-                load.await.with_context(|| format!("cannot use --kubeconfig {}", path.display()))?
-            }
-            None => Config::infer()
-                .await
-                .context("found no cluster; run in a pod, or set --kubeconfig or KUBECONFIG")?,
-        };
-        // The built-in retries go on for minutes, so a write could land long after it was decided.
-        config.default_retry = false;
-        let agent = concat!(env!("CARGO_PKG_NAME"), "/", env!("CARGO_PKG_VERSION"));
-        config.headers.push((hyper::header::USER_AGENT, hyper::header::HeaderValue::from_static(agent)));
-        let client = Client::try_from(config.clone()).context("cannot use the cluster's credentials")?;
-        Ok(Self { config: config.into(), client: Arc::new(Some(client).into()), namespace: namespace.into() })
+        let connection = Connection::new(kubeconfig).await?.into();
+        Ok(Self { connection, deadline: CALL_DEADLINE, namespace: namespace.into() })
     }
 
-    pub fn impersonating(&self, user: &str) -> Self {
-        let mut config = Config::clone(&self.config);
-        config.auth_info.impersonate = Some(user.into());
-        Self { config: config.into(), client: Arc::default(), namespace: self.namespace.clone() }
+    pub fn impersonating(&self, user: &str) -> anyhow::Result<Self> {
+        Ok(Self { connection: self.connection.impersonating(user)?.into(), ..self.clone() })
+    }
+
+    pub(super) fn giving_up_after(&self, deadline: Duration) -> Self {
+        Self { deadline: deadline.min(self.deadline), ..self.clone() }
     }
 
     pub(super) fn namespace(&self) -> &str {
@@ -104,7 +82,7 @@ impl Api {
         &self,
         resource: Resource,
         filter: &Filter,
-        reduce: impl Fn(W) -> (String, T),
+        reduce: impl Fn(W) -> Option<(String, T)>,
     ) -> Result<(BTreeMap<String, T>, String), ApiError> {
         let mut params = ListParams {
             label_selector: filter.labels.clone(),
@@ -116,7 +94,7 @@ impl Api {
         loop {
             let page: ListPage<W> =
                 self.fetch(resource.to(Verb::List), None, self.request(resource).list(&params)).await?;
-            objects.extend(page.items.into_iter().flatten().map(&reduce));
+            objects.extend(page.items.into_iter().flatten().filter_map(&reduce));
             params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
             if params.continue_token.is_none() {
                 return Ok((objects, page.metadata.resource_version.unwrap_or_default()));
@@ -136,9 +114,19 @@ impl Api {
             timeout: WATCH_LENGTH.as_secs().try_into().ok(),
             ..WatchParams::default()
         };
-        let request = self.request(resource).watch(&params, version);
-        self.call(resource.to(Verb::Watch), None, request, async |client, request| {
-            Ok(client.request_events(request).await?.map(|event| event.map_err(ApiErrorKind::from)).boxed())
+        let request = self.request(resource).watch(&params, version).map(|mut request| {
+            // Compression would hold events back until a block is full.
+            request.headers_mut().insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
+            request
+        });
+        self.call(resource.to(Verb::Watch), None, request, async |body| {
+            let lines = body.into_data_stream().map_err(io::Error::other).into_async_read().lines();
+            // A watch that is cut off has merely ended, and is resumed from its last whole event.
+            let events = lines.take_while(|line| ready(line.is_ok())).filter_map(|line| {
+                let event = line.ok().map(|line| serde_json::from_str(&line));
+                ready(event.filter(|event| !event.as_ref().is_err_and(serde_json::Error::is_eof)))
+            });
+            Ok(events.map_err(|error| kube::Error::SerdeError(error).into()).boxed())
         })
         .await
     }
@@ -188,28 +176,18 @@ impl Api {
         Ok(answer["status"]["allowed"] == true)
     }
 
-    /// Describes a failure. If the client may be to blame, the next call gets a new one, which reads
-    /// the token from disk again and reuses no connection that may have died silently.
     pub(super) fn failed(&self, call: Permission, name: Option<&str>, failure: ApiErrorKind) -> ApiError {
         let object = name.map_or_else(
             || format!("namespace {}", self.namespace),
             |name| format!("{}/{name}", self.namespace),
         );
         let error = ApiError::new(call, object, failure);
-        if matches!(error.code(), None | Some(401)) {
-            *self.client.lock().unwrap_or_else(PoisonError::into_inner) = None;
-        }
+        self.connection.renew_after(&error);
         error
     }
 
     fn request(&self, resource: Resource) -> Request {
         Request::new(resource.path(&self.namespace))
-    }
-
-    fn client(&self) -> kube::Result<Client> {
-        let mut slot = self.client.lock().unwrap_or_else(PoisonError::into_inner);
-        let client = slot.take().map_or_else(|| Client::try_from(Config::clone(&self.config)), Ok)?;
-        Ok(slot.insert(client).clone())
     }
 
     async fn fetch<T: DeserializeOwned>(
@@ -218,12 +196,13 @@ impl Api {
         name: Option<&str>,
         request: Prepared,
     ) -> Result<T, ApiError> {
-        // `Client::request` would hold three copies of the body.
-        self.call(call, name, request, async |client, request| {
-            let mut body = Vec::new();
-            let mut stream = std::pin::pin!(client.request_stream(request).await?);
-            stream.read_to_end(&mut body).await.map_err(kube::Error::ReadEvents)?;
-            serde_json::from_slice(&body).map_err(kube::Error::SerdeError)
+        self.call(call, name, request, async |body| {
+            // Collecting the frames first would hold the body twice.
+            let bytes = body.into_data_stream().try_fold(Vec::new(), |mut bytes, frame| {
+                bytes.extend_from_slice(&frame);
+                ready(Ok(bytes))
+            });
+            serde_json::from_slice(&bytes.await?).map_err(kube::Error::SerdeError)
         })
         .await
     }
@@ -233,12 +212,14 @@ impl Api {
         call: Permission,
         name: Option<&str>,
         request: Prepared,
-        send: impl FnOnce(Client, hyper::Request<Vec<u8>>) -> F,
+        read: impl FnOnce(Body) -> F,
     ) -> Result<T, ApiError> {
-        let attempt = async { send(self.client()?, request.map_err(kube::Error::BuildRequest)?).await };
-        let result = tokio::time::timeout(CALL_DEADLINE, attempt).await;
-        (result.map_or(Err(ApiErrorKind::Silence), |result| result.map_err(ApiErrorKind::from)))
-            .map_err(|failure| self.failed(call, name, failure))
+        let attempt = async {
+            let body = self.connection.send(request.map_err(kube::Error::BuildRequest)?).await?;
+            Ok(read(body).await?)
+        };
+        let result = tokio::time::timeout(self.deadline, attempt).await;
+        result.unwrap_or(Err(ApiErrorKind::Silence)).map_err(|failure| self.failed(call, name, failure))
     }
 }
 

@@ -1,5 +1,7 @@
 //! The two ConfigMaps: reading the file from either, and the one write that publishes it.
 
+use std::collections::BTreeMap;
+
 use k8s_openapi::{
     api::core::v1::ConfigMap,
     apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference},
@@ -21,6 +23,23 @@ use crate::{
 /// What a ConfigMap can hold.
 pub const MAX_FILE_BYTES: usize = 1 << 20;
 const RECORD_ANNOTATION: &str = "controller.receive.thanos.io/record";
+const CHANGED_ANNOTATION: &str = "controller.receive.thanos.io/changed";
+
+/// What the generated ConfigMap carries besides the file and the record.
+#[derive(Clone, Debug, Default)]
+pub struct Metadata {
+    /// The base's name, if it must not be an owner.
+    pub disowned: Option<String>,
+    pub labels: BTreeMap<String, String>,
+    pub annotations: BTreeMap<String, String>,
+}
+
+/// What the API server answers to a write.
+#[derive(Clone, Debug, Default)]
+pub struct Written {
+    pub uid: Option<String>,
+    pub version: String,
+}
 
 /// A ConfigMap's name, and the key of the file in it.
 #[derive(Clone, Debug)]
@@ -56,7 +75,12 @@ impl ConfigMapRef {
 
     pub fn follow_base(&self, api: &Api, tasks: &mut Tasks) -> Cache<HashringsMap> {
         let this = self.clone();
-        reflector::start(api, Scope::Named(self.name.clone()), move |object| this.read_base(object), tasks)
+        reflector::start(
+            api,
+            Scope::Named(self.name.clone()),
+            move |object| Some(this.read_base(object)),
+            tasks,
+        )
     }
 
     pub fn follow_generated(&self, api: &Api, tasks: &mut Tasks) -> Cache<HashringsMap> {
@@ -64,7 +88,7 @@ impl ConfigMapRef {
         reflector::start(
             api,
             Scope::Named(self.name.clone()),
-            move |object| this.read_generated(object),
+            move |object| Some(this.read_generated(object)),
             tasks,
         )
     }
@@ -92,6 +116,7 @@ impl ConfigMapRef {
         &self,
         file: &Loadable,
         record: &Record,
+        metadata: &Metadata,
         live: Option<&HashringsMap>,
         base: Option<&HashringsMap>,
     ) -> Write {
@@ -104,23 +129,50 @@ impl ConfigMapRef {
         object.binary_data.get_or_insert_default().remove(&self.key);
         let annotations = object.metadata.annotations.get_or_insert_default();
         annotations.insert(RECORD_ANNOTATION.into(), record.to_annotation());
+        annotations.extend(metadata.annotations.clone());
+        object.metadata.labels.get_or_insert_default().extend(metadata.labels.clone());
 
-        // With an absent owner, the garbage collector would delete every repair.
         let owners = object.metadata.owner_references.get_or_insert_default();
-        let earlier_owners = base
-            .and_then(HashringsMap::as_owner)
-            .filter(|base| owners.iter().all(|o| o.uid != base.uid))
-            .map(|base| {
-                let earlier = owners.clone();
-                owners.retain(|owner| (&owner.kind, &owner.name) != (&base.kind, &base.name));
-                owners.push(base);
-                earlier
-            });
+        let earlier = owners.clone();
+        owners.retain(|owner| !metadata.disowns(owner));
+        // With an absent owner, the garbage collector would delete every repair.
+        if let Some(base) = base.and_then(HashringsMap::as_owner).filter(|base| !metadata.disowns(base))
+            && owners.iter().all(|owner| owner.uid != base.uid)
+        {
+            owners.retain(|owner| (&owner.kind, &owner.name) != (&base.kind, &base.name));
+            owners.push(base);
+        }
+        let earlier_owners = (*owners != earlier).then_some(earlier);
         Write { object, earlier_owners }
     }
 }
 
+impl Metadata {
+    pub fn is_on(&self, map: &HashringsMap) -> bool {
+        let has = |own: &Option<BTreeMap<_, _>>, wanted: &BTreeMap<_, _>| {
+            wanted.iter().all(|(key, value)| own.as_ref().and_then(|own| own.get(key)) == Some(value))
+        };
+        let own = &map.object.metadata;
+        has(&own.labels, &self.labels)
+            && has(&own.annotations, &self.annotations)
+            && !own.owner_references.iter().flatten().any(|owner| self.disowns(owner))
+    }
+
+    fn disowns(&self, owner: &OwnerReference) -> bool {
+        owner.kind == "ConfigMap" && Some(&owner.name) == self.disowned.as_ref()
+    }
+}
+
 impl HashringsMap {
+    pub fn version(&self) -> &str {
+        self.object.version()
+    }
+
+    /// When the file last changed, if pods are to be told.
+    pub fn stamp(&self) -> Option<i64> {
+        self.object.metadata.annotations.as_ref()?.get(CHANGED_ANNOTATION)?.parse().ok()
+    }
+
     pub fn text(&self) -> Option<&str> {
         Some(self.object.data.as_ref()?.get(&self.key)?)
     }
@@ -168,8 +220,14 @@ impl HashringsMap {
 }
 
 impl Write {
-    /// Returns the ConfigMap's uid. Nothing is sent after `deadline`.
-    pub async fn send(self, api: Api, deadline: Time) -> Result<Option<String>, ApiError> {
+    pub fn stamped(mut self, stamp: Option<i64>) -> Self {
+        let annotations = self.object.metadata.annotations.get_or_insert_default();
+        annotations.extend(stamp.map(|stamp| (CHANGED_ANNOTATION.into(), stamp.to_string())));
+        self
+    }
+
+    /// Nothing is sent after `deadline`.
+    pub async fn send(self, api: Api, deadline: Time) -> Result<Written, ApiError> {
         let (call, name) = (Resource::ConfigMaps.to(self.verb()), self.object.name().to_owned());
         tokio::select! {
             // After a pause of the process, the deadline must be looked at first.
@@ -183,7 +241,7 @@ impl Write {
         if self.object.version().is_empty() { Verb::Create } else { Verb::Update }
     }
 
-    async fn with_or_without_owner(mut self, api: &Api) -> Result<Option<String>, ApiError> {
+    async fn with_or_without_owner(mut self, api: &Api) -> Result<Written, ApiError> {
         match (self.attempt(api).await, self.earlier_owners.take()) {
             // Some clusters demand `delete` for changing owners. The ring matters more.
             (Err(error), Some(earlier)) if error.is_forbidden() => {
@@ -194,15 +252,15 @@ impl Write {
         }
     }
 
-    async fn attempt(&self, api: &Api) -> Result<Option<String>, ApiError> {
+    async fn attempt(&self, api: &Api) -> Result<Written, ApiError> {
         #[derive(Deserialize)]
-        struct Written {
+        struct Answer {
             metadata: ObjectMeta,
         }
-        let written: Written = match self.verb() {
+        let Answer { metadata } = match self.verb() {
             Verb::Create => api.create(Resource::ConfigMaps, &self.object).await?,
             _ => api.update(Resource::ConfigMaps, self.object.name(), &self.object).await?,
         };
-        Ok(written.metadata.uid)
+        Ok(Written { uid: metadata.uid, version: metadata.resource_version.unwrap_or_default() })
     }
 }

@@ -5,9 +5,14 @@ use serde_json::json;
 use tokio::sync::{mpsc, watch};
 
 use super::{Api, ApiError, Resource, Tasks};
-use crate::time::Time;
+use crate::{
+    time::Time,
+    words::{clip, printable},
+};
 
-const QUEUE_LENGTH: usize = 64;
+/// One write can change every ring. The queue takes memory only as it fills.
+const QUEUE_LENGTH: usize = 12_000;
+const LONGEST_MESSAGE: usize = 1_000;
 
 pub struct Event {
     pub severity: Severity,
@@ -58,6 +63,7 @@ impl Recorder {
     }
 
     pub fn record(&self, event: Event) {
-        self.queue.try_send(event).ok();
+        let message = printable(&clip(&event.message, LONGEST_MESSAGE));
+        self.queue.try_send(Event { message, ..event }).ok();
     }
 }

@@ -88,7 +88,9 @@ impl Election {
         let host = std::env::var("HOSTNAME").unwrap_or_else(|_| env!("CARGO_PKG_NAME").into());
         // A restarted container has the same name, but is not the process that held the Lease.
         let identity = format!("{host}_{:016x}", RandomState::new().hash_one(()));
-        Self { api: api.clone(), name: name.into(), identity, timing }
+        // A call that hangs must leave time for another before the term is over.
+        let api = api.giving_up_after(timing.renew_deadline.saturating_sub(timing.retry_period) / 2);
+        Self { api, name: name.into(), identity, timing }
     }
 
     pub fn start(&self, tasks: &mut Tasks) -> watch::Receiver<Leadership> {

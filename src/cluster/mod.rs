@@ -2,12 +2,15 @@
 
 mod annotate;
 mod api;
+mod command_line;
 mod configmap;
+mod connection;
 mod error;
 mod events;
 mod lease;
 mod objects;
 mod permission;
+mod pod_spec;
 mod reflector;
 mod retry;
 mod ring_pods;
@@ -17,22 +20,21 @@ mod view;
 
 pub use annotate::Annotator;
 pub use api::Api;
-pub use configmap::{ConfigMapRef, HashringsMap, MAX_FILE_BYTES};
+pub use configmap::{ConfigMapRef, HashringsMap, MAX_FILE_BYTES, Metadata, Written};
 pub use error::ApiError;
 pub use events::{Event, Recorder, Severity};
 pub use lease::{Election, Leadership, LeaseTiming, Term};
-pub use objects::{SetObject, ZoneKeys};
+pub use objects::{PodObject, ReadOptions, SetObject, ZoneKeys};
 pub use permission::{Permission, Resource, Verb, how_to_grant};
 pub use retry::Retry;
 pub use selector::Selector;
 pub use tasks::Tasks;
-pub use view::{Cache, View};
+pub use view::{Cache, View, changed};
 
 use crate::{
     membership::{Addressing, Pod, StatefulSet},
     time::Time,
 };
-use objects::PodObject;
 use reflector::Scope;
 use ring_pods::RingPods;
 
@@ -41,7 +43,7 @@ use ring_pods::RingPods;
 pub struct Target {
     pub selector: Selector,
     pub generated: ConfigMapRef,
-    pub zone_keys: ZoneKeys,
+    pub options: ReadOptions,
     pub addressing: Addressing,
 }
 
@@ -55,9 +57,9 @@ pub struct Cluster {
 
 impl Cluster {
     pub fn follow(api: &Api, target: &Target, tasks: &mut Tasks) -> Self {
-        let keys = target.zone_keys.clone();
+        let options = target.options.clone();
         let scope = Scope::Labelled(target.selector.to_string());
-        let sets = reflector::start(api, scope, move |set: SetObject| set.reduce(&keys), tasks);
+        let sets = reflector::start(api, scope, move |set: SetObject| Some(set.reduce(&options)), tasks);
         let generated = target.generated.follow_generated(api, tasks);
 
         let ring_pods = RingPods {
@@ -65,9 +67,13 @@ impl Cluster {
             generated: generated.clone(),
             addressing: target.addressing.clone(),
         };
-        let keys = target.zone_keys.clone();
+        let (options, of_rings) = (target.options.clone(), ring_pods.clone());
         let scope = Scope::Pods(Box::new(ring_pods.clone()));
-        let pods = reflector::start(api, scope, move |pod: PodObject| pod.reduce(&keys), tasks);
+        let reduce = move |pod: PodObject| pod.reduce(&options);
+        let matters = move |name: &str, pod: &Pod| {
+            pod.readers.iter().any(|reader| reader.has_generated_file) || of_rings.include(name)
+        };
+        let pods = reflector::start_waking_for(matters, api, scope, reduce, tasks);
         Self { sets, pods, generated, ring_pods }
     }
 

@@ -5,11 +5,14 @@ use std::{collections::BTreeMap, time::Duration};
 use k8s_openapi::{api::core::v1::ConfigMap, jiff::Timestamp};
 use serde::{Deserialize, de::DeserializeOwned};
 
-use super::Resource;
-use crate::hashring::RouterFlags;
-use crate::membership::{
-    Condition, DRAIN_ANNOTATION, Drain, Pod, Progress, RING_LABEL, StatefulSet, router_flags,
+use super::{Resource, pod_spec::PodSpec};
+use crate::{
+    membership::{Condition, DRAIN_ANNOTATION, Drain, Pod, PodId, Progress, RING_LABEL, StatefulSet},
+    time::Time,
 };
+
+/// Every pod of a StatefulSet has this label, and keeps it as an orphan.
+pub const POD_NAME_LABEL: &str = "statefulset.kubernetes.io/pod-name";
 
 pub(super) trait Object: DeserializeOwned + Clone + Send + 'static {
     const RESOURCE: Resource;
@@ -25,22 +28,36 @@ pub struct ZoneKeys {
     pub label: Option<String>,
 }
 
+/// What must be known to cut an object down.
+#[derive(Clone, Debug, Default)]
+pub struct ReadOptions {
+    pub namespace: String,
+    /// The generated ConfigMap's name. Without one, any hashrings file counts as that.
+    pub generated: Option<String>,
+    pub zone_keys: ZoneKeys,
+}
+
 /// Fields are optional throughout, because manifests written by hand leave them out or null.
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Meta {
     name: String,
+    generate_name: Option<String>,
     uid: String,
     resource_version: String,
     generation: i64,
+    creation_timestamp: Option<String>,
     deletion_timestamp: Option<String>,
     labels: Option<BTreeMap<String, String>>,
     annotations: Option<BTreeMap<String, String>>,
 }
 
 #[derive(Clone, Deserialize)]
-pub(super) struct PodObject {
+pub struct PodObject {
+    #[serde(default)]
     metadata: Meta,
+    #[serde(default)]
+    spec: PodSpec,
     #[serde(default)]
     status: PodStatus,
 }
@@ -96,25 +113,7 @@ struct RollingUpdate {
 #[derive(Clone, Default, Deserialize)]
 struct Template {
     metadata: Option<Meta>,
-    spec: Option<TemplateSpec>,
-}
-
-#[derive(Clone, Deserialize)]
-struct TemplateSpec {
-    containers: Option<Vec<Container>>,
-}
-
-#[derive(Clone, Deserialize)]
-struct Container {
-    command: Option<Vec<String>>,
-    args: Option<Vec<String>>,
-    env: Option<Vec<Variable>>,
-}
-
-#[derive(Clone, Deserialize)]
-struct Variable {
-    name: String,
-    value: Option<String>,
+    spec: Option<PodSpec>,
 }
 
 #[derive(Clone, Default, Deserialize)]
@@ -135,6 +134,13 @@ impl Meta {
         self.annotations.as_ref()?.get(key)
     }
 
+    /// The name of the StatefulSet, Deployment or the like that made this pod.
+    fn workload(&self) -> &str {
+        let owner = self.generate_name.as_deref().unwrap_or(&self.name).trim_end_matches('-');
+        let deployment = self.label("pod-template-hash").and_then(|hash| owner.strip_suffix(hash.as_str()));
+        deployment.unwrap_or(owner).trim_end_matches('-')
+    }
+
     fn zone(&self, keys: &ZoneKeys) -> Option<String> {
         let annotation = keys.annotation.as_ref().and_then(|key| self.annotation(key));
         let label = keys.label.as_ref().and_then(|key| self.label(key));
@@ -143,7 +149,28 @@ impl Meta {
 }
 
 impl PodObject {
-    pub fn reduce(self, zone_keys: &ZoneKeys) -> Pod {
+    pub fn annotation(&self, key: &str) -> Option<&String> {
+        self.metadata.annotation(key)
+    }
+
+    pub fn created(&self) -> Option<Time> {
+        time(self.metadata.creation_timestamp.as_ref())
+    }
+
+    /// `None` for a pod that can be no receiver, and is no reader.
+    pub fn reduce(self, options: &ReadOptions) -> Option<Pod> {
+        let has_ended = matches!(self.status.phase.as_deref(), Some("Succeeded" | "Failed"));
+        let readers = if has_ended {
+            Vec::new()
+        } else {
+            self.spec.readers(&self.metadata.name, self.metadata.workload(), options)
+        };
+        // A label can make any StatefulSet's pods receivers, and they must be known by then.
+        if self.metadata.label(POD_NAME_LABEL).is_none()
+            && !readers.iter().any(|reader| reader.has_generated_file)
+        {
+            return None;
+        }
         let ready = self.status.conditions.iter().flatten().find(|condition| condition.r#type == "Ready");
         let condition = if self.metadata.deletion_timestamp.is_some() {
             Condition::Terminating
@@ -154,32 +181,38 @@ impl PodObject {
         } else {
             Condition::NotRunning
         };
-        Pod {
+        Some(Pod {
             condition,
-            ready_changed: ready
-                .and_then(|r| r.last_transition_time.as_ref()?.parse::<Timestamp>().ok())
-                .map(Into::into),
-            zone: self.metadata.zone(zone_keys),
+            ready_changed: ready.and_then(|ready| time(ready.last_transition_time.as_ref())),
+            zone: self.metadata.zone(&options.zone_keys),
             revision: self.metadata.label("controller-revision-hash").cloned(),
+            host: self.spec.host(),
+            readers: readers.into(),
             uid: self.metadata.uid,
-        }
+        })
     }
 }
 
+fn time(text: Option<&String>) -> Option<Time> {
+    text?.parse::<Timestamp>().ok().map(Into::into)
+}
+
 impl SetObject {
-    pub fn reduce(self, zone_keys: &ZoneKeys) -> StatefulSet {
+    pub fn reduce(self, options: &ReadOptions) -> StatefulSet {
         let Self { metadata, spec, status } = self;
         let (status, template) = (status.unwrap_or_default(), spec.template.unwrap_or_default());
         let first = spec.ordinals.and_then(|ordinals| ordinals.start).unwrap_or(0);
-        let containers = template.spec.and_then(|spec| spec.containers).unwrap_or_default();
+        let (pod_spec, first_pod) =
+            (template.spec.unwrap_or_default(), PodId { set: &metadata.name, ordinal: first }.to_string());
         StatefulSet {
             ring: metadata.label(RING_LABEL).cloned(),
             service: spec.service_name.unwrap_or_default(),
             ordinals: first..first.saturating_add(spec.replicas.unwrap_or(1)),
             min_ready: Duration::from_secs(spec.min_ready_seconds.unwrap_or(0).into()),
             drain: metadata.annotation(DRAIN_ANNOTATION).map(|text| Drain::parse(text)).unwrap_or_default(),
-            reader: containers.iter().filter_map(Container::reader).max(),
-            template_zone: template.metadata.and_then(|metadata| metadata.zone(zone_keys)),
+            readers: pod_spec.readers(&first_pod, &metadata.name, options),
+            server: pod_spec.server(&first_pod, &options.namespace),
+            template_zone: template.metadata.and_then(|metadata| metadata.zone(&options.zone_keys)),
             progress: Progress {
                 observed: status.observed_generation >= metadata.generation,
                 pods: status.replicas,
@@ -192,15 +225,6 @@ impl SetObject {
             },
             name: metadata.name,
         }
-    }
-}
-
-impl Container {
-    fn reader(&self) -> Option<RouterFlags> {
-        let arguments = self.command.iter().chain(&self.args).flatten().map(String::as_str);
-        router_flags(arguments, |name| {
-            self.env.iter().flatten().rfind(|variable| variable.name == name)?.value.as_deref()
-        })
     }
 }
 

@@ -20,8 +20,6 @@ use super::{
 };
 use crate::time::Time;
 
-/// Every pod of a StatefulSet has this label, and keeps it as an orphan.
-const STATEFULSET_POD_LABEL: &str = "statefulset.kubernetes.io/pod-name";
 const POLL_INTERVAL: Duration = Duration::from_secs(2);
 /// Keeps calls for single pods under 20 a second.
 pub(super) const CALL_SPACING: Duration = Duration::from_millis(52);
@@ -32,14 +30,17 @@ const WATCH_SLACK: Duration = Duration::from_secs(5);
 pub(super) enum Scope {
     Named(String),
     Labelled(String),
-    /// Pods, which can also be fetched one by one.
+    /// All pods, since a reader may have any labels. Those of the rings can also be fetched one by one.
     Pods(Box<RingPods>),
 }
+
+type Matters<T> = dyn Fn(&str, &T) -> bool + Send + Sync;
 
 struct Reflector<W, T> {
     api: Api,
     scope: Scope,
-    reduce: Box<dyn Fn(W) -> T + Send + Sync>,
+    reduce: Box<dyn Fn(W) -> Option<T> + Send + Sync>,
+    matters: Box<Matters<T>>,
     view: watch::Sender<View<T>>,
     reread: Arc<Notify>,
     /// What the present attempt has been refused.
@@ -57,21 +58,33 @@ enum Polling {
 pub(super) fn start<W: Object, T: PartialEq + Send + Sync + 'static>(
     api: &Api,
     scope: Scope,
-    reduce: impl Fn(W) -> T + Send + Sync + 'static,
+    reduce: impl Fn(W) -> Option<T> + Send + Sync + 'static,
+    tasks: &mut Tasks,
+) -> Cache<T> {
+    start_waking_for(|_, _| true, api, scope, reduce, tasks)
+}
+
+/// The same, but a change wakes nobody unless the object `matters`.
+pub(super) fn start_waking_for<W: Object, T: PartialEq + Send + Sync + 'static>(
+    matters: impl Fn(&str, &T) -> bool + Send + Sync + 'static,
+    api: &Api,
+    scope: Scope,
+    reduce: impl Fn(W) -> Option<T> + Send + Sync + 'static,
     tasks: &mut Tasks,
 ) -> Cache<T> {
     let (sender, view) = watch::channel(View::default());
     let reread = Arc::new(Notify::new());
-    let follower = Reflector {
+    let reflector = Reflector {
         api: api.clone(),
         scope,
         reduce: Box::new(reduce),
+        matters: Box::new(matters),
         view: sender,
         reread: reread.clone(),
         denied: Vec::new(),
         retry: Retry::default(),
     };
-    tasks.spawn(follower.run());
+    tasks.spawn(reflector.run());
     Cache { view, reread }
 }
 
@@ -154,7 +167,7 @@ impl<W: Object, T: PartialEq> Reflector<W, T> {
     fn apply(&self, event: WatchEvent<W>) -> Result<String, ApiErrorKind> {
         let (version, change) = match event {
             WatchEvent::Added(object) | WatchEvent::Modified(object) => {
-                (object.version().into(), Some((object.name().to_owned(), Some((self.reduce)(object)))))
+                (object.version().into(), Some((object.name().to_owned(), (self.reduce)(object))))
             }
             WatchEvent::Deleted(object) => (object.version().into(), Some((object.name().to_owned(), None))),
             WatchEvent::Bookmark(bookmark) => (bookmark.metadata.resource_version, None),
@@ -167,8 +180,7 @@ impl<W: Object, T: PartialEq> Reflector<W, T> {
             let Some((name, kept)) = change.filter(|(name, kept)| objects.get(name) != kept.as_ref()) else {
                 return false;
             };
-            // A pod of no ring is kept, since a label can put it into one, but its changes wake nobody.
-            let matters = !matches!(&self.scope, Scope::Pods(pods) if !pods.include(&name));
+            let matters = kept.iter().chain(objects.get(&name)).any(|object| (self.matters)(&name, object));
             match kept {
                 Some(kept) => objects.insert(name, kept),
                 None => objects.remove(&name),
@@ -207,12 +219,12 @@ impl<W: Object, T: PartialEq> Reflector<W, T> {
         match &self.scope {
             Scope::Named(name) => Filter { fields: Some(format!("metadata.name={name}")), labels: None },
             Scope::Labelled(selector) => Filter { labels: Some(selector.clone()), fields: None },
-            Scope::Pods(_) => Filter { labels: Some(STATEFULSET_POD_LABEL.into()), fields: None },
+            Scope::Pods(_) => Filter::default(),
         }
     }
 
     async fn list(&self) -> Result<(BTreeMap<String, T>, String), ApiError> {
-        let reduce = |object: W| (object.name().to_owned(), (self.reduce)(object));
+        let reduce = |object: W| Some((object.name().to_owned(), (self.reduce)(object)?));
         self.api.list(W::RESOURCE, &self.filter(), reduce).await
     }
 
@@ -234,7 +246,7 @@ impl<W: Object, T: PartialEq> Reflector<W, T> {
         for name in names {
             let spacing = sleep(CALL_SPACING);
             if let Some(object) = self.api.get(W::RESOURCE, &name).await? {
-                objects.insert(name, (self.reduce)(object));
+                objects.extend((self.reduce)(object).map(|kept| (name, kept)));
             }
             spacing.await;
         }

@@ -73,10 +73,8 @@ impl<T> Cache<T> {
     }
 
     pub async fn changed(&mut self) {
-        if self.view.changed().await.is_err() {
-            // The reflector has died, and `Tasks` is about to end the process.
-            std::future::pending::<()>().await;
-        }
+        // If the reflector has died, `Tasks` is about to end the process.
+        changed(Some(&mut self.view)).await;
     }
 
     pub(super) async fn loaded(&mut self) {
@@ -98,6 +96,16 @@ impl<T> Cache<T> {
         }
         is_read
     }
+}
+
+/// Never resolves for a channel that is absent or closed.
+pub async fn changed<T>(channel: Option<&mut watch::Receiver<T>>) {
+    if let Some(channel) = channel
+        && channel.changed().await.is_ok()
+    {
+        return;
+    }
+    std::future::pending().await
 }
 
 impl<T> Clone for Cache<T> {

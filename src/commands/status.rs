@@ -12,7 +12,7 @@ use crate::{
     cli::{Flags, Output, StatusArgs},
     cluster::{Api, ApiError, Permission, Resource, Tasks, Verb, how_to_grant},
     controller::Observer,
-    membership::{Reason, RingReport, Rollout},
+    membership::{ReaderGroup, Reason, RingReport, Rollout},
     observe::status::{Role, Status},
     time::Time,
     words::{printable, span},
@@ -62,7 +62,7 @@ async fn read_cluster(flags: &Flags, user: Option<&str>) -> anyhow::Result<Statu
     let decision = observer.decide(&published, now);
     let mut status = observer.status(decision, &published, Role::Observer, now);
 
-    let subject = user.map_or_else(|| api.clone(), |user| api.impersonating(user));
+    let subject = user.map_or_else(|| Ok(api.clone()), |user| api.impersonating(user))?;
     status.missing_permissions = missing_permissions(&subject, flags, &flags.generated()?.name)
         .await
         .context("cannot check permissions")?;
@@ -107,6 +107,13 @@ fn describe(status: &Status, now: Time) -> anyhow::Result<String> {
         sections.push(terminal::table(header, status.rings.iter().map(ring_row))?);
     }
 
+    if !status.readers.is_empty() {
+        let row = |group: &ReaderGroup| {
+            [group.workload.clone(), format!("{}/{}", group.ready, group.pods), group.flags.to_string()]
+        };
+        sections.push(terminal::table(["READERS", "READY", "FLAGS"], status.readers.iter().map(row))?);
+    }
+
     let mut notable = Vec::new();
     for ring in &status.rings {
         for pod in ring.pods.iter().filter(|pod| pod.reason != Reason::Healthy) {
@@ -148,6 +155,7 @@ fn describe(status: &Status, now: Time) -> anyhow::Result<String> {
 
 fn ring_row(ring: &RingReport) -> [String; 6] {
     let quorum = match ring.quorum {
+        _ if ring.waiting => "not published",
         _ if ring.members == 0 => "placeholder",
         Some(true) => "holds",
         Some(false) => "LOST",

@@ -9,7 +9,7 @@ use crate::{
     cli::{Flags, WaitArgs},
     cluster::{Cluster, Target, Tasks},
     hashring::Ring,
-    membership::{Addressing, MAX_CANDIDATES, Rollout, StatefulSet},
+    membership::{Addressing, MAX_CANDIDATES, Pods, Rollout, StatefulSet},
     time::Time,
     words::{printable, some_of, span},
 };
@@ -91,7 +91,12 @@ fn outstanding(cluster: &Cluster, target: &Target, only_ring: Option<&str>) -> V
         Some(Ok(file)) => {
             for (ring, sets) in by_ring {
                 match file.0.iter().find(|published| published.name == *ring) {
-                    Some(published) => outstanding.extend(mismatches(published, &sets, &target.addressing)),
+                    Some(published) => outstanding.extend(mismatches(
+                        published,
+                        &sets,
+                        pods.objects.as_ref(),
+                        &target.addressing,
+                    )),
                     None => outstanding.push(format!("ring {ring:?} is not in the ConfigMap {name}")),
                 }
             }
@@ -100,7 +105,12 @@ fn outstanding(cluster: &Cluster, target: &Target, only_ring: Option<&str>) -> V
     outstanding
 }
 
-fn mismatches(ring: &Ring, sets: &[&StatefulSet], addressing: &Addressing) -> Vec<String> {
+fn mismatches(
+    ring: &Ring,
+    sets: &[&StatefulSet],
+    pods: Option<&Pods>,
+    addressing: &Addressing,
+) -> Vec<String> {
     if sets.iter().map(|set| set.ordinals.len()).sum::<usize>() > MAX_CANDIDATES {
         return vec![format!(
             "ring {:?} has more than {MAX_CANDIDATES} candidates; correct spec.replicas",
@@ -111,7 +121,8 @@ fn mismatches(ring: &Ring, sets: &[&StatefulSet], addressing: &Addressing) -> Ve
     let mut absent = Vec::new();
     for set in sets {
         for ordinal in set.ordinals.clone().filter(|&ordinal| !set.drain.covers(ordinal)) {
-            if !surplus.remove(addressing.address(set.pod(ordinal), &set.service).as_str()) {
+            let host = pods.and_then(|pods| pods.get(&set.pod(ordinal).to_string())?.host.as_deref());
+            if !surplus.remove(addressing.address(set.pod(ordinal), &set.service, host).as_str()) {
                 absent.push(set.pod(ordinal));
             }
         }

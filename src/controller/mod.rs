@@ -17,12 +17,15 @@ pub use observer::Observer;
 use pacer::Action;
 use reporter::Reporter;
 pub use writer::Effects;
-use writer::{Update, Writer};
+use writer::{Alteration, Update, Writer};
 
 use crate::{
-    cluster::{Annotator, Api, ApiError, ConfigMapRef, Leadership, Recorder, Selector, Target, Tasks, Term},
+    cluster::{
+        Annotator, Api, ApiError, ConfigMapRef, Leadership, Metadata, Recorder, Selector, Target, Tasks,
+        Term, Written, changed,
+    },
     membership::{Decision, Policy, Publication},
-    observe::status::{ProblemKind, Role, Status},
+    observe::status::{Problem, ProblemKind, Role, Status},
     time::Time,
 };
 
@@ -33,14 +36,14 @@ pub struct Settings {
     pub target: Target,
     pub base: ConfigMapRef,
     pub policy: Policy,
+    pub metadata: Metadata,
     pub min_write_interval: Duration,
     /// Which pods to annotate after a change, and with which key.
     pub annotate: Option<(Selector, String)>,
     pub effects: Effects,
 }
 
-/// The update, and then the ConfigMap's uid or why the write failed.
-type Answer = (Update, Result<Option<String>, ApiError>);
+type Answer = (Update, Result<Written, ApiError>);
 
 pub struct Controller {
     api: Api,
@@ -63,7 +66,7 @@ impl Controller {
         leadership: watch::Receiver<Leadership>,
         tasks: &mut Tasks,
     ) -> Self {
-        let Settings { target, base, policy, min_write_interval, annotate, effects } = settings;
+        let Settings { target, base, policy, metadata, min_write_interval, annotate, effects } = settings;
         let observer = Observer::start(api, &target, base, policy, tasks);
         let writes = effects == Effects::Real;
         let annotator = (annotate.filter(|_| writes))
@@ -76,7 +79,7 @@ impl Controller {
             ),
             api: api.clone(),
             generated: target.generated,
-            writer: Writer::new(min_write_interval, effects),
+            writer: Writer::new(metadata, min_write_interval, effects),
             write: None,
             observer,
             annotator,
@@ -146,6 +149,9 @@ impl Controller {
         let (generated, pods) = (self.observer.cluster.generated.clone(), &self.observer.cluster.pods);
         let pods_heard_at = Some(pods.view()).filter(|pods| pods.is_current()).map(|pods| pods.heard_at);
         let live = generated.view();
+        if let Some(annotator) = &self.annotator {
+            annotator.follow(live.only().and_then(|live| live.stamp()));
+        }
         match self.writer.step(decision, &live, pods_heard_at, now) {
             Action::Nothing => {}
             Action::WaitUntil(time) => return Some(time),
@@ -155,9 +161,12 @@ impl Controller {
                 let write = self.generated.write(
                     &update.file,
                     &update.record,
+                    &self.writer.metadata,
                     live.only(),
                     self.observer.base.view().only(),
                 );
+                let annotator = self.annotator.as_ref().filter(|_| update.changes_file);
+                let write = write.stamped(annotator.map(|annotator| annotator.next_stamp(now)));
                 self.write =
                     Some(write.send(self.api.clone(), term.until).map(|result| (update, result)).boxed());
                 self.reporter.write_attempted();
@@ -170,12 +179,14 @@ impl Controller {
         None
     }
 
-    fn answered(&mut self, update: Update, result: Result<Option<String>, ApiError>) {
+    fn answered(&mut self, update: Update, result: Result<Written, ApiError>) {
         if let Err(error) = &result {
             self.reporter.write_failed(error);
         }
-        if let Some(update) = self.writer.answered(update, result.as_ref().err(), Time::now()) {
-            self.announce(&update, result.ok().flatten());
+        if let Some(update) =
+            self.writer.answered(update, result.as_ref().map(|written| written.version.as_str()), Time::now())
+        {
+            self.announce(&update, result.ok().and_then(|written| written.uid));
         }
     }
 
@@ -183,9 +194,6 @@ impl Controller {
     fn announce(&mut self, update: &Update, uid: Option<String>) {
         let uid = uid.or_else(|| Some(self.observer.cluster.generated.view().only()?.uid()?.into()));
         self.reporter.published(update, uid, self.effects, Time::now());
-        if let Some(annotator) = self.annotator.as_ref().filter(|_| update.changes_file) {
-            annotator.file_changed();
-        }
     }
 
     fn report(&mut self, decision: Option<Decision>, term: Option<Term>, now: Time) -> Option<Time> {
@@ -196,6 +204,20 @@ impl Controller {
         };
         let mut status = self.observer.status(decision, &self.writer.published, role, now);
         status.add_error(ProblemKind::WriteFailing, self.writer.pacer.error.as_ref());
+        match self.writer.altered {
+            Some((Alteration::Contents, since)) => status.problems.push(Problem {
+                kind: ProblemKind::WriteFailing,
+                since,
+                is_fatal: true,
+                message: "the generated ConfigMap does not read back as it was written, so that write is not \
+                     repeated; look for a mutating admission webhook, and then annotate the ConfigMap to try again".into(),
+            }),
+            Some((Alteration::Metadata, _)) => status.warnings.push(
+                "the generated ConfigMap's owners, labels or annotations cannot be set as the flags ask; for \
+                 --keep-generated, grant delete on it or remove its ownerReferences by hand".into(),
+            ),
+            None => {}
+        }
         status.add_error(ProblemKind::LeaseFailing, self.leadership.borrow().error.as_ref());
         if let Some(annotator) = &self.annotator {
             status.add_error(ProblemKind::AnnotationFailing, annotator.error.borrow().as_ref());
@@ -211,14 +233,4 @@ async fn finished<T>(call: &mut Option<BoxFuture<'static, T>>) -> T {
     let answer = under_way.await;
     *call = None;
     answer
-}
-
-/// Never resolves for a channel that is absent or closed.
-async fn changed<T>(channel: Option<&mut watch::Receiver<T>>) {
-    if let Some(channel) = channel
-        && channel.changed().await.is_ok()
-    {
-        return;
-    }
-    std::future::pending().await
 }

@@ -134,8 +134,8 @@ impl Observer {
         let mut status = Status::new(role, self.policy.mode, now);
         status.is_starting = !self.has_answered();
         if let Some(decision) = decision {
-            status.warnings = decision.warnings.iter().map(ToString::to_string).collect();
-            status.rings = decision.reports;
+            status.add_warnings(&decision.warnings);
+            (status.rings, status.readers) = (decision.reports, decision.reader_groups);
         }
         let (pods, generated) = (self.cluster.pods.view(), self.cluster.generated.view());
         add_view(&mut status, ProblemKind::StatefulsetsStale, &self.cluster.sets.view());

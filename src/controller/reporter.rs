@@ -25,6 +25,9 @@ use crate::{
 /// The settings that the Go controller passed on to Thanos.
 const KNOWN_TO_GO: [&str; 4] = ["tenants", "tenant_matcher_type", "algorithm", "external_labels"];
 
+/// What passes sooner, as in the middle of an apply, is worth no Event.
+const LASTING: Duration = Duration::from_secs(10);
+
 pub struct Reporter {
     status: watch::Sender<Status>,
     recorder: Option<Recorder>,
@@ -32,6 +35,8 @@ pub struct Reporter {
     counters: Counters,
     /// When each hold becomes worth an Event; `None` once it has had one.
     holds: BTreeMap<(String, Reason), Option<Time>>,
+    /// The same for each warning, and for a mistake in the base.
+    warnings: BTreeMap<String, Option<Time>>,
     repairs_quiet_until: BTreeMap<Found, Time>,
 }
 
@@ -44,6 +49,7 @@ impl Reporter {
             journal: Journal::default(),
             counters: Counters::default(),
             holds: BTreeMap::new(),
+            warnings: BTreeMap::new(),
             repairs_quiet_until: BTreeMap::new(),
         }
     }
@@ -124,12 +130,44 @@ impl Reporter {
             status.time,
         );
         let rings = if status.role == Role::Standby { &[] } else { status.rings.as_slice() };
-        let wake = self.announce_lasting_holds(rings, uid, status.time);
+        let wakes = [
+            self.announce_lasting_holds(rings, uid, status.time),
+            self.record_lasting_warnings(&status, uid),
+        ];
 
         self.counters.count_pass(&status);
         status.counters = self.counters.clone();
         self.status.send_replace(status);
-        wake
+        wakes.into_iter().flatten().min()
+    }
+
+    /// The journal has logged these already.
+    fn record_lasting_warnings(&mut self, status: &Status, uid: Option<&str>) -> Option<Time> {
+        let earlier = std::mem::take(&mut self.warnings);
+        let recorder = self.recorder.as_ref().filter(|_| status.role == Role::Leader)?;
+        let refusal = status
+            .problem(ProblemKind::BaseUnusable)
+            .map(|problem| ("BaseRefused", &problem.message, Duration::ZERO));
+        for (reason, message, delay) in
+            status.warnings.iter().map(|message| ("CheckSettings", message, LASTING)).chain(refusal)
+        {
+            let mut due = self
+                .warnings
+                .get(message)
+                .or(earlier.get(message))
+                .copied()
+                .unwrap_or(Some(status.time + delay));
+            if due.take_if(|due| *due <= status.time).is_some() {
+                recorder.record(Event {
+                    severity: Severity::Warning,
+                    reason,
+                    message: message.clone(),
+                    uid: uid.map(Into::into),
+                });
+            }
+            self.warnings.insert(message.clone(), due);
+        }
+        self.warnings.values().flatten().copied().min()
     }
 
     fn announce_lasting_holds(&mut self, rings: &[RingReport], uid: Option<&str>, now: Time) -> Option<Time> {
@@ -170,7 +208,7 @@ impl Reporter {
 
 fn lasting_after(hold: Reason) -> Duration {
     // Every rollout holds pods that are being replaced, for as long as one takes to start.
-    if hold == Reason::Replacement { Duration::from_mins(5) } else { Duration::from_secs(10) }
+    if hold == Reason::Replacement { Duration::from_mins(5) } else { LASTING }
 }
 
 fn describe_hold(ring: &RingReport, reason: Reason) -> String {

@@ -1,11 +1,11 @@
 //! When to write the generated ConfigMap: a state machine without I/O. Each write is decided on the
 //! version that it replaces, and none is repeated as it is.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use super::pacer::{Action, Pacer};
 use crate::{
-    cluster::{ApiError, HashringsMap, View},
+    cluster::{ApiError, HashringsMap, MAX_FILE_BYTES, Metadata, View},
     hashring::Loadable,
     membership::{Decision, Publication, Record, RingChange},
     time::Time,
@@ -48,16 +48,33 @@ pub struct Writer {
     pub pacer: Pacer,
     /// The last update that failed, as far as we heard.
     unconfirmed: Option<Update>,
+    /// The version that the last write made, and what it was meant to store.
+    last_write: Option<(String, Publication)>,
+    /// Since when the ConfigMap has differed from what that write sent.
+    pub altered: Option<(Alteration, Time)>,
+    /// The pods whose wanted move has had fresh word, so that a retry needs no other.
+    confirmed: BTreeSet<String>,
+    pub metadata: Metadata,
     min_interval: Duration,
     effects: Effects,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Alteration {
+    Contents,
+    Metadata,
+}
+
 impl Writer {
-    pub fn new(min_interval: Duration, effects: Effects) -> Self {
+    pub fn new(metadata: Metadata, min_interval: Duration, effects: Effects) -> Self {
         Self {
             published: Publication::default(),
             pacer: Pacer::default(),
             unconfirmed: None,
+            last_write: None,
+            altered: None,
+            confirmed: BTreeSet::new(),
+            metadata,
             min_interval,
             effects,
         }
@@ -66,7 +83,7 @@ impl Writer {
     /// Takes the live ConfigMap for the truth, unless it is absent or unreadable.
     pub fn adopt(&mut self, live: &View<HashringsMap>) {
         self.pacer.reset();
-        self.unconfirmed = None;
+        (self.unconfirmed, self.last_write, self.altered) = (None, None, None);
         if let Some(live) = live.only().and_then(HashringsMap::publication) {
             self.published = live;
         }
@@ -87,13 +104,25 @@ impl Writer {
         pods_heard_at: Option<Time>,
         now: Time,
     ) -> Action<Update> {
+        let is_fresh = pods_heard_at.is_none_or(|heard_at| now.since(heard_at) <= FRESH_ENOUGH);
+        let moving = wanted.changes.iter().flat_map(RingChange::moved_by_pods);
+        self.confirmed = moving.filter(|&pod| is_fresh || self.confirmed.contains(pod)).cloned().collect();
+
         let Some(file) = wanted.file.as_ref().filter(|_| live.is_current()) else { return Action::Nothing };
         if let Some(action) = self.pacer.catch_up(live.revision, now) {
             return action;
         }
-        let update = self.update(file, wanted, live.only());
+        let update = self.update(file.clone(), &wanted.record, wanted.changes.clone(), live.only());
         let is_stored = !update.changes_file && live.only().is_some_and(|live| live.stores(&update.record));
-        if is_stored || self.effects == Effects::DryRun {
+        let is_complete = is_stored && live.only().is_some_and(|live| self.metadata.is_on(live));
+        let is_repeat = self.last_write.as_ref().zip(live.only()).is_some_and(|((version, sent), live)| {
+            live.version() == version && sent.rings.serves_as(file.rings()) && sent.record == update.record
+        });
+        let alteration = if is_stored { Alteration::Metadata } else { Alteration::Contents };
+        self.altered =
+            (is_repeat && !is_complete).then(|| (alteration, self.altered.map_or(now, |(_, since)| since)));
+
+        if is_complete || is_repeat || self.effects == Effects::DryRun {
             self.pacer.reset();
             let is_news = !self.published.rings.serves_as(file.rings());
             let update = self.commit(update);
@@ -102,26 +131,53 @@ impl Writer {
         if let Some(action) = self.pacer.pause(now) {
             return action;
         }
-        let rests_on_pods = update.changes.iter().any(RingChange::rests_on_pods);
-        if rests_on_pods && pods_heard_at.is_some_and(|heard_at| now.since(heard_at) > FRESH_ENOUGH) {
-            return Action::ReadPodsAgain;
-        }
+        let Some(update) = self.confirmed_part(update, live.only()) else { return Action::ReadPodsAgain };
         self.pacer.sent(live.revision, now + self.min_interval);
         Action::Send(update)
     }
 
-    /// Returns the update if it was written.
-    pub fn answered(&mut self, update: Update, error: Option<&ApiError>, now: Time) -> Option<Update> {
-        self.pacer.answered(error, now);
-        match error {
-            None => return Some(self.commit(update)),
-            Some(error) if error.is_conflict() => {}
-            Some(_) => self.unconfirmed = Some(update),
+    /// `answer` is the new version. Returns the update if it was written.
+    pub fn answered(&mut self, update: Update, answer: Result<&str, &ApiError>, now: Time) -> Option<Update> {
+        self.pacer.answered(answer.err(), now);
+        match answer {
+            Ok(version) => {
+                let update = self.commit(update);
+                self.last_write = Some((version.into(), self.published.clone()));
+                return Some(update);
+            }
+            Err(error) if error.is_conflict() => {}
+            Err(_) => self.unconfirmed = Some(update),
         }
         None
     }
 
-    fn update(&self, file: &Loadable, wanted: &Decision, live: Option<&HashringsMap>) -> Update {
+    /// One ring's wait for word of its pods delays no other ring.
+    fn confirmed_part(&self, update: Update, live: Option<&HashringsMap>) -> Option<Update> {
+        let is_unconfirmed =
+            |change: &&RingChange| change.moved_by_pods().any(|pod| !self.confirmed.contains(pod));
+        let waiting: BTreeSet<_> =
+            update.changes.iter().filter(is_unconfirmed).map(|change| &change.ring).collect();
+        if waiting.is_empty() {
+            return Some(update);
+        }
+        let others: Vec<_> =
+            update.changes.iter().filter(|change| !waiting.contains(&change.ring)).cloned().collect();
+        // The record is of all rings, so a change that needs an entry there goes with the rest.
+        if others.is_empty() || others.iter().flat_map(RingChange::moved_by_pods).next().is_some() {
+            return None;
+        }
+        let room = live.map_or(MAX_FILE_BYTES, HashringsMap::room);
+        let file = update.file.keeping(&self.published.rings, |ring| waiting.contains(&ring.name), room)?;
+        Some(self.update(file, &self.published.record, others, live))
+    }
+
+    fn update(
+        &self,
+        file: Loadable,
+        record: &Record,
+        changes: Vec<RingChange>,
+        live: Option<&HashringsMap>,
+    ) -> Update {
         let holds =
             |rings| live.is_some_and(|live| live.file.as_ref().is_ok_and(|file| file.serves_as(rings)));
         let found = match live {
@@ -131,8 +187,8 @@ impl Writer {
             Some(live) if live.record_annotation().is_none() => Found::Foreign,
             Some(_) => Found::AsLeft,
         };
-        let (record, changes) = (wanted.record.clone(), wanted.changes.clone());
-        Update { changes_file: !holds(file.rings()), file: file.clone(), record, changes, found }
+        let changes_file = !holds(file.rings());
+        Update { file, record: record.clone(), changes, found, changes_file }
     }
 
     fn commit(&mut self, update: Update) -> Update {

@@ -4,18 +4,20 @@
 
 mod digest;
 mod gate;
+mod glob;
 mod meaning;
 mod placement;
 mod quorum;
 mod read;
 mod readers;
+mod routing;
 mod sharding;
 mod usable;
 mod write;
 mod zones;
 
 use std::{
-    collections::{BTreeMap, VecDeque},
+    collections::{BTreeMap, BTreeSet, VecDeque},
     sync::Arc,
 };
 
@@ -26,8 +28,9 @@ pub use digest::Digests;
 pub use gate::{Loadable, check_file};
 pub use placement::{Layout, share_moved};
 pub use quorum::Member;
-pub use read::FileError;
+pub use read::{FileError, KNOWN_KEYS};
 pub use readers::Readers;
+pub use routing::{Matcher, routes};
 pub use sharding::Sharding;
 pub use usable::{Defect, RouterFlags};
 pub use zones::ZoneSizes;
@@ -121,6 +124,11 @@ impl Hashrings {
         self.0.iter().flat_map(|ring| &ring.endpoints)
     }
 
+    pub fn routes_as(&self, other: &Self) -> bool {
+        self.0.len() == other.0.len()
+            && std::iter::zip(&*self.0, &*other.0).all(|(ring, other)| ring.routes_as(other))
+    }
+
     /// For each of these rings, the same ring in `other`.
     pub fn counterparts<'a>(&self, other: &'a Self) -> Vec<Option<&'a Ring>> {
         self.pair_with(other).into_iter().map(|index| Some(&other.0[index?])).collect()
@@ -175,7 +183,22 @@ impl Ring {
         Self { algorithm: "hashmod".into(), sharding: None, ..self.with_endpoints(Vec::new()) }
     }
 
+    /// Whether it takes the same tenants under the same name.
+    pub fn routes_as(&self, other: &Self) -> bool {
+        (&self.name, &self.tenants, &self.tenant_matcher_type)
+            == (&other.name, &other.tenants, &other.tenant_matcher_type)
+    }
+
+    /// An endpoint that is listed twice counts once.
     pub fn zone_sizes(&self) -> ZoneSizes<'_> {
-        self.endpoints.iter().map(|endpoint| endpoint.az.as_str()).collect()
+        let distinct: BTreeSet<_> =
+            self.endpoints.iter().map(|endpoint| (endpoint.az.as_str(), &endpoint.address)).collect();
+        distinct.into_iter().map(|(zone, _)| zone).collect()
+    }
+
+    /// The keys that Thanos does not know, wherever in the ring they are.
+    pub fn unknown_keys(&self) -> impl Iterator<Item = &String> {
+        let of_endpoints = self.endpoints.iter().flat_map(|endpoint| endpoint.unknown.keys());
+        self.unknown.keys().chain(of_endpoints).chain(self.sharding.iter().flat_map(Sharding::unknown_keys))
     }
 }

@@ -168,7 +168,7 @@ mod tests {
 
     #[test]
     fn a_ring_that_would_hang_thanos_has_no_layout() {
-        let endpoints = ["a", "b", "b", "b"].map(|az| json!({"address": "h:1", "az": az}));
+        let endpoints = ["a0", "b0", "b1", "b2"].map(|pod| json!({"address": pod, "az": pod[..1]}));
         let ring = from_value(json!({"endpoints": endpoints})).unwrap();
         assert!(Layout::new(&ring, Algorithm::Ketama, 4).is_none());
         assert!(Layout::new(&Ring::default(), Algorithm::Hashmod, 1).is_none());

@@ -8,9 +8,26 @@ use std::{
 
 use serde::de::{self, Deserialize, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 
-use super::{Endpoint, EndpointFormat, Hashrings, Ring};
+use super::{Endpoint, EndpointFormat, Hashrings, Ring, routing};
+use crate::words::{Excerpt, clip};
 
 const BYTE_ORDER_MARK: char = '\u{feff}';
+pub const KNOWN_KEYS: [&str; 14] = [
+    "hashring",
+    "tenants",
+    "tenant_matcher_type",
+    "endpoints",
+    "algorithm",
+    "external_labels",
+    "shuffle_sharding_config",
+    "address",
+    "capnproto_address",
+    "az",
+    "shard_size",
+    "cache_size",
+    "zone_awareness_disabled",
+    "overrides",
+];
 const MAX_RINGS: usize = 10_000;
 
 /// Why a ConfigMap has no file that Thanos could parse.
@@ -36,7 +53,14 @@ pub enum FileError {
     #[error("it lists more than {MAX_RINGS} rings; let tenants share rings")]
     TooManyRings,
     #[error("two shuffle-sharded rings are named {0:?}, which makes Thanos panic; rename one")]
-    ShardedTwins(String),
+    ShardedTwins(Excerpt),
+    #[error("it is one object, where Thanos expected a sequence of rings; put it in brackets, as [{{…}}]")]
+    NotAList,
+    #[error(
+        "ring {ring:?} has the malformed glob {pattern:?}, on which Thanos fails other tenants' writes; close \
+         each [ and put a \\ before any other ], - or \\"
+    )]
+    MalformedGlob { ring: Excerpt, pattern: Excerpt },
 }
 
 impl Hashrings {
@@ -52,8 +76,11 @@ impl Hashrings {
             let line = 1 + text.lines().take_while(|line| line.trim().is_empty()).count();
             return Err(FileError::EncodedTwice { line });
         }
+        if text.trim_start().starts_with('{') {
+            return Err(FileError::NotAList);
+        }
         let rings: Option<RingList> =
-            serde_json::from_str(text).map_err(|error| FileError::Json(error.to_string()))?;
+            serde_json::from_str(text).map_err(|error| FileError::Json(clip(&error.to_string(), 300)))?;
         let RingList(rings) = rings.filter(|list| !list.0.is_empty()).ok_or(FileError::NoRings)?;
         if rings.len() > MAX_RINGS {
             return Err(FileError::TooManyRings);
@@ -61,15 +88,26 @@ impl Hashrings {
 
         let mut sharded = BTreeSet::new();
         match rings.iter().find(|ring| ring.active_sharding().is_some() && !sharded.insert(&ring.name)) {
-            Some(twin) => Err(FileError::ShardedTwins(twin.name.clone())),
+            Some(twin) => Err(FileError::ShardedTwins(Excerpt::of(&twin.name))),
             None => Ok(Self(rings.into())),
         }
     }
 
     /// Reads a base, which an editor may have given a byte-order mark.
     pub fn read_base(text: &str) -> Result<Self, FileError> {
-        Self::read(text.trim_start_matches(BYTE_ORDER_MARK))
+        let base = Self::read(text.trim_start_matches(BYTE_ORDER_MARK))?;
+        match base.0.iter().find_map(|ring| Some((ring, routing::malformed_glob(ring)?))) {
+            Some((ring, pattern)) => {
+                Err(FileError::MalformedGlob { ring: Excerpt::of(&ring.name), pattern: Excerpt::of(pattern) })
+            }
+            None => Ok(base),
+        }
     }
+}
+
+/// A key as Go compares it. The long s is the one letter beyond ASCII that folds into those of a known key.
+pub(super) fn fold(key: &str) -> String {
+    key.to_ascii_lowercase().replace('ſ', "s")
 }
 
 fn next_or_empty<'de, T, M>(map: &mut M) -> Result<T, M::Error>
@@ -126,7 +164,7 @@ impl<'de> Visitor<'de> for RingVisitor {
     fn visit_map<M: MapAccess<'de>>(self, mut map: M) -> Result<Ring, M::Error> {
         let mut ring = Ring::default();
         while let Some(key) = map.next_key::<String>()? {
-            match key.to_ascii_lowercase().as_str() {
+            match fold(&key).as_str() {
                 "hashring" => ring.name = next_or_empty(&mut map)?,
                 "tenants" => ring.tenants = next_or_empty(&mut map)?,
                 "tenant_matcher_type" => ring.tenant_matcher_type = next_or_empty(&mut map)?,
@@ -167,7 +205,7 @@ impl<'de> Visitor<'de> for EndpointVisitor {
     fn visit_map<M: MapAccess<'de>>(self, mut map: M) -> Result<Endpoint, M::Error> {
         let mut endpoint = Endpoint::default();
         while let Some(key) = map.next_key::<String>()? {
-            match key.to_ascii_lowercase().as_str() {
+            match fold(&key).as_str() {
                 "address" => endpoint.address = next_or_empty(&mut map)?,
                 "capnproto_address" => endpoint.capnproto_address = next_or_empty(&mut map)?,
                 "az" => endpoint.az = next_or_empty(&mut map)?,
@@ -224,6 +262,18 @@ mod tests {
                 "[{\"shuffle_sharding_config\":{\"shard_size\":\"3\"}}]",
                 "shard_size must be a whole number at line 1",
             ),
+            (r#"[{"tenantſ":5}]"#, "expected a sequence at line 1"),
+            (r#"[{"endpoints":[{"addreſs":5}]}]"#, "expected a string at line 1"),
+            (
+                r#"[{"shuffle_sharding_config":{"shard_size":"x","shard_size":0}}]"#,
+                "shard_size must be a whole",
+            ),
+            (
+                r#"[{"shuffle_sharding_config":{"overrides":[{"tenantſ":5,"tenants":[]}]}}]"#,
+                "tenants must be a list",
+            ),
+            (r#"{"hashring":"a"}"#, "put it in brackets, as [{…}]"),
+            (r#"[{"tenants":["team-[a"],"tenant_matcher_type":"glob"}]"#, r#"malformed glob "team-[a""#),
             ("[null]", "expected a ring such as"),
             ("\n\"[]\"", "one JSON string instead of a list of rings, at line 2"),
         ] {
@@ -240,7 +290,7 @@ mod tests {
         let sharded = r#"{"hashring":"a","shuffle_sharding_config":{"shard_size":3}}"#;
         assert_eq!(
             Hashrings::read(&format!("[{sharded},{sharded}]")),
-            Err(FileError::ShardedTwins("a".into()))
+            Err(FileError::ShardedTwins(Excerpt::of("a")))
         );
     }
 

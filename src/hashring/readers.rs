@@ -1,6 +1,6 @@
 //! Every reader loads every ring, so a ring must suit them all.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, num::NonZeroUsize};
 
 use super::{Algorithm, Defect, Member, Ring, RouterFlags, ZoneSizes, quorum};
 
@@ -19,6 +19,47 @@ impl Readers {
         };
         let is_needed = found.0.is_empty() || stated != RouterFlags::default();
         Self(found.0.into_iter().chain(is_needed.then(|| stated.or(strictest))).collect())
+    }
+
+    /// As if those that exit on this ring's zones or shards had ketama. Others are using those zones.
+    pub fn overlooking_zones_of(&self, ring: &Ring) -> Self {
+        let zones = ring.zone_sizes();
+        let lenient = |&flags: &RouterFlags| match flags.check(ring, &zones, 1) {
+            Err(Defect::NeedsKetama) => RouterFlags { algorithm: Some(Algorithm::Ketama), ..flags },
+            _ => flags,
+        };
+        Self(self.0.iter().map(lenient).collect())
+    }
+
+    /// As if none asked for more copies than this ring can hold. Others are using it as it is.
+    pub fn overlooking_size_of(&self, ring: &Ring) -> Self {
+        let zones = ring.zone_sizes();
+        let lenient = |&flags: &RouterFlags| {
+            let with = |copies| RouterFlags {
+                replication_factor: flags.replication_factor.and(NonZeroUsize::new(copies)),
+                ..flags
+            };
+            let fits = |flags: &RouterFlags| {
+                RouterFlags { algorithm: None, ..*flags }.check(ring, &zones, 1).is_ok()
+            };
+            (1..=flags.copies().min(zones.placeable_copies())).rev().map(with).find(fits).unwrap_or(flags)
+        };
+        Self(self.0.iter().map(lenient).collect())
+    }
+
+    /// Whether any two are known to differ.
+    pub fn disagree(&self) -> bool {
+        let factors: BTreeSet<_> = self.0.iter().filter_map(|flags| flags.replication_factor).collect();
+        let algorithms: BTreeSet<_> = self.0.iter().filter_map(|flags| flags.algorithm).collect();
+        factors.len() > 1 || algorithms.len() > 1
+    }
+
+    pub fn all_use_hashmod(&self) -> bool {
+        self.0.iter().all(|flags| flags.algorithm == Some(Algorithm::Hashmod))
+    }
+
+    pub fn all_have_known_algorithms(&self) -> bool {
+        self.0.iter().all(|flags| flags.algorithm.is_some())
     }
 
     /// The highest, if all are known.

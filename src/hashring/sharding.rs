@@ -1,19 +1,24 @@
 //! `shuffle_sharding_config`: passed on as the user wrote it, and read for the sizes it demands.
 
-use serde::{Deserialize, Serialize};
+use std::fmt;
+
+use serde::{
+    Deserialize, Deserializer, Serialize,
+    de::{Error, MapAccess, Visitor},
+};
 use serde_json::{Map, Value};
 
-use super::Ring;
+use super::{KNOWN_KEYS, Ring, read::fold};
 
 type Object = Map<String, Value>;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(try_from = "Object", into = "Object")]
+#[serde(from = "Checked", into = "Object")]
 pub struct Sharding {
     pub(super) shard_size: i64,
     pub(super) zone_awareness_disabled: bool,
     pub(super) overrides: Vec<Override>,
-    pub(super) written: Object,
+    written: Object,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -22,6 +27,10 @@ pub struct Override {
     pub tenants: Vec<String>,
     matcher: String,
 }
+
+/// The config, or with `IS_OVERRIDE` one of its overrides. Known keys are in lower case and have their
+/// types. Go checks each of a repeated key, so this cannot go by way of a map.
+struct Checked<const IS_OVERRIDE: bool = false>(Object);
 
 impl Ring {
     /// Thanos shards only above a size of 0, whatever the overrides say.
@@ -43,35 +52,28 @@ impl Override {
     pub fn has_matcher(&self) -> bool {
         matches!(self.matcher.as_str(), "exact" | "glob")
     }
+}
 
-    fn read(written: &mut Value) -> Result<Self, String> {
-        let object = written.as_object_mut().ok_or("each of the overrides must be an object")?;
-        lower_keys(object, &["shard_size", "tenants", "tenant_matcher_type"]);
-        Ok(Self {
-            shard_size: field(object, "shard_size", "a whole number")?,
-            tenants: field(object, "tenants", "a list of strings")?,
-            matcher: field(object, "tenant_matcher_type", "a string")?,
-        })
+impl Sharding {
+    pub(super) fn unknown_keys(&self) -> impl Iterator<Item = &String> {
+        let keys = self.written.keys().chain(overrides(&self.written).flat_map(Map::keys));
+        keys.filter(|key| !KNOWN_KEYS.contains(&key.as_str()))
     }
 }
 
-impl TryFrom<Object> for Sharding {
-    type Error = String;
-
-    fn try_from(mut written: Object) -> Result<Self, String> {
-        lower_keys(&mut written, &["shard_size", "cache_size", "zone_awareness_disabled", "overrides"]);
-        field::<i64>(&written, "cache_size", "a whole number")?;
-        let overrides = match written.get_mut("overrides") {
-            None | Some(Value::Null) => Vec::new(),
-            Some(Value::Array(list)) => list.iter_mut().map(Override::read).collect::<Result<_, _>>()?,
-            Some(_) => return Err("overrides must be a list".into()),
+impl From<Checked> for Sharding {
+    fn from(Checked(written): Checked) -> Self {
+        let read = |object| Override {
+            shard_size: field(object, "shard_size"),
+            tenants: field(object, "tenants"),
+            matcher: field(object, "tenant_matcher_type"),
         };
-        Ok(Self {
-            shard_size: field(&written, "shard_size", "a whole number")?,
-            zone_awareness_disabled: field(&written, "zone_awareness_disabled", "true or false")?,
-            overrides,
+        Self {
+            shard_size: field(&written, "shard_size"),
+            zone_awareness_disabled: field(&written, "zone_awareness_disabled"),
+            overrides: overrides(&written).map(read).collect(),
             written,
-        })
+        }
     }
 }
 
@@ -81,17 +83,54 @@ impl From<Sharding> for Object {
     }
 }
 
-fn lower_keys(object: &mut Object, known: &[&str]) {
-    let lower =
-        |key: String| known.iter().find(|k| k.eq_ignore_ascii_case(&key)).map_or(key, |k| (*k).to_owned());
-    *object = std::mem::take(object).into_iter().map(|(key, value)| (lower(key), value)).collect();
+impl<'de, const IS_OVERRIDE: bool> Deserialize<'de> for Checked<IS_OVERRIDE> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Self(Object::new()))
+    }
 }
 
-fn field<'a, T: Deserialize<'a> + Default>(object: &'a Object, key: &str, kind: &str) -> Result<T, String> {
-    match object.get(key) {
-        None | Some(Value::Null) => Ok(T::default()),
-        Some(value) => T::deserialize(value).map_err(|_| format!("{key} must be {kind}")),
+impl<'de, const IS_OVERRIDE: bool> Visitor<'de> for Checked<IS_OVERRIDE> {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(r#"an object such as {"shard_size":3}"#)
     }
+
+    fn visit_map<M: MapAccess<'de>>(mut self, mut map: M) -> Result<Self, M::Error> {
+        while let Some(key) = map.next_key::<String>()? {
+            let known = fold(&key);
+            let (kind, is_kind): (_, fn(&Value) -> bool) = match (known.as_str(), IS_OVERRIDE) {
+                ("shard_size", _) | ("cache_size", false) => ("a whole number", Value::is_i64),
+                ("zone_awareness_disabled", false) => ("true or false", Value::is_boolean),
+                ("tenant_matcher_type", true) => ("a string", Value::is_string),
+                ("tenants", true) => ("a list of strings", |value| Vec::<String>::deserialize(value).is_ok()),
+                ("overrides", false) => {
+                    let list: Option<Vec<Checked<true>>> = map.next_value()?;
+                    let list = list.map(|list| list.into_iter().map(|object| object.0).collect::<Value>());
+                    self.0.insert(known, list.into());
+                    continue;
+                }
+                _ => {
+                    self.0.insert(key, map.next_value()?);
+                    continue;
+                }
+            };
+            let value: Value = map.next_value()?;
+            if !value.is_null() && !is_kind(&value) {
+                return Err(M::Error::custom(format!("{known} must be {kind}")));
+            }
+            self.0.insert(known, value);
+        }
+        Ok(self)
+    }
+}
+
+fn overrides(config: &Object) -> impl Iterator<Item = &Object> {
+    config.get("overrides").and_then(Value::as_array).into_iter().flatten().filter_map(Value::as_object)
+}
+
+fn field<'a, T: Deserialize<'a> + Default>(object: &'a Object, key: &str) -> T {
+    object.get(key).and_then(|value| T::deserialize(value).ok()).unwrap_or_default()
 }
 
 #[cfg(test)]

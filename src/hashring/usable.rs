@@ -1,11 +1,13 @@
 //! What Thanos can load and write to. One bad ring takes down every router, for all tenants.
 
-use std::num::NonZeroUsize;
+use std::{fmt, num::NonZeroUsize};
+
+use serde::{Deserialize, Serialize};
 
 use super::{Algorithm, FileError, Ring, Sharding, ZoneSizes};
 
 /// What is known of a process that reads the file.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct RouterFlags {
     pub replication_factor: Option<NonZeroUsize>,
     /// Their global flag, which a ring's own algorithm overrides.
@@ -47,6 +49,14 @@ impl Defect {
     /// Whether a ring with this defect takes no write at all, so that the placeholder is no worse.
     pub fn is_total(&self) -> bool {
         !matches!(self, Self::ShardAboveZone { .. } | Self::ShardBelowCopies { .. })
+    }
+}
+
+impl fmt::Display for RouterFlags {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let factor = self.replication_factor.map_or("unknown".into(), |factor| factor.to_string());
+        let algorithm = self.algorithm.map_or("algorithm unknown".into(), |algorithm| algorithm.to_string());
+        write!(f, "replication factor {factor}, {algorithm}")
     }
 }
 
@@ -109,6 +119,12 @@ impl RouterFlags {
             }
             if needed * zone_count < self.copies() {
                 return Err(Defect::ShardBelowCopies { shard_size, copies: self.copies() });
+            }
+            // Such a shard keeps its endpoints' zones, in whatever mix it draws.
+            if sharding.zone_awareness_disabled
+                && zones.most_uneven_part(needed).placeable_copies() < self.copies()
+            {
+                return Err(Defect::UnevenZones { copies: self.copies() });
             }
         }
         Ok(())
@@ -173,6 +189,16 @@ mod tests {
         assert_eq!(sharded(r#""shard_size":4,"zone_awareness_disabled":true"#, "abbcc"), Ok(()));
         assert_eq!(sharded(r#""shard_size":2"#, "...."), Err(ShardBelowCopies { shard_size: 2, copies: 3 }));
         assert_eq!(sharded(r#""shard_size":2"#, "abc"), Ok(()));
+    }
+
+    #[test]
+    fn a_shard_without_zone_awareness_must_not_be_able_to_draw_uneven_zones() {
+        let shard = |size| {
+            format!(r#""shuffle_sharding_config":{{"shard_size":{size},"zone_awareness_disabled":true}}"#)
+        };
+        assert_eq!(check(&shard(4), "aaabbb", 4), Err(UnevenZones { copies: 4 }));
+        assert_eq!(check(&shard(4), "aabbcc", 4), Ok(()));
+        assert_eq!(check(&shard(5), "aaabbb", 4), Ok(()));
     }
 
     #[test]

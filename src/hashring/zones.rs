@@ -1,6 +1,6 @@
 //! How a ring's endpoints spread over zones.
 
-use std::collections::BTreeMap;
+use std::{cmp::Reverse, collections::BTreeMap};
 
 /// How many endpoints each zone has. A ring without zones is one zone with an empty name.
 #[derive(Clone, Debug, Default)]
@@ -40,6 +40,15 @@ impl<'a> ZoneSizes<'a> {
 
     pub(super) fn smallest(&self) -> usize {
         self.0.values().copied().min().unwrap_or(0)
+    }
+
+    /// `size` of these endpoints: the largest zones whole, and as few as can be of one more.
+    pub(super) fn most_uneven_part(&self, size: usize) -> Self {
+        let mut zones: Vec<_> = self.iter().collect();
+        zones.sort_by_key(|&(_, size)| Reverse(size));
+        let mut endpoints = zones.into_iter().flat_map(|(zone, size)| std::iter::repeat_n(zone, size));
+        let last = endpoints.next_back();
+        endpoints.take(size.saturating_sub(1)).chain(last).collect()
     }
 
     /// Ketama never lets a zone get two copies ahead of another, and searches for ever if it must.

@@ -21,7 +21,7 @@ pub use memory::Memory;
 pub use ring::{ChangeReason, Reason};
 
 use crate::{
-    hashring::{Loadable, check_file},
+    hashring::{Loadable, Readers, check_file},
     time::Time,
 };
 
@@ -35,6 +35,9 @@ pub struct Decision {
     /// The rings as they are published, so that a failing write hides nothing.
     pub reports: Vec<RingReport>,
     pub warnings: Vec<Warning>,
+    pub reader_groups: Vec<ReaderGroup>,
+    /// Their flags, together with ours.
+    pub readers: Readers,
     /// When the answer may change even if the cluster does not.
     pub wake: Option<Time>,
 }
@@ -45,11 +48,13 @@ pub fn decide(policy: &Policy, snapshot: &Snapshot, memory: &mut Memory, now: Ti
     let (rings, choices) = file::choose(&input, memory);
     let file = check_file(rings, &snapshot.published.rings, memory.readers(), snapshot.room);
     Decision {
-        record: file::record(&choices, memory),
-        wake: file::wake(&choices, memory),
-        changes: explain::changes(&input, &choices, file.as_ref().ok()),
+        record: file::record(&choices.rings, memory),
+        wake: file::wake(&input, &choices, memory),
+        changes: explain::changes(&input, &choices.rings, file.as_ref().ok()),
         reports: explain::reports(&choices, file.as_ref().err(), memory),
-        warnings: explain::warnings(&input, &choices, file.as_ref().err()),
+        warnings: explain::warnings(&input, &choices, file.as_ref().err(), memory),
+        reader_groups: memory.reader_groups().to_vec(),
+        readers: memory.readers().clone(),
         file: file.ok(),
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use strum::VariantArray;
+use strum::{VariantArray, VariantNames};
 
 use super::{
     page::Page,
@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     cluster::{Permission, Verb},
-    membership::{ChangeReason, PodState, Reason, RingReport},
+    membership::{ChangeReason, PodState, Reason, RingReport, Warning},
     time::Time,
 };
 
@@ -49,6 +49,7 @@ pub fn render(status: &Status, wanted: &BTreeSet<Permission>) -> prometheus::Res
     if status.role != Role::Standby {
         add_file(&page, status)?;
         add_rings(&page, status)?;
+        add_readers_and_warnings(&page, status)?;
     }
     page.into_text()
 }
@@ -91,6 +92,28 @@ fn add_file(page: &Page, status: &Status) -> prometheus::Result<()> {
     )
 }
 
+fn add_readers_and_warnings(page: &Page, status: &Status) -> prometheus::Result<()> {
+    let readers = status.readers.iter().map(|group| {
+        let unknown = || "unknown".to_owned();
+        let factor = group.flags.replication_factor.map_or_else(unknown, |factor| factor.to_string());
+        let algorithm = group.flags.algorithm.map_or_else(unknown, |algorithm| algorithm.to_string());
+        ([group.workload.clone(), factor, algorithm], group.pods as f64)
+    });
+    page.gauges(
+        "readers",
+        "Containers that load the generated file.",
+        ["workload", "replication_factor", "algorithm"],
+        readers,
+    )?;
+    let count = |kind| status.warning_kinds.iter().filter(|&own| own == kind).count() as f64;
+    page.gauges(
+        "warnings",
+        "Warnings of this kind, up to 20.",
+        ["kind"],
+        Warning::VARIANTS.iter().map(|kind| ([(*kind).into()], count(kind))),
+    )
+}
+
 fn add_rings(page: &Page, status: &Status) -> prometheus::Result<()> {
     // Of two rings with one name, the first is reported.
     let rings: BTreeMap<_, _> = status.rings.iter().rev().map(|ring| (&ring.name, ring)).collect();
@@ -107,6 +130,9 @@ fn add_rings(page: &Page, status: &Status) -> prometheus::Result<()> {
     })?;
     gauge("hashring_blocked", "1 while a change is refused as unusable or too large.", |ring| {
         Some(ring.blocked.is_some().into())
+    })?;
+    gauge("hashring_placeholder", "1 while tenants are sent to it although it has no members.", |ring| {
+        Some(ring.refuses_writes.into())
     })?;
     gauge("hashring_pending_nodes", "Candidates that are neither members nor drained.", |ring| {
         Some(ring.pods.iter().filter(|pod| pod.state == PodState::Pending).count())

@@ -2,6 +2,8 @@
 
 use prometheus::{CounterVec, GaugeVec, Opts, Registry, TextEncoder};
 
+use crate::words::printable;
+
 pub struct Page(Registry);
 
 /// A series: its label values and its value.
@@ -35,7 +37,7 @@ impl Page {
     ) -> prometheus::Result<()> {
         let family = GaugeVec::new(options(name, help), &labels)?;
         for (labels, value) in rows {
-            family.get_metric_with_label_values(&labels)?.set(value);
+            family.get_metric_with_label_values(&labels.map(escape))?.set(value);
         }
         self.0.register(Box::new(family))
     }
@@ -49,7 +51,7 @@ impl Page {
     ) -> prometheus::Result<()> {
         let family = CounterVec::new(options(name, help), &labels)?;
         for (labels, value) in rows {
-            family.get_metric_with_label_values(&labels)?.inc_by(value);
+            family.get_metric_with_label_values(&labels.map(escape))?.inc_by(value);
         }
         self.0.register(Box::new(family))
     }
@@ -57,6 +59,11 @@ impl Page {
     pub fn into_text(self) -> prometheus::Result<String> {
         TextEncoder::new().encode_to_string(&self.0.gather())
     }
+}
+
+/// The encoder escapes line ends, but no other control character.
+fn escape(value: String) -> String {
+    value.split('\n').map(printable).collect::<Vec<_>>().join("\n")
 }
 
 fn options(name: &str, help: &str) -> Opts {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     cluster::{ApiError, Permission, Verb, how_to_grant},
     hashring::Digests,
-    membership::{ChangeReason, Mode, RingChange, RingReport},
+    membership::{ChangeReason, Mode, ReaderGroup, RingChange, RingReport, Warning},
     time::Time,
 };
 
@@ -24,11 +24,16 @@ pub struct Status {
     pub stale_since: Option<Time>,
     pub problems: Vec<Problem>,
     pub warnings: Vec<String>,
+    /// One for each warning that has a kind.
+    #[serde(skip)]
+    pub warning_kinds: Vec<&'static str>,
     pub missing_permissions: BTreeSet<Permission>,
     /// Of the bytes in the generated ConfigMap.
     #[serde(rename = "config_hash")]
     pub published: Option<Digests>,
     pub rings: Vec<RingReport>,
+    #[serde(default)]
+    pub readers: Vec<ReaderGroup>,
     #[serde(skip)]
     pub counters: Counters,
 }
@@ -117,8 +122,15 @@ impl Status {
             missing_permissions: BTreeSet::new(),
             published: None,
             rings: Vec::new(),
+            readers: Vec::new(),
+            warning_kinds: Vec::new(),
             counters: Counters::default(),
         }
+    }
+
+    pub fn add_warnings(&mut self, warnings: &[Warning]) {
+        self.warnings.extend(warnings.iter().map(Warning::to_string));
+        self.warning_kinds.extend(warnings.iter().map(Warning::kind));
     }
 
     pub fn add_error(&mut self, kind: ProblemKind, error: Option<&ApiError>) {

@@ -45,13 +45,14 @@ fn running(ns: &Namespace, flags: &str) -> (Daemon, History) {
 /// A look alone could come before a write, so this has a later edit of the base published first.
 #[track_caller]
 fn assert_at_rest_after(ns: &Namespace, writes: usize) {
-    let members = ns.members();
+    let sorted = || ns.members().into_iter().collect::<std::collections::BTreeSet<_>>();
+    let members = sorted();
     let mut base: Value = serde_json::from_str(&ns.file_of(testbed::BASE)).unwrap();
     base[0]["external_labels"] = serde_json::json!({"later": "edit"});
     ns.put_file(testbed::BASE, &base.to_string());
     testbed::eventually("the later edit", || ns.file().contains("later"));
     testbed::eventually("the audit log to show it", || ns.writes_of("configmaps") > writes);
-    assert_eq!((ns.members(), ns.writes_of("configmaps")), (members, writes + 1));
+    assert_eq!((sorted(), ns.writes_of("configmaps")), (members, writes + 1));
 }
 
 /// The first `count` pods of "r".

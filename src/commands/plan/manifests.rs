@@ -13,7 +13,11 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::Simulation;
-use crate::{cli::Flags, cluster::SetObject, words::some_of};
+use crate::{
+    cli::Flags,
+    cluster::{PodObject, ReadOptions, SetObject},
+    words::some_of,
+};
 
 const MAX_INPUT_BYTES: u64 = 32 << 20;
 
@@ -30,6 +34,7 @@ struct Manifest {
 enum Kind {
     ConfigMap,
     StatefulSet,
+    Deployment,
 }
 
 pub fn read(flags: &Flags, files: &[PathBuf]) -> anyhow::Result<Simulation> {
@@ -65,6 +70,16 @@ pub fn read(flags: &Flags, files: &[PathBuf]) -> anyhow::Result<Simulation> {
         Some(&base_map),
         generated.as_ref(),
     )?;
+    let options =
+        ReadOptions { namespace: simulation.policy.addressing.namespace.clone(), ..flags.read_options() };
+    for manifest in neighbours.iter().filter(|manifest| manifest.kind != Kind::ConfigMap) {
+        let template = serde_json::json!({"metadata": {"name": manifest.name}, "spec": manifest.body["spec"]["template"]["spec"]});
+        simulation.pods.extend(
+            PodObject::deserialize(template)
+                .ok()
+                .and_then(|pod| Some((manifest.name.clone(), pod.reduce(&options)?))),
+        );
+    }
     for manifest in neighbours.iter().filter(|manifest| manifest.kind == Kind::StatefulSet) {
         let labels = Option::<BTreeMap<String, String>>::deserialize(&manifest.body["metadata"]["labels"])
             .with_context(|| {
@@ -79,7 +94,7 @@ pub fn read(flags: &Flags, files: &[PathBuf]) -> anyhow::Result<Simulation> {
                 "StatefulSet {} is given twice; keep one",
                 manifest.name
             );
-            simulation.add_ready(manifest.parse::<SetObject>()?.reduce(&flags.zone_keys()));
+            simulation.add_ready(manifest.parse::<SetObject>()?.reduce(&options));
         }
     }
     Ok(simulation)
@@ -107,6 +122,7 @@ fn collect(mut body: Value, source: &str, manifests: &mut Vec<Manifest>) {
     let kind = match body["kind"].as_str() {
         Some("ConfigMap") => Kind::ConfigMap,
         Some("StatefulSet") => Kind::StatefulSet,
+        Some("Deployment") => Kind::Deployment,
         _ => {
             if let Some(Value::Array(items)) =
                 body.get_mut("items").map(Value::take).or(body.is_array().then_some(body))

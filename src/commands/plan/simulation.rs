@@ -98,11 +98,10 @@ impl Simulation {
         // The decision refuses anything larger without a look at its pods.
         for ordinal in ordinals.take(MAX_CANDIDATES) {
             let pod = Pod {
-                uid: String::new(),
                 condition: Condition::Available,
                 ready_changed: Some(Time::EPOCH),
                 zone: set.template_zone.as_ref().or(zones.next()).cloned(),
-                revision: None,
+                ..Pod::default()
             };
             self.pods.insert(set.pod(ordinal).to_string(), pod);
         }

@@ -4,22 +4,53 @@
 //! truncating first would show it an empty file.
 
 use std::{
-    fs::{OpenOptions, Permissions},
-    io::{self, ErrorKind, Write},
+    fs::{File, OpenOptions, Permissions},
+    io::{self, ErrorKind, Read, Write},
     os::unix::fs::{FileExt, PermissionsExt},
     path::Path,
 };
 
-pub fn replace(path: &Path, text: &str) -> io::Result<()> {
-    let file = match OpenOptions::new().write(true).open(path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => return create(path, text),
+/// Whether Thanos, if it is running, sees the change at once.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Inode {
+    Kept,
+    New,
+}
+
+pub fn replace(path: &Path, text: &str) -> io::Result<Inode> {
+    let mut file = match OpenOptions::new().read(true).write(true).open(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return create(path, text).map(|()| Inode::New),
         opened => opened?,
     };
+    let mut old = Vec::new();
+    file.read_to_end(&mut old)?;
+    if text.len() > old.len() {
+        reserve(&file, text.len())?;
+    }
+    // A starting Thanos would exit on half a file.
+    overwrite(&file, text.as_bytes()).inspect_err(|_| _ = overwrite(&file, &old)).map(|()| Inode::Kept)
+}
+
+fn overwrite(file: &File, bytes: &[u8]) -> io::Result<()> {
     // Padded with spaces, the file is valid JSON before the truncation as well as after.
-    let mut padded = text.as_bytes().to_vec();
-    padded.resize(text.len().max(file.metadata()?.len().try_into().map_err(io::Error::other)?), b' ');
+    let mut padded = bytes.to_vec();
+    padded.resize(bytes.len().max(file.metadata()?.len().try_into().map_err(io::Error::other)?), b' ');
     file.write_all_at(&padded, 0)?;
-    file.set_len(text.len() as u64)
+    file.set_len(bytes.len() as u64)
+}
+
+/// Gets the space without a change to the file, where the file system can.
+#[cfg(target_os = "linux")]
+fn reserve(file: &File, length: usize) -> io::Result<()> {
+    match rustix::fs::fallocate(file, rustix::fs::FallocateFlags::KEEP_SIZE, 0, length as u64) {
+        Err(rustix::io::Errno::OPNOTSUPP) => Ok(()),
+        result => Ok(result?),
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+fn reserve(_: &File, _: usize) -> io::Result<()> {
+    Ok(())
 }
 
 /// The first file appears whole or not at all, and is readable by Thanos's user.

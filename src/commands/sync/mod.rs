@@ -31,6 +31,7 @@ struct Syncer {
     journal: Journal,
     /// The file as last read, and its digests if Thanos could parse it.
     on_disk: Option<(String, Option<Digests>)>,
+    has_had_file: bool,
     state: State,
 }
 
@@ -67,6 +68,7 @@ pub async fn run(flags: &Flags, args: &SyncArgs) -> anyhow::Result<()> {
         path: args.output.clone(),
         journal: Journal::default(),
         on_disk: None,
+        has_had_file: false,
         state: State::default(),
     };
     if args.once {
@@ -120,6 +122,7 @@ impl Syncer {
     }
 
     fn step(&mut self) {
+        self.has_had_file |= self.on_disk.is_some();
         self.read_disk();
         self.state.error = self.copy().err();
         self.state.file = self.on_disk.as_ref().and_then(|(_, digests)| *digests);
@@ -155,9 +158,15 @@ impl Syncer {
             return Ok(());
         }
 
-        if let Err(error) = file::replace(&self.path, text) {
+        let inode = file::replace(&self.path, text).map_err(|error| {
             self.state.failed_writes += 1;
-            return Err(SyncError::Disk(self.path.clone(), error.to_string()));
+            SyncError::Disk(self.path.clone(), error.to_string())
+        })?;
+        if inode == file::Inode::New && self.has_had_file {
+            tracing::warn!(
+                "the file was deleted, and Thanos does not watch the new one: changes now wait for its \
+                 --receive.hashrings-file-refresh-interval; restart this pod"
+            );
         }
         let endpoints: usize = rings.0.iter().map(|ring| ring.endpoints.len()).sum();
         tracing::info!(path = %self.path.display(), rings = rings.0.len(), endpoints, "wrote the file");

@@ -17,6 +17,8 @@ enum Input {
     /// The same, on account of a pod.
     WantJoin(usize),
     Watch(usize),
+    /// The version that the last write made.
+    Echo(usize),
     Deleted,
     PodsHeard,
     Answer(u16),
@@ -37,10 +39,11 @@ fn decision(size: usize, reason: ChangeReason) -> Decision {
     }
 }
 
-fn show(live: &mut View<HashringsMap>, size: Option<usize>) {
+fn show(live: &mut View<HashringsMap>, size: Option<usize>, version: &str) {
     let map = size.map(|size| {
-        let object =
+        let mut object =
             ConfigMap { data: Some([("f".into(), rings(size).to_json())].into()), ..ConfigMap::default() };
+        object.metadata.resource_version = Some(version.into());
         (String::new(), ConfigMapRef { name: String::new(), key: "f".into() }.read_generated(object))
     });
     (live.objects, live.revision) = (Some(map.into_iter().collect()), live.revision + 1);
@@ -49,21 +52,23 @@ fn show(live: &mut View<HashringsMap>, size: Option<usize>) {
 /// Starts in charge of a file of 3. Each row gives the action, and the size that counts as published.
 #[track_caller]
 fn play(effects: Effects, table: &[(Input, &str, usize)]) {
-    let (mut writer, mut live) = (Writer::new(Duration::from_secs(1), effects), View::default());
+    let (mut writer, mut live) =
+        (Writer::new(Metadata::default(), Duration::from_secs(1), effects), View::default());
     let (mut now, mut heard_at) = (Time::EPOCH + Duration::from_hours(1), Time::EPOCH);
     let (mut wanted, mut in_flight) = (decision(3, ChangeReason::ScaleDown), None);
-    show(&mut live, Some(3));
+    show(&mut live, Some(3), "");
     writer.adopt(&live);
     for (row, &(input, expected, size)) in table.iter().enumerate() {
         match input {
             Want(size) => wanted = decision(size, ChangeReason::ScaleDown),
             WantJoin(size) => wanted = decision(size, ChangeReason::Joined),
-            Watch(size) => show(&mut live, Some(size)),
-            Deleted => show(&mut live, None),
+            Watch(size) => show(&mut live, Some(size), ""),
+            Echo(size) => show(&mut live, Some(size), "written"),
+            Deleted => show(&mut live, None, ""),
             PodsHeard => heard_at = now,
             Answer(code) => {
                 let error = (code != 200).then(|| ApiError::refusal(code, Duration::ZERO));
-                writer.answered(in_flight.take().unwrap(), error.as_ref(), now);
+                writer.answered(in_flight.take().unwrap(), error.as_ref().map_or(Ok("written"), Err), now);
             }
             Millis(millis) => now = now + Duration::from_millis(millis),
             TakeOver => writer.adopt(&live),
@@ -146,6 +151,33 @@ fn an_edit_is_repaired_while_in_charge_but_adopted_at_a_takeover() {
 #[test]
 fn a_join_needs_fresh_word_of_the_pods() {
     play(Effects::Real, &[(WantJoin(4), "ReadPodsAgain", 3), (PodsHeard, "Send 4", 3)]);
+}
+
+#[test]
+fn a_retry_needs_no_new_word_of_the_pods() {
+    play(
+        Effects::Real,
+        &[
+            (WantJoin(4), "ReadPodsAgain", 3),
+            (PodsHeard, "Send 4", 3),
+            (Answer(429), "Wait", 3),
+            (Millis(5_000), "Send 4", 3),
+        ],
+    );
+}
+
+#[test]
+fn a_write_that_does_not_read_back_is_not_repeated_but_the_next_change_is_made() {
+    play(
+        Effects::Real,
+        &[
+            (Want(4), "Send 4", 3),
+            (Answer(200), "Wait", 4),
+            (Echo(9), "Nothing", 4),
+            (Millis(9_000), "Nothing", 4),
+            (Want(5), "Send 5", 4),
+        ],
+    );
 }
 
 #[test]

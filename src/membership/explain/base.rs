@@ -3,28 +3,61 @@
 use std::collections::BTreeSet;
 
 use super::warning::Warning;
-use crate::hashring::Hashrings;
+use crate::{
+    hashring::{Hashrings, KNOWN_KEYS, Matcher, Ring},
+    words::Excerpt,
+};
 
-pub(super) fn warnings(base: &Hashrings) -> Vec<Warning> {
-    let mut warnings = Vec::new();
+pub(super) fn warnings(base: &Hashrings) -> impl Iterator<Item = Warning> {
+    let name = |ring: &Ring| Excerpt::of(&ring.name);
+    let mut from_catch_all = base.0.iter().skip_while(|ring| !ring.tenants.is_empty());
+    let catch_all = from_catch_all.next();
+    let hidden = from_catch_all
+        .filter_map(move |ring| Some(Warning::HiddenRing { ring: name(ring), by: name(catch_all?) }));
     let mut names = BTreeSet::new();
-    let mut catch_all: Option<&String> = None;
-    for ring in &*base.0 {
-        let name = || ring.name.clone();
-        match catch_all {
-            Some(by) => warnings.push(Warning::Hidden { ring: name(), by: by.clone() }),
-            None if ring.tenants.is_empty() => catch_all = Some(&ring.name),
-            None => {}
-        }
-        if !ring.name.is_empty() && !names.insert(&ring.name) {
-            warnings.push(Warning::DuplicateName(name()));
-        }
-        if !matches!(ring.algorithm.as_str(), "" | "hashmod" | "ketama") {
-            warnings.push(Warning::UnknownAlgorithm { ring: name(), word: ring.algorithm.clone() });
-        }
-        for ignored in ring.overrides().filter(|o| !o.has_matcher()) {
-            warnings.push(Warning::OverrideWithoutMatcher { ring: name(), tenants: ignored.tenants.clone() });
-        }
-    }
-    warnings
+    let namesakes = base.0.iter().filter(move |ring| !ring.name.is_empty() && !names.insert(&ring.name));
+    hidden
+        .chain(namesakes.map(move |ring| Warning::DuplicateName(name(ring))))
+        .chain(base.0.iter().flat_map(of_ring))
+}
+
+/// At most one of each kind, but for keys.
+fn of_ring(settings: &Ring) -> impl Iterator<Item = Warning> {
+    let ring = || Excerpt::of(&settings.name);
+    let matcher = Matcher::of(settings);
+    let pattern =
+        settings.tenants.iter().find(|tenant| matcher == Matcher::Exact && tenant.contains(['*', '?', '[']));
+    let addresses = || settings.endpoints.iter().map(|endpoint| &endpoint.address);
+    let mut seen = BTreeSet::new();
+    let of_values = [
+        (!matches!(settings.algorithm.as_str(), "" | "hashmod" | "ketama"))
+            .then(|| Warning::MisspeltAlgorithm { ring: ring(), word: Excerpt::of(&settings.algorithm) }),
+        (matcher == Matcher::Unknown && !settings.tenants.is_empty()).then(|| Warning::MisspeltMatcher {
+            ring: ring(),
+            word: Excerpt::of(&settings.tenant_matcher_type),
+        }),
+        pattern.map(|tenant| Warning::GlobWithoutMatcher { ring: ring(), tenant: Excerpt::of(tenant) }),
+        settings.active_sharding().map(|_| Warning::ShuffleSharding { ring: ring() }),
+        settings.overrides().find(|o| !o.has_matcher()).map(|ignored| Warning::IgnoredOverride {
+            ring: ring(),
+            tenants: ignored.tenants.iter().take(5).map(|tenant| Excerpt::of(tenant)).collect(),
+        }),
+        (addresses().find(|address| is_url(address)))
+            .map(|url| Warning::UrlEndpoint { ring: ring(), address: Excerpt::of(url) }),
+        (addresses().find(|&address| !seen.insert(address)))
+            .map(|twice| Warning::DuplicateEndpoint { ring: ring(), address: Excerpt::of(twice) }),
+    ];
+    let of_keys = settings.unknown_keys().filter_map(move |key| {
+        let is_near = |known: &&str| {
+            key.len() <= known.len() + 4 && strsim::osa_distance(&key.to_lowercase(), known) == 1
+        };
+        let known = KNOWN_KEYS.into_iter().find(is_near)?;
+        Some(Warning::MisspeltKey { ring: ring(), key: Excerpt::of(key), known })
+    });
+    of_values.into_iter().flatten().chain(of_keys)
+}
+
+/// gRPC has schemes of its own, such as `dns:///`.
+fn is_url(address: &str) -> bool {
+    address.split_once("://").is_some_and(|(scheme, _)| !matches!(scheme, "dns" | "passthrough" | "unix"))
 }

@@ -90,8 +90,9 @@ impl RingChange {
         Some(change)
     }
 
-    pub fn rests_on_pods(&self) -> bool {
-        self.pods.values().any(|reason| reason.rests_on_pods())
+    /// The pods whose move is only as right as the view of them is fresh.
+    pub fn moved_by_pods(&self) -> impl Iterator<Item = &String> {
+        self.pods.iter().filter(|(_, reason)| reason.rests_on_pods()).map(|(pod, _)| pod)
     }
 
     pub fn reasons(&self) -> BTreeSet<ChangeReason> {

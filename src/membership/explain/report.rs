@@ -8,6 +8,7 @@ use super::warning::{self, Warning};
 use crate::{
     hashring::{Algorithm, Defect},
     membership::{
+        file::Choices,
         input::{Condition, Mode, Rollout},
         memory::{Clock, Memory, Tick},
         ring::{Candidacy, Choice, Index, Reason, Receiver, Selection},
@@ -18,6 +19,12 @@ use crate::{
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct RingReport {
     pub name: String,
+    /// It is in the base, but that edit is not published yet.
+    #[serde(default)]
+    pub waiting: bool,
+    /// It is a placeholder, and no earlier ring takes all its tenants.
+    #[serde(default)]
+    pub refuses_writes: bool,
     pub tenants: usize,
     pub members: usize,
     /// Candidates that are not drained.
@@ -59,9 +66,12 @@ pub enum PodState {
 }
 
 /// `refusal` is why the file as a whole did not pass the gate.
-pub fn reports(choices: &[Choice], refusal: Option<&Defect>, memory: &Memory) -> Vec<RingReport> {
+pub fn reports(choices: &Choices, refusal: Option<&Defect>, memory: &Memory) -> Vec<RingReport> {
     let refusal = refusal.cloned().map(Warning::FileHeld);
-    let report = |choice: &Choice| {
+    let catch_all = choices.rings.iter().position(|choice| choice.input.base.tenants.is_empty());
+    let report = |(index, choice): (usize, &Choice)| {
+        let waiting = index >= choices.rings.len();
+        let is_reached = !waiting && catch_all.is_none_or(|catch_all| index <= catch_all);
         let (ring, receivers) = (choice.input, &choice.receivers);
         let count = |test: fn(&Receiver) -> bool| receivers.iter().filter(|receiver| test(receiver)).count();
         let is_known =
@@ -71,15 +81,19 @@ pub fn reports(choices: &[Choice], refusal: Option<&Defect>, memory: &Memory) ->
         });
         RingReport {
             name: ring.base.name.clone(),
+            waiting,
+            refuses_writes: is_reached
+                && ring.published.is_some_and(|published| published.endpoints.is_empty()),
             tenants: ring.published.unwrap_or(ring.base).tenants.len(),
             members: ring.members().len(),
             desired: choice.desired,
             ready: is_known.then(|| {
                 count(|receiver| receiver.is_member() && receiver.condition == Condition::Available)
             }),
-            quorum: is_known.then(|| choice.selection.as_ref().is_some_and(|selection| selection.had_quorum)),
-            replication_factor: choice.readers.replication_factor(),
-            global_algorithm: choice.readers.global_algorithm(),
+            quorum: (is_known && !waiting)
+                .then(|| choice.selection.as_ref().is_some_and(|selection| selection.had_quorum)),
+            replication_factor: memory.readers().replication_factor(),
+            global_algorithm: memory.readers().global_algorithm(),
             blocked: refusal.clone().or_else(|| warning::of_obstacle(choice)).map(|why| why.to_string()),
             rollouts: ring
                 .sets
@@ -89,7 +103,7 @@ pub fn reports(choices: &[Choice], refusal: Option<&Defect>, memory: &Memory) ->
             pods: pods.collect(),
         }
     };
-    choices.iter().map(report).collect()
+    choices.all().enumerate().map(report).collect()
 }
 
 fn pod_report(choice: &Choice, selection: &Selection, index: Index, clock: &Clock) -> PodReport {
@@ -149,6 +163,9 @@ fn why_absent(
         _ if receiver.candidacy == Candidacy::Drained => (Reason::Drained, None),
         (Some(reason), _) => (reason, None),
         _ if clock.is_stopped() => (Reason::Frozen, None),
+        (_, None) if receiver.zone_is_guess && receiver.condition == Condition::Available => {
+            (Reason::NoZone, None)
+        }
         (_, None) if receiver.is_out() => (Reason::Out, None),
         (_, None) => (Reason::Unavailable, None),
         (_, Some((settled, trusted))) if trusted > settled.max(clock.now()) => {

@@ -1,102 +1,200 @@
-//! What an operator should hear about, once.
+//! Settings that an operator should look at. Each names the object, the cause and the remedy.
 
 use crate::{
-    hashring::Defect,
+    hashring::{Defect, RouterFlags},
     membership::{
         input::{DRAIN_ANNOTATION, MAX_CANDIDATES, RING_LABEL},
         ring::{Choice, Obstacle, Source},
     },
+    time::Time,
+    words::Excerpt,
 };
 
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+/// A variant's name is its `kind` in the metrics.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, strum::IntoStaticStr, strum::VariantNames)]
+#[strum(serialize_all = "snake_case")]
 pub enum Warning {
     #[error(
         "ring {ring:?} is hidden by the earlier ring {by:?}, which has no tenants and so matches all; \
          move {by:?} last"
     )]
-    Hidden { ring: String, by: String },
+    HiddenRing { ring: Excerpt, by: Excerpt },
     #[error("duplicate ring name {0:?}: each such ring gets the same StatefulSets; rename one")]
-    DuplicateName(String),
+    DuplicateName(Excerpt),
+    #[error(
+        "ring {ring:?} lists {address:?} more than once, which counts as one endpoint; remove the others"
+    )]
+    DuplicateEndpoint { ring: Excerpt, address: Excerpt },
+    #[error(
+        "ring {ring:?} has the endpoint {address:?}, but routers cannot dial a URL; write HOST:PORT with the gRPC port"
+    )]
+    UrlEndpoint { ring: Excerpt, address: Excerpt },
     #[error(
         "ring {ring:?} has a shard override for {tenants:?} that Thanos ignores; set its \
          tenant_matcher_type to exact or glob"
     )]
-    OverrideWithoutMatcher { ring: String, tenants: Vec<String> },
+    IgnoredOverride { ring: Excerpt, tenants: Vec<Excerpt> },
     #[error(
         "ring {ring:?} names the algorithm {word:?}, which Thanos 0.41 takes as hashmod; write ketama or \
          hashmod"
     )]
-    UnknownAlgorithm { ring: String, word: String },
+    MisspeltAlgorithm { ring: Excerpt, word: Excerpt },
+    #[error(
+        "ring {ring:?} has the tenant_matcher_type {word:?}, with which it matches nobody; write exact or \
+         glob, in lower case"
+    )]
+    MisspeltMatcher { ring: Excerpt, word: Excerpt },
+    #[error("ring {ring:?} has the key {key:?}, which Thanos ignores; did you mean {known:?}?")]
+    MisspeltKey { ring: Excerpt, key: Excerpt, known: &'static str },
+    #[error(
+        "ring {ring:?} takes {tenant:?} as a tenant's exact name; for a pattern, add \
+         \"tenant_matcher_type\": \"glob\""
+    )]
+    GlobWithoutMatcher { ring: Excerpt, tenant: Excerpt },
+    #[error(
+        "ring {ring:?} uses shuffle sharding, so Thanos 0.41.0 to 0.42.4 panics at every change of the \
+         file; remove shuffle_sharding_config unless your Thanos is known to survive a reload"
+    )]
+    ShuffleSharding { ring: Excerpt },
+
     #[error("StatefulSet {set} is in no ring; give it the label {RING_LABEL}")]
     NoRingLabel { set: String },
     #[error(
         "StatefulSet {set} names the ring {ring:?}, which the base lacks; add the ring or correct the \
          label {RING_LABEL}"
     )]
-    UnknownRing { set: String, ring: String },
-    #[error(
-        "ring {ring:?} has no StatefulSet and {}; to fill it, give one the label {RING_LABEL}",
-        if *own_endpoints == 0 { "takes no writes" } else { "keeps the base's endpoints" }
-    )]
-    NoStatefulSet { ring: String, own_endpoints: usize },
+    UnknownRing { set: String, ring: Excerpt },
     #[error(
         "StatefulSet {set} has {word:?} in {DRAIN_ANNOTATION}, which is ignored; write ordinals such as \
          \"16,17\", or \"all\""
     )]
-    UnreadableDrain { set: String, word: String },
+    UnreadableDrain { set: String, word: Excerpt },
     #[error(
         "the pods of StatefulSet {set} have no DNS name that routers could reach; set its spec.serviceName"
     )]
     NoService { set: String },
     #[error(
-        "the replication factor of ring {ring:?} is unknown, so it keeps up to 3 members and any unavailable one \
-         counts as lost quorum; set --replication-factor to the routers' value"
+        "StatefulSet {set} runs `thanos {command}`, which takes no writes; remove its label {RING_LABEL}"
     )]
-    UnknownReplicationFactor { ring: String },
+    NotReceive { set: String, command: &'static str },
+    #[error(
+        "the pods of StatefulSet {set} serve gRPC on port {own}, but are listed with {listed}; correct --port \
+         or their --grpc-address"
+    )]
+    WrongPort { set: String, own: u16, listed: u16 },
+    #[error(
+        "a pod of StatefulSet {set} calls itself {own:?}, but is listed as {listed:?}; correct its \
+         --receive.local-endpoint, or --cluster-domain or --port"
+    )]
+    WrongLocalEndpoint { set: String, own: Excerpt, listed: Excerpt },
+
+    #[error(
+        "ring {ring:?} has no StatefulSet and {}; to fill it, give one the label {RING_LABEL}",
+        if *own_endpoints == 0 { "takes no writes" } else { "keeps the base's endpoints" }
+    )]
+    NoStatefulSet { ring: Excerpt, own_endpoints: usize },
+    #[error(
+        "ring {ring:?} keeps the pods of StatefulSet {set}, which is gone or no longer names it, and cannot \
+         follow them; create it again or correct its labels"
+    )]
+    Orphans { ring: Excerpt, set: String },
     #[error(
         "ring {ring:?} is published without az, because Thanos exits on zones under hashmod; set \
          \"algorithm\": \"ketama\""
     )]
-    ZonesDropped { ring: String },
+    ZonesDropped { ring: Excerpt },
+    #[error(
+        "only some pods of StatefulSet {set} name a zone, and a zone of few pods gets a copy of every \
+         series; give them all the zone's label or annotation"
+    )]
+    PartlyZoned { set: String },
+    #[error(
+        "the replication factor of ring {ring:?} is unknown, so it keeps up to 3 members and any unavailable one \
+         counts as lost quorum; a scale-down below 3 would make routers with factor 3 exit; set \
+         --replication-factor to the routers' value"
+    )]
+    UnknownReplicationFactor { ring: Excerpt },
+    #[error(
+        "ring {ring:?} has zones or shards but names no algorithm, and the routers' is unknown; with Thanos's \
+         default they would exit; set \"algorithm\": \"ketama\""
+    )]
+    UnknownAlgorithm { ring: Excerpt },
+    #[error("the readers' flags differ, so the file must suit them all: {0}; make them agree")]
+    ReadersDisagree(String),
+    #[error(
+        "{reader} ({flags}) cannot use ring {ring:?} as it is published: {defect}, or correct those flags"
+    )]
+    ReaderCannotLoad { reader: String, flags: RouterFlags, ring: Excerpt, defect: Defect },
 
     #[error("a change to ring {ring:?} is held: {defect}")]
-    Held { ring: String, defect: Defect },
+    Held { ring: Excerpt, defect: Defect },
     #[error("ring {ring:?} is a placeholder and takes no writes: {defect}")]
-    Placeholder { ring: String, defect: Defect },
+    Placeholder { ring: Excerpt, defect: Defect },
     #[error("ring {ring:?} stays a placeholder, because only the base knows its settings; mend the base")]
-    AwaitsBase { ring: String },
+    AwaitsBase { ring: Excerpt },
+    #[error(
+        "the edit of the base waits{}, because it would send {} to ring {ring:?}, which cannot take writes \
+         yet; start that ring's pods, or correct its name or their label {RING_LABEL}",
+        until.map(|until| format!(" until {until}")).unwrap_or_default(),
+        tenants.as_ref().map_or("all other tenants".into(), |tenants| format!("{tenants:?}"))
+    )]
+    EditWaits { ring: Excerpt, tenants: Option<Excerpt>, until: Option<Time> },
     #[error(
         "ring {ring:?} is left as it is: with the {replicas} replicas of StatefulSet {set} there are more than \
          {MAX_CANDIDATES} candidates; correct spec.replicas"
     )]
-    TooManyCandidates { ring: String, set: String, replicas: usize },
+    TooManyCandidates { ring: Excerpt, set: String, replicas: usize },
     #[error(
         "ring {ring:?} is left as it is: the file would pass the 1 MiB that a ConfigMap holds; use fewer \
          pods or tenants, or an empty --cluster-domain"
     )]
-    FileTooLarge { ring: String },
+    FileTooLarge { ring: Excerpt },
     #[error("the file is left as it is: {0}")]
     FileHeld(Defect),
+
+    #[error("{0} more warnings of the kinds above are not shown; mend those first")]
+    More(usize),
 }
 
 impl Warning {
+    pub fn kind(&self) -> &'static str {
+        self.into()
+    }
+
     /// Whether it keeps something that was asked for from being published.
     pub fn blocks(&self) -> bool {
+        use Warning::*;
         matches!(
             self,
-            Self::Held { .. }
-                | Self::Placeholder { .. }
-                | Self::AwaitsBase { .. }
-                | Self::TooManyCandidates { .. }
-                | Self::FileTooLarge { .. }
-                | Self::FileHeld(_)
+            Held { .. }
+                | Placeholder { .. }
+                | AwaitsBase { .. }
+                | EditWaits { .. }
+                | TooManyCandidates { .. }
+                | FileTooLarge { .. }
+                | FileHeld(_)
         )
+    }
+
+    /// Keeps the first few of each kind, so that no input can flood the log or fill the memory.
+    pub fn bounded(warnings: impl Iterator<Item = Self>) -> Vec<Self> {
+        const MOST_OF_A_KIND: usize = 20;
+        let mut counts = std::collections::BTreeMap::<_, usize>::new();
+        let is_shown = |warning: &Self| {
+            let count = counts.entry(warning.kind()).or_default();
+            *count += 1;
+            *count <= MOST_OF_A_KIND
+        };
+        let mut shown: Vec<_> = warnings.filter(is_shown).collect();
+        let left_out = counts.values().sum::<usize>() - shown.len();
+        shown.extend((left_out > 0).then_some(Self::More(left_out)));
+        shown
     }
 }
 
 /// Why a ring is not published as it was asked for.
 pub(super) fn of_obstacle(choice: &Choice) -> Option<Warning> {
-    let ring = choice.input.base.name.clone();
+    let ring = Excerpt::of(&choice.input.base.name);
     Some(match choice.obstacle.clone()? {
         Obstacle::Unusable(defect) if choice.source == Source::Placeholder => {
             Warning::Placeholder { ring, defect }

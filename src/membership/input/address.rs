@@ -17,7 +17,8 @@ pub struct Addressing {
     pub cluster_domain: String,
     pub port: NonZeroU16,
     pub capnproto_port: Option<NonZeroU16>,
-    pub format: EndpointFormat,
+    /// `None` leaves it to the published file.
+    pub format: Option<EndpointFormat>,
 }
 
 impl<'a> PodId<'a> {
@@ -34,10 +35,12 @@ impl fmt::Display for PodId<'_> {
 }
 
 impl Addressing {
-    pub fn address(&self, pod: PodId, service: &str) -> String {
+    /// The pod's own `host` wins, and its StatefulSet's `service` stands in for that.
+    pub fn address(&self, pod: PodId, service: &str, host: Option<&str>) -> String {
         let Self { namespace, cluster_domain, port, .. } = self;
         let dot = if cluster_domain.is_empty() { "" } else { "." };
-        format!("{pod}.{service}.{namespace}.svc{dot}{cluster_domain}:{port}")
+        let host = host.map_or_else(|| format!("{pod}.{service}"), Into::into);
+        format!("{host}.{namespace}.svc{dot}{cluster_domain}:{port}")
     }
 
     /// The pod that `address` names, if it is one in this namespace.
@@ -47,22 +50,22 @@ impl Addressing {
         PodId::named(pod).filter(|_| labels.take(2).eq([self.namespace.as_str(), "svc"]))
     }
 
-    pub fn endpoint(&self, address: &str, az: &str) -> Endpoint {
+    pub fn endpoint(&self, address: &str, az: &str, format: EndpointFormat) -> Endpoint {
         let host = address.rsplit_once(':').map_or(address, |(host, _)| host);
         Endpoint {
             address: address.into(),
             capnproto_address: self.capnproto_port.map(|port| format!("{host}:{port}")).unwrap_or_default(),
             az: az.into(),
-            format: self.format,
+            format,
             ..Endpoint::default()
         }
     }
 
     /// An endpoint that was written by hand, in the chosen format.
-    pub fn reformat(&self, endpoint: &Endpoint, az: &str) -> Endpoint {
-        match self.format {
-            EndpointFormat::Object => Endpoint { az: az.into(), format: self.format, ..endpoint.clone() },
-            EndpointFormat::String => self.endpoint(&endpoint.address, ""),
+    pub fn reformat(&self, endpoint: &Endpoint, az: &str, format: EndpointFormat) -> Endpoint {
+        match format {
+            EndpointFormat::Object => Endpoint { az: az.into(), format, ..endpoint.clone() },
+            EndpointFormat::String => self.endpoint(&endpoint.address, "", format),
         }
     }
 }

@@ -57,8 +57,8 @@ impl Record {
         serde_json::to_string(&stored).expect("a record holds only strings and numbers")
     }
 
-    pub fn of(&self, pod: &str) -> PodRecord {
-        self.0.get(pod).cloned().unwrap_or_default()
+    pub fn of(&self, pod: &str) -> &PodRecord {
+        self.0.get(pod).unwrap_or(&PodRecord { departures: 0, out_of: None })
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&str, &PodRecord)> {
@@ -81,8 +81,8 @@ mod tests {
     fn version_one_opens_whole() {
         let stored = r#"{"version":1,"pods":{"a-1":{"departures":2,"out_of":"z"},"a-2":{"departures":1}}}"#;
         let record = Record::from_annotation(stored).unwrap();
-        assert_eq!(record.of("a-1"), PodRecord { departures: 2, out_of: Some("z".into()) });
-        assert_eq!(record.of("a-2"), PodRecord { departures: 1, out_of: None });
+        assert_eq!(*record.of("a-1"), PodRecord { departures: 2, out_of: Some("z".into()) });
+        assert_eq!(*record.of("a-2"), PodRecord { departures: 1, out_of: None });
         assert_eq!(record.to_annotation(), stored);
     }
 

@@ -5,8 +5,8 @@ use std::{
     rc::Rc,
 };
 
-use super::{Condition, Freshness, Mode, Pod, PodId, Policy, Snapshot, StatefulSet};
-use crate::hashring::{Endpoint, Hashrings, Ring, RingId};
+use super::{Condition, Freshness, Mode, Pod, PodId, Policy, ReaderGroup, Snapshot, StatefulSet, Zones};
+use crate::hashring::{Endpoint, EndpointFormat, Hashrings, Ring, RingId};
 
 pub const MAX_CANDIDATES: usize = 10_000;
 
@@ -16,6 +16,10 @@ pub struct Input<'a> {
     /// Without a base, the published file has to stand in for one.
     pub base: &'a Hashrings,
     pub rings: Vec<RingInput<'a>>,
+    /// The rings with the names, order and tenants that are published, for an edit of those that must
+    /// wait. Empty if there is no such edit.
+    pub unedited_rings: Vec<RingInput<'a>>,
+    pub readers: Vec<ReaderGroup>,
 }
 
 pub struct RingInput<'a> {
@@ -23,6 +27,9 @@ pub struct RingInput<'a> {
     pub snapshot: &'a Snapshot<'a>,
     pub id: RingId,
     pub base: &'a Ring,
+    /// Whether `base` is only the published ring, for want of a better.
+    pub is_stand_in: bool,
+    pub format: EndpointFormat,
     pub published: Option<&'a Ring>,
     pub sets: Rc<[&'a StatefulSet]>,
     /// Past [`MAX_CANDIDATES`] this stays empty, so that a wild `spec.replicas` allocates nothing.
@@ -45,27 +52,27 @@ pub struct Candidate<'a> {
 
 impl<'a> Input<'a> {
     pub fn new(policy: &'a Policy, snapshot: &'a Snapshot) -> Self {
-        let base = snapshot.base.unwrap_or(&snapshot.published.rings);
-        let mut by_ring: BTreeMap<_, _> =
-            base.0.iter().map(|ring| (ring.name.as_str(), Vec::new())).collect();
-        for set in snapshot.sets.values() {
-            if let Some(sets) = set.ring.as_deref().and_then(|ring| by_ring.get_mut(ring)) {
-                sets.push(set);
-            }
-        }
-        let sets_by_ring: Rc<BTreeMap<_, Rc<[_]>>> =
-            Rc::new(by_ring.into_iter().map(|(ring, sets)| (ring, sets.into())).collect());
-        let sets_of = |ring: &Ring| sets_by_ring[ring.name.as_str()].clone();
-        let fitting = within_limit(base.0.iter().map(|ring| replicas(&sets_of(ring))));
+        let published = &snapshot.published.rings;
+        let base = snapshot.base.unwrap_or(published);
+        let (is_stand_in, format) = (snapshot.base.is_none(), format(policy, base, published));
+        let rings = std::iter::zip(base.identified(), base.counterparts(published));
+        let rings = rings.map(|((id, base), published)| (id, base, is_stand_in, published)).collect();
 
-        let published = base.counterparts(&snapshot.published.rings);
-        let rings = base.identified().zip(published).zip(fitting).map(|(((id, base), published), fits)| {
-            let (sets, sets_by_ring) = (sets_of(base), sets_by_ring.clone());
-            let (candidates, other_members) =
-                if fits { line_up(policy, snapshot, &sets, published) } else { Default::default() };
-            RingInput { policy, snapshot, id, base, published, sets, candidates, other_members, sets_by_ring }
+        let is_edited = !base.routes_as(published);
+        let unedited =
+            std::iter::zip(published.identified(), published.counterparts(base)).filter(|_| is_edited);
+        let unedited = unedited.map(|((id, published), base)| {
+            let base = base.filter(|base| base.routes_as(published));
+            (id, base.unwrap_or(published), base.is_none(), Some(published))
         });
-        Self { policy, snapshot, base, rings: rings.collect() }
+        Self {
+            rings: ring_inputs(policy, snapshot, format, rings),
+            unedited_rings: ring_inputs(policy, snapshot, format, unedited.collect()),
+            readers: ReaderGroup::all(snapshot, &policy.addressing),
+            policy,
+            snapshot,
+            base,
+        }
     }
 
     /// While frozen, no time passes, and nobody joins or leaves on account of a pod.
@@ -106,7 +113,12 @@ impl<'a> RingInput<'a> {
     }
 
     pub fn condition(&self, member: &'a Endpoint) -> Condition {
-        self.snapshot.condition(self.pod_at(member))
+        self.snapshot.condition(&member.address, &self.policy.addressing)
+    }
+
+    /// Whether it may be taking writes as it is published.
+    pub fn is_serving(&self) -> bool {
+        self.members().iter().any(|member| !self.condition(member).is_down())
     }
 }
 
@@ -114,6 +126,59 @@ impl Candidate<'_> {
     pub fn is_drained(&self) -> bool {
         self.set.drain.covers(self.id.ordinal)
     }
+}
+
+/// Each of `rings` is its id, its settings, whether those are a stand-in, and the ring as published.
+fn ring_inputs<'a>(
+    policy: &'a Policy,
+    snapshot: &'a Snapshot,
+    format: EndpointFormat,
+    rings: Vec<(RingId, &'a Ring, bool, Option<&'a Ring>)>,
+) -> Vec<RingInput<'a>> {
+    let mut by_ring: BTreeMap<_, _> =
+        rings.iter().map(|(_, ring, ..)| (ring.name.as_str(), Vec::new())).collect();
+    for set in snapshot.sets.values() {
+        if let Some(sets) = set.ring.as_deref().and_then(|ring| by_ring.get_mut(ring)) {
+            sets.push(set);
+        }
+    }
+    let sets_by_ring: Rc<BTreeMap<_, Rc<[_]>>> =
+        Rc::new(by_ring.into_iter().map(|(ring, sets)| (ring, sets.into())).collect());
+    let sets_of = |ring: &Ring| sets_by_ring[ring.name.as_str()].clone();
+    let fitting = within_limit(rings.iter().map(|(_, ring, ..)| replicas(&sets_of(ring))));
+    let ring_input = |((id, base, is_stand_in, published), fits)| {
+        let (sets, sets_by_ring) = (sets_of(base), sets_by_ring.clone());
+        let (candidates, other_members) =
+            if fits { line_up(policy, snapshot, &sets, published) } else { Default::default() };
+        RingInput {
+            policy,
+            snapshot,
+            id,
+            base,
+            is_stand_in,
+            format,
+            published,
+            sets,
+            candidates,
+            other_members,
+            sets_by_ring,
+        }
+    };
+    rings.into_iter().zip(fitting).map(ring_input).collect()
+}
+
+/// Thanos before 0.32 exits on objects, so a file of strings stays one unless something needs objects.
+fn format(policy: &Policy, base: &Hashrings, published: &Hashrings) -> EndpointFormat {
+    let needs_objects = policy.zones != Zones::Off
+        || policy.addressing.capnproto_port.is_some()
+        || base.endpoints().any(|endpoint| !endpoint.az.is_empty() || !endpoint.capnproto_address.is_empty());
+    let has = |format| published.endpoints().any(|endpoint| endpoint.format == format);
+    let keeps_strings = !needs_objects && has(EndpointFormat::String) && !has(EndpointFormat::Object);
+    policy.addressing.format.unwrap_or(if keeps_strings {
+        EndpointFormat::String
+    } else {
+        EndpointFormat::Object
+    })
 }
 
 fn replicas(sets: &[&StatefulSet]) -> usize {
@@ -144,9 +209,12 @@ fn line_up<'a>(
     let mut candidates = Vec::with_capacity(replicas(sets));
     for &set in sets {
         for id in set.ordinals.clone().map(|ordinal| set.pod(ordinal)) {
-            let (name, address) = (id.to_string(), policy.addressing.address(id, &set.service));
+            let name = id.to_string();
             let pod = snapshot.pods.and_then(|pods| pods.get(&name));
-            let condition = pod.map_or_else(|| snapshot.condition(Some(id)), |pod| pod.condition);
+            let address =
+                policy.addressing.address(id, &set.service, pod.and_then(|pod| pod.host.as_deref()));
+            let condition =
+                pod.map_or_else(|| snapshot.condition(&address, &policy.addressing), |pod| pod.condition);
             let published = unclaimed.remove(address.as_str());
             candidates.push(Candidate { set, id, name, address, pod, condition, published });
         }

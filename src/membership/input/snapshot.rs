@@ -1,6 +1,6 @@
 //! The cluster at one moment.
 
-use super::{Condition, PodId, Pods, Record, StatefulSets};
+use super::{Addressing, Condition, Pod, Pods, Record, StatefulSets};
 use crate::{hashring::Hashrings, time::Time};
 
 pub struct Snapshot<'a> {
@@ -36,9 +36,14 @@ pub struct Publication {
 }
 
 impl Snapshot<'_> {
-    /// `pod` is `None` for an address that is no pod's.
-    pub fn condition(&self, pod: Option<PodId>) -> Condition {
-        let Some((pods, pod)) = self.pods.zip(pod) else { return Condition::Unknown };
-        pods.get(&pod.to_string()).map_or(Condition::Missing, |pod| pod.condition)
+    /// Of the pod at a published address.
+    pub fn condition(&self, address: &str, addressing: &Addressing) -> Condition {
+        let Some((pods, id)) = self.pods.zip(addressing.pod_at(address)) else { return Condition::Unknown };
+        let answers = |pod: &&Pod| {
+            pod.host
+                .as_ref()
+                .is_none_or(|host| address.strip_prefix(host).is_some_and(|rest| rest.starts_with('.')))
+        };
+        pods.get(&id.to_string()).filter(answers).map_or(Condition::Missing, |pod| pod.condition)
     }
 }

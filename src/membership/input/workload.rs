@@ -4,8 +4,8 @@ use std::{collections::BTreeMap, ops::Range, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Drain, PodId};
-use crate::{hashring::RouterFlags, time::Time};
+use super::{Drain, PodId, Reader};
+use crate::time::Time;
 
 /// The StatefulSet label that names its ring.
 pub const RING_LABEL: &str = "controller.receive.thanos.io/hashring";
@@ -21,11 +21,26 @@ pub struct StatefulSet {
     pub ordinals: Range<u32>,
     pub min_ready: Duration,
     pub drain: Drain,
-    /// Present if its own pods read the hashrings file.
-    pub reader: Option<RouterFlags>,
+    /// Of its pod template.
+    pub readers: Vec<Reader>,
+    pub server: Server,
     /// The zone that its pod template gives to every pod.
     pub template_zone: Option<String>,
     pub progress: Progress,
+}
+
+/// What a pod template runs, as its first pod would.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Server {
+    #[default]
+    Unknown,
+    OtherCommand(&'static str),
+    Receive {
+        grpc_port: Option<u16>,
+        /// Of all its containers, since a proxy may stand before Thanos.
+        declared_ports: Vec<u16>,
+        local_endpoint: Option<String>,
+    },
 }
 
 /// How far the StatefulSet controller has come.
@@ -40,7 +55,7 @@ pub struct Progress {
     pub partition: usize,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Pod {
     pub uid: String,
     pub condition: Condition,
@@ -48,9 +63,12 @@ pub struct Pod {
     pub ready_changed: Option<Time>,
     pub zone: Option<String>,
     pub revision: Option<String>,
+    /// `HOSTNAME.SUBDOMAIN`, which a pod keeps if its StatefulSet comes back with another service.
+    pub host: Option<String>,
+    pub readers: Box<[Reader]>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Condition {
@@ -58,6 +76,7 @@ pub enum Condition {
     Available,
     /// Running, but not Ready.
     Unready,
+    #[default]
     NotRunning,
     Terminating,
     Missing,

@@ -22,6 +22,8 @@ pub struct RingMemory {
     sets: Option<BTreeMap<String, Option<Tick>>>,
     /// Whether its pods go unready to flush at every change of the file.
     flushes: bool,
+    /// Most members were down at once, as in such a flush, and not all are back.
+    is_flushing: bool,
     /// Since when quorum has been lost with no member recovering.
     pub quorum_lost_since: Option<Tick>,
 }
@@ -41,7 +43,7 @@ impl RingMemory {
 
     pub fn deadlines(&self, ring: &RingInput, candidate: &Candidate) -> Deadlines {
         let record = ring.snapshot.published.record.of(&candidate.name);
-        let deadlines = |history: &History| history.deadlines(&record, &self.delays(ring, candidate));
+        let deadlines = |history: &History| history.deadlines(record, &self.delays(ring, candidate));
         self.history(candidate).map(deadlines).unwrap_or_default()
     }
 
@@ -71,17 +73,23 @@ impl RingMemory {
             .filter_map(|pod| Some((pod.set.to_owned(), Some(gone_since(pod.set)?))));
         self.sets = Some(ring.sets.iter().map(|set| (set.name.clone(), None)).chain(gone).collect());
 
-        let mut algorithms = ring.sets.iter().filter_map(|set| Some(set.reader?.algorithm));
-        self.flushes = algorithms.any(|own| own.or(ring.policy.routers.algorithm) != Some(Algorithm::Ketama));
+        let of_pods =
+            ring.candidates.iter().filter_map(|candidate| candidate.pod).flat_map(|pod| &pod.readers);
+        let mut readers = ring.sets.iter().flat_map(|set| &set.readers).chain(of_pods);
+        self.flushes =
+            readers.any(|reader| reader.flags.or(ring.policy.routers).algorithm != Some(Algorithm::Ketama));
     }
 
     fn observe_quorum(&mut self, ring: &RingInput, readers: &Readers, now: Tick) {
-        let members =
-            || ring.members().iter().map(|member| Member::of(member, ring.condition(member).is_down()));
-        let is_lost =
-            (ring.published.filter(|published| !published.endpoints.is_empty())).is_some_and(|published| {
-                readers.spare_copies(published, &members().collect::<Vec<_>>()).is_none()
-            });
+        let members: Vec<_> = ring
+            .members()
+            .iter()
+            .map(|member| Member::of(member, ring.condition(member).is_down()))
+            .collect();
+        let down = members.iter().filter(|member| member.is_down).count();
+        self.is_flushing = 2 * down > members.len() || (self.is_flushing && down > 0);
+        let is_lost = !members.is_empty()
+            && ring.published.is_some_and(|published| readers.spare_copies(published, &members).is_none());
         let has_recovered = |candidate: &Candidate| {
             candidate.condition == Condition::Available
                 && self.history(candidate).is_some_and(History::is_down)
@@ -138,8 +146,8 @@ impl RingMemory {
             |seconds| policy.removal_delay.unwrap_or(RemovalDelay::After(Duration::from_secs(seconds)));
         let removal_delay = match policy.mode {
             Mode::Static => RemovalDelay::Never,
-            // Each removal would cause the next.
-            _ if self.flushes => by_default(600),
+            // Each removal would cause the next, which is worse unless a dead pod is failing writes.
+            _ if self.flushes && (self.quorum_lost_since.is_none() || self.is_flushing) => by_default(600),
             Mode::ReadyOnly => by_default(30),
             Mode::Dynamic => by_default(5),
         };

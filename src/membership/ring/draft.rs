@@ -68,7 +68,7 @@ impl<'a> Draft<'a> {
         match receiver.published {
             _ if self.constraints.readers.use_hashmod_for(self.constraints.settings) => "",
             Some(endpoint) if self.constraints.zoning == Zoning::AsPublished => &endpoint.az,
-            _ => &receiver.zone,
+            _ => receiver.zone,
         }
     }
 

@@ -9,7 +9,10 @@ use super::{
 };
 use crate::{
     hashring::ZoneSizes,
-    membership::{input::MaxUnavailable, memory::Tick},
+    membership::{
+        input::{Condition, MaxUnavailable},
+        memory::Tick,
+    },
 };
 
 /// What limits removals for unavailability.
@@ -39,6 +42,36 @@ pub(super) fn remove_unwanted(draft: &mut Draft) {
         draft.remove_most(&dying).ok();
         draft.remove_all(&living).ok();
         draft.hold_as_unusable(&all, defect);
+    }
+}
+
+/// Takes out the orphans whose grace is over, if the others can serve without them.
+pub(super) fn remove_orphans(draft: &mut Draft, now: Tick) {
+    let due =
+        draft.find(|receiver| matches!(receiver.candidacy, Candidacy::Orphan { until } if until <= now));
+    if !due.is_empty() && draft.remove_all(&due).is_ok() && !draft.quorum_holds() {
+        draft.add(&due);
+    }
+}
+
+/// A router cuts the calls in flight to an endpoint that it loses, and two cut copies fail a write.
+/// So where several zones shrink, all but one wait for a later write.
+pub(super) fn leave_zone_by_zone(draft: &mut Draft) {
+    let mut leaving = draft.find(|receiver| {
+        let may_have_calls =
+            matches!(receiver.condition, Condition::Available | Condition::Terminating | Condition::Unknown);
+        receiver.is_member()
+            && may_have_calls
+            && !matches!(receiver.reason_to_leave(), ChangeReason::Superseded | ChangeReason::Unavailable)
+    });
+    leaving.retain(|&index| !draft.lists(index));
+    let Some(first) = leaving.first().map(|&index| draft.zone(index)) else { return };
+    leaving.retain(|&index| draft.zone(index) != first);
+    draft.add(&leaving);
+    if draft.check().is_ok() {
+        draft.hold(&leaving, Reason::Leaving);
+    } else {
+        draft.remove_all(&leaving).ok();
     }
 }
 

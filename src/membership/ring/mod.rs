@@ -9,6 +9,7 @@ mod leaving;
 mod proposal;
 mod reason;
 mod receiver;
+mod zone;
 
 use std::collections::BTreeMap;
 
@@ -67,6 +68,8 @@ pub struct Selection {
     pub limit_gives_way: Option<Tick>,
     /// Of the published members.
     pub had_quorum: bool,
+    /// Of those listed.
+    pub has_quorum: bool,
 }
 
 impl Choice<'_> {
@@ -79,21 +82,30 @@ pub fn choose<'a>(input: &'a RingInput, memory: &Memory) -> (Ring, Choice<'a>) {
     if input.has_too_many_candidates() {
         return refuse(input, memory, Obstacle::TooManyCandidates);
     }
-    if input.snapshot.base.is_none() && input.members().is_empty() {
+    if input.is_stand_in && input.members().is_empty() {
         return refuse(input, memory, Obstacle::NoBase);
     }
-    let readers = memory.readers().clone();
+    let readers = memory.readers_for(input);
     let receivers = receiver::receivers(input, memory.ring(input), memory.clock());
-    if receivers.iter().any(Receiver::is_meant) {
+    let has = |test: fn(&Receiver) -> bool| receivers.iter().any(test);
+    // A stand-in for the base lists former members, which were never written by hand.
+    let had_pods = has(|receiver| receiver.candidacy == Candidacy::Ended(ChangeReason::Orphaned));
+    let is_by_hand = input.sets.is_empty() && !(input.is_stand_in && had_pods);
+    let by_hand = if is_by_hand { input.base.endpoints.as_slice() } else { &[] };
+    // With nothing to take their place, these stay: a serving ring is never emptied.
+    let has_leftovers = has(|receiver| {
+        receiver.candidacy == Candidacy::Ended(ChangeReason::Superseded) && !receiver.condition.is_down()
+    });
+    if has(|receiver| receiver.is_meant()) || (by_hand.is_empty() && has_leftovers) {
         from_stateful_sets(input, readers, receivers, memory)
     } else {
-        from_base(input, readers, receivers)
+        from_base(input, readers, receivers, by_hand)
     }
 }
 
 /// Leaves the ring as it is, without a look at its pods.
 pub fn refuse<'a>(input: &'a RingInput, memory: &Memory, why: Obstacle) -> (Ring, Choice<'a>) {
-    let (readers, desired) = (memory.readers().clone(), input.replicas());
+    let (readers, desired) = (memory.readers_for(input), input.replicas());
     let (ring, source) = last_resort(input, &readers);
     (
         ring,
@@ -117,9 +129,10 @@ fn from_stateful_sets<'a>(
 ) -> (Ring, Choice<'a>) {
     let count = |test: fn(&Receiver<'a>) -> bool| receivers.iter().filter(|receiver| test(receiver)).count();
     let (meant, desired) = (count(Receiver::is_meant), count(Receiver::is_desired));
-    // A ring that already runs smaller than the guess has shown that it can.
-    let floor =
-        readers.floor(if input.members().is_empty() { meant } else { meant.min(input.members().len()) });
+    // A ring that already runs smaller than the floor, or than the guess, has shown that it can.
+    let size = input.members().len();
+    let floor = memory.readers().floor(if size == 0 { meant } else { meant.min(size) });
+    let floor = if input.is_serving() { floor.min(size) } else { floor };
     let wanted = Constraints { settings: input.base, readers: &readers, floor, zoning: Zoning::Current };
     let published = Constraints {
         settings: input.published.unwrap_or(input.base),
@@ -144,6 +157,7 @@ fn from_stateful_sets<'a>(
         listed: (0..receivers.len()).map(|index| draft.lists(index)).collect(),
         left_zones: left.map(|index| (index, draft.zone(index).to_owned())).collect(),
         had_quorum: Draft::new(&receivers, published).quorum_holds(),
+        has_quorum: draft.quorum_holds(),
         held: draft.held,
         limit_gives_way: gives_way,
         wait,
@@ -156,22 +170,23 @@ fn endpoints(input: &RingInput, draft: &Draft) -> Vec<Endpoint> {
     let endpoint = |index: Index| match &draft.receivers[index] {
         Receiver {
             candidacy: Candidacy::Ended(ChangeReason::Superseded), published: Some(by_hand), ..
-        } => addressing.reformat(by_hand, draft.zone(index)),
-        receiver => addressing.endpoint(receiver.address, draft.zone(index)),
+        } => addressing.reformat(by_hand, draft.zone(index), input.format),
+        receiver => addressing.endpoint(receiver.address, draft.zone(index), input.format),
     };
     draft.listed().map(endpoint).collect()
 }
 
 /// A ring with no candidates and no orphans: the base's own endpoints, or the placeholder.
-fn from_base<'a>(input: &'a RingInput, readers: Readers, receivers: Vec<Receiver<'a>>) -> (Ring, Choice<'a>) {
-    // A stand-in for the base lists former members, which were never written by hand.
-    let had_pods =
-        receivers.iter().any(|receiver| receiver.candidacy == Candidacy::Ended(ChangeReason::Orphaned));
-    let is_by_hand = input.sets.is_empty() && (input.snapshot.base.is_some() || !had_pods);
-    let by_hand = if is_by_hand { input.base.endpoints.as_slice() } else { &[] };
-
+fn from_base<'a>(
+    input: &'a RingInput,
+    readers: Readers,
+    receivers: Vec<Receiver<'a>>,
+    by_hand: &[Endpoint],
+) -> (Ring, Choice<'a>) {
     let drops_zones = readers.use_hashmod_for(input.base);
-    let reformat = |e: &Endpoint| input.policy.addressing.reformat(e, if drops_zones { "" } else { &e.az });
+    let reformat = |e: &Endpoint| {
+        input.policy.addressing.reformat(e, if drops_zones { "" } else { &e.az }, input.format)
+    };
     let ring = input.base.with_endpoints(by_hand.iter().map(reformat).collect());
     let ((ring, source), obstacle) =
         match readers.check(&ring, &ring.zone_sizes(), readers.floor(by_hand.len())) {

@@ -38,6 +38,7 @@ fn propose<'a>(ring: &RingInput, start: &Draft<'a>, limits: RemovalLimits) -> (D
         let mut draft = start.clone();
         draft.add(joiners);
         leaving::remove_unwanted(&mut draft);
+        leaving::remove_orphans(&mut draft, limits.now);
         leaving::remove_unavailable(&mut draft, limits);
         draft
     };
@@ -64,6 +65,9 @@ fn propose<'a>(ring: &RingInput, start: &Draft<'a>, limits: RemovalLimits) -> (D
         if rescued.quorum_holds() && rescued.check().is_ok() {
             draft = rescued;
         }
+    }
+    if draft.check().is_ok() {
+        leaving::leave_zone_by_zone(&mut draft);
     }
     (draft, wait)
 }

@@ -35,6 +35,7 @@ pub enum Reason {
     Balancing,
     Drained,
     Joining,
+    NoZone,
 }
 
 impl Reason {
@@ -49,7 +50,9 @@ impl Reason {
             Self::Tolerated => "leaves unless it recovers within the removal delay",
             Self::Replacement => "is being replaced, and stays while quorum holds",
             Self::Budget => "is due to leave, but more would be out than --max-unavailable allows",
-            Self::Orphaned => "its StatefulSet is gone; it stays in case that is created again",
+            Self::Orphaned => {
+                "its StatefulSet is gone or names no ring; it stays for the grace, and while the ring needs it"
+            }
             Self::Unusable => "waits, because Thanos could not use the ring after this change",
             Self::Frozen => "nothing changes while the pods cannot be seen",
             Self::Leaving => "leaves with the next write",
@@ -61,6 +64,7 @@ impl Reason {
             Self::Balancing => "waits for the other zones to grow as well",
             Self::Drained => "is kept out by the drain annotation",
             Self::Joining => "joins with the next write",
+            Self::NoZone => "names no zone, unlike the other pods of its StatefulSet",
         }
     }
 }

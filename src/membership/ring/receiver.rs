@@ -2,7 +2,7 @@
 
 use std::{borrow::Cow, collections::BTreeSet};
 
-use super::reason::ChangeReason;
+use super::{reason::ChangeReason, zone::SetZones};
 use crate::{
     hashring::Endpoint,
     membership::{
@@ -19,10 +19,10 @@ pub struct Receiver<'a> {
     pub candidacy: Candidacy,
     pub published: Option<&'a Endpoint>,
     pub condition: Condition,
-    pub zone: Cow<'a, str>,
+    pub zone: &'a str,
     /// The pod has yet to say which zone it is in.
     pub zone_is_guess: bool,
-    pub record: PodRecord,
+    pub record: &'a PodRecord,
     pub deadlines: Deadlines,
     pub batch: Batch,
 }
@@ -32,7 +32,7 @@ pub enum Candidacy {
     Candidate,
     /// A candidate that the drain annotation keeps out.
     Drained,
-    /// A member whose StatefulSet is gone, and may come back.
+    /// A member whose StatefulSet is gone while its pods live on. After `until` it leaves if it can be spared.
     Orphan {
         until: Tick,
     },
@@ -99,7 +99,7 @@ pub(super) fn receivers<'a>(ring: &'a RingInput, memory: &RingMemory, clock: &Cl
             None => {
                 // Deleting a StatefulSet with `--cascade=orphan` and creating it again is how volumes are resized.
                 let until = memory.orphaned_since(pod.set)? + ring.policy.disruption_grace;
-                let stays = living_sets.contains(pod.set) && clock.now() < until;
+                let stays = living_sets.contains(pod.set);
                 Some(if stays {
                     Candidacy::Orphan { until }
                 } else {
@@ -109,39 +109,35 @@ pub(super) fn receivers<'a>(ring: &'a RingInput, memory: &RingMemory, clock: &Cl
         });
         other_member(ring, member, candidacy.unwrap_or(Candidacy::Ended(ChangeReason::Superseded)))
     });
-    let candidates = ring.candidates.iter().map(|candidate| from_candidate(ring, candidate, memory, clock));
+    let candidates = ring.candidates.chunk_by(|one, next| one.id.set == next.id.set).flat_map(|of_set| {
+        let zones = SetZones::of(of_set);
+        of_set.iter().map(move |candidate| from_candidate(ring, candidate, &zones, memory, clock))
+    });
     let mut receivers: Vec<_> = candidates.chain(others).collect();
     receivers.sort_by_key(|receiver| (receiver.pod.is_none(), receiver.pod));
     receivers
 }
 
 fn from_candidate<'a>(
-    ring: &RingInput,
+    ring: &RingInput<'a>,
     candidate: &'a Candidate,
+    zones: &SetZones,
     memory: &RingMemory,
     clock: &Clock,
 ) -> Receiver<'a> {
     let &Candidate { set, condition, published, .. } = candidate;
     let record = ring.snapshot.published.record.of(&candidate.name);
-    let last_zone = published.map(|member| Cow::from(&member.az)).or(record.out_of.clone().map(Cow::from));
-    let zone = match ring.policy.zones {
-        Zones::Off => Some("".into()),
-        Zones::BySet => Some(Cow::from(&set.name)),
-        // A new pod may be told its zone some time after it is created, but before it is Ready.
-        Zones::ByPod => (candidate.pod.and_then(|pod| pod.zone.as_ref()))
-            .or((condition == Condition::Available).then_some(&set.name))
-            .map(Cow::from)
-            .or(last_zone.filter(|zone| !zone.is_empty()))
-            .or(set.template_zone.as_ref().map(Cow::from)),
-    };
+    let zone =
+        zones.zone(candidate, ring.policy.zones, record.out_of.as_deref().filter(|zone| !zone.is_empty()));
+    let is_on_hold = clock.is_stopped() || (zone.is_none() && condition == Condition::Available);
     Receiver {
         name: Cow::from(&candidate.name),
         address: &candidate.address,
         pod: Some(candidate.id),
         candidacy: if candidate.is_drained() { Candidacy::Drained } else { Candidacy::Candidate },
         zone_is_guess: zone.is_none(),
-        zone: zone.unwrap_or(Cow::from(&set.name)),
-        deadlines: if clock.is_stopped() { Deadlines::default() } else { memory.deadlines(ring, candidate) },
+        zone: zone.unwrap_or(&set.name),
+        deadlines: if is_on_hold { Deadlines::default() } else { memory.deadlines(ring, candidate) },
         batch: memory.batch(candidate),
         published,
         condition,
@@ -156,7 +152,7 @@ fn other_member<'a>(ring: &RingInput<'a>, member: &'a Endpoint, candidacy: Candi
         address: &member.address,
         published: Some(member),
         condition: ring.condition(member),
-        zone: if ring.policy.zones == Zones::Off { "" } else { &member.az }.into(),
+        zone: if ring.policy.zones == Zones::Off { "" } else { &member.az },
         zone_is_guess: false,
         record: ring.snapshot.published.record.of(&name),
         deadlines: Deadlines::default(),

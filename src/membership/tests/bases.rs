@@ -95,3 +95,37 @@ fn an_edit_of_endpoints_by_hand_is_published_at_once_even_if_they_are_live_pods(
     let mut world = World::unstarted("", &base("r-0"), &[("r", 2)]);
     assert_eq!(world.pass().restart().set_base(&base("r-1")).members(), ["r-1"]);
 }
+
+#[test]
+fn what_matches_nothing_or_hurts_later_is_named() {
+    for (settings, words) in [
+        (r#""tenants":["a"],"tenant_matcher_type":"Glob""#, r#"tenant_matcher_type "Glob""#),
+        (r#""tenants":["acme-*"]"#, r#"takes "acme-*" as a tenant's exact name"#),
+        (r#""tenant":["a"]"#, r#"key "tenant", which Thanos ignores; did you mean "tenants"?"#),
+        (r#""shuffle_sharding_config":{"shardsize":3}"#, r#"did you mean "shard_size"?"#),
+        (r#""shuffle_sharding_config":{"shard_size":3}"#, "panics at every change"),
+        (r#""endpoints":["http://a:19291/api/v1/receive"]"#, "cannot dial a URL"),
+    ] {
+        World::unstarted(STATIC, &format!(r#"[{{"hashring":"main",{settings}}}]"#), &[("r", 3)])
+            .pass()
+            .assert_warns(words);
+    }
+}
+
+#[test]
+fn any_number_is_written_once() {
+    for number in ["5e32", "1.0", "-0", "0.1e-310", "123456789012345678901234567890", "8.41e21"] {
+        let mut world =
+            World::unstarted(STATIC, &format!(r#"[{{"hashring":"main","x":{number}}}]"#), &[("r", 3)]);
+        world.published.rings = Hashrings::read(&world.pass().json()).unwrap();
+        assert_eq!(world.pass().writes, 1, "{number}");
+    }
+}
+
+#[test]
+fn warnings_are_few_and_short_whatever_the_base() {
+    let base = format!(r#"[{{"hashring":"{}"}}{}]"#, "n".repeat(100_000), ",{}".repeat(9_999));
+    let warnings = World::unstarted(STATIC, &base, &[]).decide().warnings;
+    assert_eq!(warnings.len(), 41);
+    assert!(warnings.iter().all(|warning| warning.to_string().len() < 1_000));
+}

@@ -8,9 +8,17 @@ use proptest::{
 };
 
 use super::world::*;
-use crate::hashring::Ring;
+use crate::hashring::{Algorithm, Ring, RouterFlags};
 
 const SETS: [&str; 3] = ["a", "b", "c"];
+const BASES: [&str; 6] = [
+    r#"[{"hashring":"main"}]"#,
+    r#"[{"hashring":"main","shuffle_sharding_config":{"shard_size":3}}]"#,
+    r#"[{"hashring":"main","shuffle_sharding_config":{"shard_size":6}}]"#,
+    r#"[{"hashring":"other","tenants":["t"]},{"hashring":"main"}]"#,
+    r#"[{"hashring":"main","tenants":["t"],"algorithm":"ketama"},{"hashring":"other"}]"#,
+    r#"[{"hashring":"other"}]"#,
+];
 const MOST_REPLICAS: u32 = 6;
 
 #[derive(Clone, Debug)]
@@ -21,7 +29,10 @@ enum Step {
     Zone(usize, Condition),
     Drain(usize, &'static str),
     DeleteSet(usize),
-    Shard(u32),
+    Base(&'static str),
+    Label(usize, Option<&'static str>),
+    /// A replication factor of 0 removes the router.
+    Router(usize, usize, Algorithm, Condition),
     See(Freshness),
     Stall(u64),
     Restart,
@@ -41,7 +52,10 @@ fn steps() -> impl Strategy<Value = Vec<Step>> {
         2 => (set(), condition()).prop_map(|(set, to)| Step::Zone(set, to)),
         1 => (set(), prop::sample::select(&["", "0", "2,3", "all"][..])).prop_map(|(set, text)| Step::Drain(set, text)),
         1 => set().prop_map(Step::DeleteSet),
-        1 => prop::sample::select(&[0, 0, 3, 6][..]).prop_map(Step::Shard),
+        2 => prop::sample::select(&BASES[..]).prop_map(Step::Base),
+        2 => (set(), prop::sample::select(&[Some("main"), Some("other"), Some("mian"), None][..])).prop_map(|(set, ring)| Step::Label(set, ring)),
+        1 => (0..2usize, 0..=5usize, prop::sample::select(&[Algorithm::Ketama, Algorithm::Hashmod][..]), condition())
+            .prop_map(|(router, copies, algorithm, to)| Step::Router(router, copies, algorithm, to)),
         1 => prop::sample::select(&[Freshness::Current, Freshness::Current, Freshness::Current, Freshness::PodsDenied][..]).prop_map(Step::See),
         1 => (0..30u64).prop_map(Step::Stall),
         1 => Just(Step::Restart),
@@ -65,9 +79,14 @@ fn play(world: &mut World, step: &Step) {
         Step::Zone(set, to) => world.turn(&pods_of(SETS[set], MOST_REPLICAS).join(" "), to),
         Step::Drain(set, annotation) => world.drain(SETS[set], annotation),
         Step::DeleteSet(set) => world.delete_set(SETS[set]),
-        Step::Shard(size) => world.set_base(&format!(
-            r#"[{{"hashring":"main","shuffle_sharding_config":{{"shard_size":{size}}}}}]"#
-        )),
+        Step::Base(base) => world.set_base(base),
+        Step::Label(set, ring) => world.label(SETS[set], ring),
+        Step::Router(router, copies, _, to) if copies == 0 || to == Missing => {
+            world.turn(&format!("router-x{router}"), Missing)
+        }
+        Step::Router(router, copies, algorithm, to) => {
+            world.router(&format!("router-x{router}"), reader(copies, algorithm), to)
+        }
         Step::See(freshness) => world.see(freshness),
         Step::Stall(seconds) => world.stall(seconds),
         Step::Restart => world.restart(),
@@ -85,66 +104,111 @@ fn zone_sizes(ring: &Ring) -> BTreeMap<&str, usize> {
     sizes
 }
 
-fn assert_thanos_can_use(world: &World, ring: &Ring) {
-    let copies = world.policy.routers.replication_factor.unwrap().get();
+fn thanos_can_use(flags: RouterFlags, ring: &Ring) -> bool {
+    let copies = flags.replication_factor.unwrap().get();
     let shard = serde_json::to_value(ring).unwrap()["shuffle_sharding_config"]["shard_size"]
         .as_u64()
         .unwrap_or(0) as usize;
-    if ring.endpoints.is_empty() {
-        return assert_eq!((ring.algorithm.as_str(), shard), ("hashmod", 0));
-    }
     let zones = zone_sizes(ring);
-    let smallest = *zones.values().min().unwrap();
-    assert!(ring.endpoints.len() >= copies.max(shard));
-    assert!(zones.values().map(|&size| size.min(smallest + 1)).sum::<usize>() >= copies);
-    if shard > 0 {
-        let per_zone = shard.div_ceil(zones.len());
-        assert!(per_zone <= smallest && per_zone * zones.len() >= copies);
-    }
-    if world.policy.routers.algorithm == Some(crate::hashring::Algorithm::Hashmod) {
-        assert_eq!((zones.into_keys().collect(), shard), (vec![""], 0));
+    let Some(&smallest) = zones.values().min() else {
+        return (ring.algorithm.as_str(), shard) == ("hashmod", 0);
+    };
+    let per_zone = shard.div_ceil(zones.len());
+    let is_hashmod = ring.algorithm.is_empty() && flags.algorithm == Some(Algorithm::Hashmod);
+    ring.endpoints.len() >= copies.max(shard)
+        && zones.values().map(|&size| size.min(smallest + 1)).sum::<usize>() >= copies
+        && (shard == 0 || (per_zone <= smallest && per_zone * zones.len() >= copies))
+        && (!is_hashmod || (zones.into_keys().eq([""]) && shard == 0))
+}
+
+fn pods_in(ring: &Ring) -> impl Iterator<Item = &str> {
+    ring.endpoints.iter().map(|endpoint| endpoint.address.split('.').next().unwrap())
+}
+
+fn is_available(world: &World, pod: &str) -> bool {
+    world.pods.get(pod).is_some_and(|pod| pod.condition == Available)
+}
+
+/// No reader that can use the published ring is given one that it cannot.
+fn assert_readers_are_not_hurt(world: &World, before: Option<&Ring>, after: &Ring) {
+    let found = world.pods.values().flat_map(|pod| &pod.readers).map(|reader| reader.flags);
+    for flags in found.filter(|_| world.freshness != Freshness::PodsDenied).chain([world.policy.routers]) {
+        let was_hurt = before.is_some_and(|before| !thanos_can_use(flags, before));
+        assert!(thanos_can_use(flags, after) || was_hurt, "{flags} on {after:?}");
     }
 }
 
-fn assert_only_available_pods_join(world: &World, after: &Ring) {
-    for endpoint in &after.endpoints {
-        let pod = endpoint.address.split('.').next().unwrap();
-        if world.policy.mode != Mode::Static && !world.has(pod) {
-            assert_eq!(
-                (world.freshness, world.pods.get(pod).map(|pod| pod.condition)),
-                (Freshness::Current, Some(Available))
-            );
-        }
+fn assert_only_available_pods_join(world: &World, before: Option<&Ring>, after: &Ring) {
+    for pod in pods_in(after).filter(|&pod| !before.into_iter().flat_map(pods_in).any(|member| member == pod))
+    {
+        assert!(
+            world.policy.mode == Mode::Static
+                || (world.freshness == Freshness::Current && is_available(world, pod))
+        );
+    }
+}
+
+/// Unless it is scaled away, a member that is available leaves its ring's tenants with a ring that has members.
+fn assert_serving_ring_is_not_emptied(
+    world: &World,
+    before: &Ring,
+    after: Option<&Ring>,
+    decision: &Decision,
+) {
+    let is_wanted = |pod: &str| {
+        let pod = PodId::named(pod).unwrap();
+        world.sets.get(pod.set).is_none_or(|set| set.ordinals.contains(&pod.ordinal))
+    };
+    if pods_in(before).any(|pod| is_available(world, pod) && is_wanted(pod)) {
+        let rings = &decision.file.as_ref().unwrap().rings().0;
+        let tenant = before.tenants.first().cloned().unwrap_or_default();
+        let heir = rings.iter().find(|ring| ring.tenants.is_empty() || ring.tenants.contains(&tenant));
+        assert!(after.or(heir).is_none_or(|ring| !ring.endpoints.is_empty()), "a working ring became the placeholder");
     }
 }
 
 fn assert_budget_holds(world: &World, decision: &Decision, after: &Ring) {
     let record: serde_json::Value = serde_json::from_str(&decision.record.to_annotation()).unwrap();
     let marks = record["pods"].as_object().unwrap();
-    for pod in decision.changes.iter().flat_map(|change| change.pods_by(ChangeReason::Unavailable)) {
+    let changes =
+        decision.changes.iter().filter(|change| change.ring == after.name && !after.endpoints.is_empty());
+    for pod in changes.flat_map(|change| change.pods_by(ChangeReason::Unavailable)) {
         assert!(
             world.freshness == Freshness::Current
                 && world.pods.get(pod).is_none_or(|pod| pod.condition != Available)
         );
         let zone = marks[pod]["out_of"].as_str().unwrap();
-        let out = marks.values().filter(|mark| mark["out_of"] == zone).count();
+        let out = marks
+            .iter()
+            .filter(|(pod, mark)| {
+                mark["out_of"] == zone
+                    && world.sets.get(&pod[..1]).is_some_and(|set| set.ring.as_ref() == Some(&after.name))
+            })
+            .count();
         let size = out + zone_sizes(after).get(zone).unwrap_or(&0);
         let is_desperate =
-            decision.reports[0].quorum == Some(false) && world.policy.disruption_grace.as_secs() < 3_600;
+            decision.reports.iter().any(|ring| ring.name == after.name && ring.quorum == Some(false))
+                && world.policy.disruption_grace.as_secs() < 3_600;
         assert!(out <= (size * 34 / 100).max(1) || is_desperate, "{out} of {size} are out in zone {zone:?}");
     }
 }
 
 fn inspect(world: &World, decision: &Decision) {
-    let after = &decision.file.as_ref().unwrap().rings().0[0];
-    assert_thanos_can_use(world, after);
-    assert_only_available_pods_join(world, after);
-    assert_budget_holds(world, decision, after);
-    let has_candidates = world.sets.values().any(|set| !set.ordinals.is_empty());
-    assert!(
-        !after.endpoints.is_empty() || world.size() == 0 || !has_candidates,
-        "a working ring became the placeholder"
-    );
+    let (published, wanted) = (&world.published.rings.0, &decision.file.as_ref().unwrap().rings().0);
+    for after in wanted.iter() {
+        let before = published.iter().find(|before| before.name == after.name);
+        assert_readers_are_not_hurt(world, before, after);
+        assert_only_available_pods_join(world, before, after);
+        assert_budget_holds(world, decision, after);
+    }
+    for before in published.iter() {
+        assert_serving_ring_is_not_emptied(
+            world,
+            before,
+            wanted.iter().find(|after| after.name == before.name),
+            decision,
+        );
+    }
 }
 
 proptest! {
@@ -156,9 +220,9 @@ proptest! {
         world.inspect = inspect;
         steps.iter().for_each(|step| play(&mut world, step));
 
-        world.see(Freshness::Current).set_base(r#"[{"hashring":"main"}]"#);
+        world.see(Freshness::Current).set_base(BASES[0]).turn("router-x0 router-x1", Missing);
         for set in SETS {
-            world.drain(set, "").scale(set, size).turn(&pods_of(set, size).join(" "), Available);
+            world.label(set, Some("main")).drain(set, "").scale(set, size).turn(&pods_of(set, size).join(" "), Available);
         }
         let writes = world.wait(11 * 60).writes;
         prop_assert_eq!(world.members(), SETS.map(|set| pods_of(set, size)).concat());

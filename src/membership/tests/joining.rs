@@ -131,3 +131,15 @@ fn a_stuck_ring_delays_no_other() {
     world.edit("o", |set| set.ring = Some("other".into())).scale("o", 5).turn("o-0", Available);
     assert!(world.scale("r", 4).turn("r-3", Available).wait(5).has("r-3"));
 }
+
+#[test]
+fn a_pod_that_cannot_join_does_not_use_up_the_wait_of_later_batches() {
+    let flags = "--allow-only-ready-replicas --replication-factor=4 --use-az-aware-hashring";
+    let mut world = World::new(flags, &[("a", 4)]);
+    assert_eq!(world.scale("b", 1).turn("b-0", Available).wait(600).reason("b-0"), (Reason::Unusable, None));
+    assert_eq!(
+        world.scale("a", 6).turn("a-4", Available).wait(20).reason("a-4"),
+        (Reason::Batching, Some(45))
+    );
+    assert_eq!((world.turn("a-5", Available).wait(5).size(), world.writes), (6, 1));
+}

@@ -30,9 +30,23 @@ fn static_mode_and_a_delay_of_never_keep_members_for_good() {
 fn pods_that_flush_at_every_change_get_ten_minutes() {
     for (algorithm, delay) in [(Algorithm::Hashmod, 600), (Algorithm::Ketama, 30)] {
         let mut world = World::new(READY_ONLY, &[("r", 5)]);
-        world.edit("r", |set| set.reader = reader(3, algorithm)).turn("r-2", Unready);
+        world.edit("r", |set| set.readers = reader(3, algorithm)).turn("r-2", Unready);
         assert_eq!(world.reason("r-2"), (Reason::Tolerated, Some(delay)));
     }
+}
+
+#[test]
+fn the_ten_minutes_do_not_apply_while_a_dead_pod_costs_quorum_but_do_in_a_flush() {
+    let flushing = || {
+        let mut world = World::new("--allow-dynamic-scaling", &[("r", 5)]);
+        world.edit("r", |set| set.readers = reader(1, Algorithm::Hashmod));
+        world
+    };
+    assert!(!flushing().turn("r-2", Unready).wait(5).has("r-2"));
+    assert_eq!(
+        flushing().turn("r-0 r-1 r-2 r-3 r-4", Unready).turn("r-0 r-1 r-2 r-3", Available).wait(599).writes,
+        0
+    );
 }
 
 #[test]
@@ -200,7 +214,7 @@ fn orphans_stay_for_the_grace_even_across_a_restart() {
     let mut world = World::new(READY_ONLY, &[("r", 5)]);
     assert_eq!(world.delete_set("r").wait(100).reason("r-0"), (Reason::Orphaned, Some(500)));
     assert_eq!(world.restart().wait(599).scale("r", 5).wait(3_600).writes, 0);
-    assert_eq!(world.delete_set("r").wait(600).size(), 0);
+    assert_eq!(world.delete_set("r").wait(600).turn("r-0 r-1 r-2 r-3 r-4", Missing).size(), 0);
 }
 
 #[test]
@@ -208,6 +222,32 @@ fn orphans_leave_once_none_of_them_is_available() {
     let mut world = zones_of(3);
     assert_eq!(world.delete_set("c").turn("c-0 c-1", Terminating).size(), 9);
     assert_eq!(world.turn("c-2", Terminating).size(), 6);
+}
+
+#[test]
+fn orphans_leave_after_the_grace_only_if_the_others_can_serve_without_them() {
+    assert_eq!(zones_of(2).label("c", None).wait(600).size(), 4);
+    assert_eq!(zones_of(1).label("c", None).wait(86_400).size(), 3);
+    let mut world = World::new(STATIC, &[("a", 3), ("b", 3)]);
+    assert_eq!(world.label("b", None).turn("a-0 a-1", Unready).wait(86_400).size(), 6);
+}
+
+#[test]
+fn a_lost_label_never_empties_a_serving_ring() {
+    for domain in ["cluster.local", "svc.example.org", ""] {
+        let mut world = World::new(&format!("{READY_ONLY} --cluster-domain={domain}"), &[("r", 4)]);
+        assert_eq!(world.label("r", None).wait(86_400).restart().wait(86_400).writes, 0, "{domain}");
+        assert_eq!(world.reason("r-0"), (Reason::Orphaned, None));
+        world.assert_warns("keeps the pods of StatefulSet r");
+    }
+}
+
+#[test]
+fn zones_that_shrink_together_leave_one_write_after_another() {
+    let mut world = zones_of(3);
+    world.inspect = |_, decision| assert_eq!(decision.changes[0].pods.len(), 1);
+    world.sets.values_mut().for_each(|set| set.ordinals.end = 2);
+    assert_eq!((world.pass().size(), world.writes), (6, 3));
 }
 
 #[test]

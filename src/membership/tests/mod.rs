@@ -1,8 +1,11 @@
 //! The rules, played out on a virtual clock.
 
 mod bases;
+mod edits;
 mod histories;
 mod joining;
 mod leaving;
+mod readers;
 mod usability;
 mod world;
+mod zones;

@@ -55,7 +55,7 @@ fn an_unknown_replication_factor_keeps_three_members_unless_fewer_are_meant() {
 #[test]
 fn the_replication_factor_comes_from_receivers_that_read_the_file() {
     let mut world = World::new("--allow-dynamic-scaling", &[("r", 6)]);
-    assert_eq!(world.edit("r", |set| set.reader = reader(5, Algorithm::Ketama)).scale("r", 4).size(), 5);
+    assert_eq!(world.edit("r", |set| set.readers = reader(5, Algorithm::Ketama)).scale("r", 4).size(), 5);
 }
 
 #[test]
@@ -63,18 +63,9 @@ fn hashmod_is_published_without_zones() {
     let mut world = World::new(ZONED, &[("a", 2), ("b", 2)]);
     assert!(world.json().contains(r#""az":"b""#));
     assert!(
-        !world.edit("a", |set| set.reader = reader(3, Algorithm::Hashmod)).json().contains(r#""az":"b""#)
+        !world.edit("a", |set| set.readers = reader(3, Algorithm::Hashmod)).json().contains(r#""az":"b""#)
     );
     world.assert_warns("published without az");
-}
-
-#[test]
-fn a_member_keeps_its_zone_until_its_new_pod_has_one() {
-    let mut world = World::new(&format!("{ZONED} --pod-az-annotation-key=zone"), &[("r", 3)]);
-    world.pods.get_mut("r-0").unwrap().zone = Some("east".into());
-    let before = world.pass().json();
-    assert!(before.contains(r#""az":"east""#));
-    assert_eq!(world.turn("r-0", Missing).wait(5).turn("r-0", NotRunning).wait(5).json(), before);
 }
 
 #[test]
@@ -101,7 +92,8 @@ fn a_ring_taken_over_in_a_state_that_kills_routers_becomes_the_placeholder() {
     let mut world = World::unstarted(READY_ONLY, r#"[{"hashring":"main"}]"#, &[("r", 1)]);
     let left_behind = r#"[{"hashring":"main","endpoints":["r-0.svc.default.svc.cluster.local:10901"]}]"#;
     world.published.rings = Hashrings::read(left_behind).unwrap();
-    assert_eq!(world.pass().json(), PLACEHOLDER);
+    assert_eq!(world.pass().size(), 1, "routers with other flags may be using it");
+    assert_eq!(world.turn("r-0", Unready).json(), PLACEHOLDER);
 }
 
 #[test]
@@ -137,7 +129,11 @@ fn without_a_base_the_published_file_stands_in_but_a_placeholder_stays() {
 fn a_wild_replica_count_stops_only_its_own_ring() {
     let mut world = World::new(STATIC, &[("r", 5)]);
     world.set_base(r#"[{"hashring":"other","tenants":["t"]},{"hashring":"main"}]"#);
-    world.edit("o", |set| set.ring = Some("other".into())).scale("o", 3).scale("o", 2_000_000_000);
+    world
+        .edit("o", |set| set.ring = Some("other".into()))
+        .scale("o", 3)
+        .turn("o-0 o-1 o-2", Available)
+        .scale("o", 2_000_000_000);
     world.assert_warns("2000000000 replicas of StatefulSet o there are more than 10000 candidates");
     assert_eq!(world.scale("r", 4).size(), 7);
 }
@@ -172,4 +168,36 @@ fn a_decision_that_is_never_written_leaves_no_trace_and_hides_nothing() {
     assert_eq!((dropped.reports[0].ready, dropped.reports[0].quorum), (Some(4), Some(false)));
     assert_eq!(world.turn("r-0 r-1", Available).writes, 0);
     assert_eq!(world.published.record, Record::default());
+}
+
+#[test]
+fn a_pod_keeps_the_address_that_it_was_created_with() {
+    let mut world = World::new(READY_ONLY, &[("r", 4)]);
+    world.pods.iter_mut().for_each(|(name, pod)| pod.host = Some(format!("{name}.svc")));
+    assert_eq!(world.edit("r", |set| set.service = "new".into()).wait(600).writes, 0);
+    world.turn("r-3", NotRunning).turn("r-3", Available).wait(5);
+    assert!(world.json().contains("r-3.new.") && world.json().contains("r-2.svc.") && world.size() == 4);
+}
+
+#[test]
+fn a_file_that_was_taken_over_with_strings_keeps_them_unless_objects_are_needed() {
+    for (flags, has_objects) in [
+        ("", false),
+        ("--endpoint-format=object", true),
+        ("--capnproto-port=1", true),
+        ("--use-az-aware-hashring", true),
+    ] {
+        let mut world =
+            World::unstarted(&format!("{STATIC} {flags}"), r#"[{"hashring":"main"}]"#, &[("r", 5)]);
+        world.published = World::new(&format!("{STATIC} --endpoint-format=string"), &[("r", 5)]).published;
+        assert_eq!(world.scale("r", 4).json().contains("address"), has_objects, "{flags}");
+    }
+}
+
+#[test]
+fn an_endpoint_that_is_listed_twice_counts_once() {
+    let base = r#"[{"endpoints":["a:1","a:1","b:1"],"algorithm":"ketama","shuffle_sharding_config":{"shard_size":3}}]"#;
+    let mut world = World::unstarted("--replication-factor=1", base, &[]);
+    assert_eq!(world.pass().size(), 0);
+    world.assert_warns(r#"lists "a:1" more than once"#);
 }

@@ -5,7 +5,7 @@ use std::{num::NonZeroUsize, time::Duration};
 pub use crate::membership::{Condition::*, *};
 use crate::{
     cluster::MAX_FILE_BYTES,
-    hashring::{Hashrings, RouterFlags},
+    hashring::{Algorithm, Hashrings, RouterFlags},
     time::Time,
 };
 
@@ -76,9 +76,9 @@ impl World {
     }
 
     pub fn pass(&mut self) -> &mut Self {
-        for _ in 0..4 {
+        for _ in 0..12 {
             let decision = self.decide();
-            let wanted = decision.publication().unwrap_or_else(|| self.published.clone());
+            let wanted = decision.publication().expect("the rules chose a file that the gate refuses");
             let is_write = !self.published.rings.serves_as(&wanted.rings);
             if is_write {
                 (self.inspect)(self, &decision);
@@ -126,13 +126,7 @@ impl World {
         }
         self.incarnations += 1;
         let uid = self.incarnations.to_string();
-        let mut pod = old.unwrap_or(Pod {
-            uid,
-            condition: NotRunning,
-            ready_changed: None,
-            zone: None,
-            revision: None,
-        });
+        let mut pod = old.unwrap_or(Pod { uid, ..Pod::default() });
         if condition != Terminating && (pod.condition == Available) != (condition == Available) {
             pod.ready_changed = Some(self.now);
         }
@@ -156,6 +150,21 @@ impl World {
 
     pub fn drain(&mut self, set: &str, annotation: &str) -> &mut Self {
         self.edit(set, |set| set.drain = Drain::parse(annotation))
+    }
+
+    pub fn label(&mut self, set: &str, ring: Option<&str>) -> &mut Self {
+        self.edit(set, |set| set.ring = ring.map(Into::into))
+    }
+
+    /// Puts a router beside the rings.
+    pub fn router(&mut self, name: &str, readers: Vec<Reader>, condition: Condition) -> &mut Self {
+        self.pods.insert(name.into(), Pod { condition, readers: readers.into(), ..Pod::default() });
+        self.pass()
+    }
+
+    pub fn zone(&mut self, pods: &str, zone: Option<&str>) -> &mut Self {
+        pods.split_whitespace().for_each(|pod| self.pods.get_mut(pod).unwrap().zone = zone.map(Into::into));
+        self.pass()
     }
 
     pub fn delete_set(&mut self, set: &str) -> &mut Self {
@@ -182,6 +191,13 @@ impl World {
     pub fn members(&self) -> Vec<&str> {
         let endpoints = self.published.rings.0.iter().flat_map(|ring| &ring.endpoints);
         endpoints.map(|endpoint| endpoint.address.split('.').next().unwrap()).collect()
+    }
+
+    /// Each ring's name and size, as in `other:0 main:3`.
+    pub fn rings(&self) -> String {
+        let rings =
+            self.published.rings.0.iter().map(|ring| format!("{}:{}", ring.name, ring.endpoints.len()));
+        rings.collect::<Vec<_>>().join(" ")
     }
 
     pub fn size(&self) -> usize {
@@ -225,9 +241,8 @@ pub fn stateful_set(name: &str, replicas: u32) -> StatefulSet {
     }
 }
 
-pub fn reader(replication_factor: usize, algorithm: crate::hashring::Algorithm) -> Option<RouterFlags> {
-    Some(RouterFlags {
-        replication_factor: NonZeroUsize::new(replication_factor),
-        algorithm: Some(algorithm),
-    })
+pub fn reader(replication_factor: usize, algorithm: Algorithm) -> Vec<Reader> {
+    let flags =
+        RouterFlags { replication_factor: NonZeroUsize::new(replication_factor), algorithm: Some(algorithm) };
+    vec![Reader { workload: "router".into(), flags, has_generated_file: true, http_port: None }]
 }

@@ -1,9 +1,13 @@
 //! Puts the rings together: the file, the record that is stored beside it, and the next wake-up.
 
+mod edit;
+
 use std::cmp::Reverse;
 
+pub use edit::HeldEdit;
+
 use super::{
-    input::{Input, PodId, PodRecord, Record},
+    input::{Input, PodId, PodRecord, Record, RingInput},
     memory::Memory,
     ring::{self, ChangeReason, Choice, Obstacle, Receiver, Selection},
 };
@@ -12,30 +16,64 @@ use crate::{
     time::Time,
 };
 
-pub fn choose<'a>(input: &'a Input, memory: &Memory) -> (Hashrings, Vec<Choice<'a>>) {
+/// How the file came to be what it is.
+pub struct Choices<'a> {
+    /// One for each of its rings.
+    pub rings: Vec<Choice<'a>>,
+    pub held_edit: Option<HeldEdit>,
+    /// The new rings of that edit.
+    pub waiting: Vec<Choice<'a>>,
+}
+
+impl<'a> Choices<'a> {
+    pub fn all(&self) -> impl Iterator<Item = &Choice<'a>> {
+        self.rings.iter().chain(&self.waiting)
+    }
+}
+
+pub fn choose<'a>(input: &'a Input, memory: &Memory) -> (Hashrings, Choices<'a>) {
+    let room = input.snapshot.room;
+    let (edited, mut choices, size) = choose_rings(&input.rings, memory, room);
+    let held_edit = match input.unedited_rings.as_slice() {
+        [] => None,
+        _ if size > room => Some(HeldEdit::TooLarge),
+        _ => edit::held(input, &edited, &choices, memory),
+    };
+    if held_edit.is_none() {
+        return (edited, Choices { rings: choices, held_edit, waiting: Vec::new() });
+    }
+    choices.retain(|choice| choice.input.published.is_none());
+    let (unedited, rings, _) = choose_rings(&input.unedited_rings, memory, room);
+    (unedited, Choices { rings, held_edit, waiting: choices })
+}
+
+/// Also returns the size of the file.
+fn choose_rings<'a>(
+    inputs: &'a [RingInput],
+    memory: &Memory,
+    room: usize,
+) -> (Hashrings, Vec<Choice<'a>>, usize) {
     let (mut rings, mut choices): (Vec<_>, Vec<_>) =
-        input.rings.iter().map(|ring| ring::choose(ring, memory)).unzip();
+        inputs.iter().map(|ring| ring::choose(ring, memory)).unzip();
 
     // Refuse the rings that grew most until the file fits, so that one slip stops no other ring.
     let sizes: Vec<_> = rings.iter().map(Ring::json_len).collect();
     let brackets_and_commas = sizes.len() + 1;
     let mut total = sizes.iter().sum::<usize>() + brackets_and_commas;
-    if total > input.snapshot.room {
-        let growth = |index: usize| {
-            sizes[index].saturating_sub(input.rings[index].published.map_or(0, Ring::json_len))
-        };
+    if total > room {
+        let growth =
+            |index: usize| sizes[index].saturating_sub(inputs[index].published.map_or(0, Ring::json_len));
         let mut grown: Vec<_> = (0..sizes.len()).filter(|&index| growth(index) > 0).collect();
         grown.sort_by_cached_key(|&index| Reverse(growth(index)));
         for index in grown {
-            (rings[index], choices[index]) =
-                ring::refuse(&input.rings[index], memory, Obstacle::FileTooLarge);
+            (rings[index], choices[index]) = ring::refuse(&inputs[index], memory, Obstacle::FileTooLarge);
             total = total - sizes[index] + rings[index].json_len();
-            if total <= input.snapshot.room {
+            if total <= room {
                 break;
             }
         }
     }
-    (Hashrings(rings.into()), choices)
+    (Hashrings(rings.into()), choices, total)
 }
 
 /// The record as it stands once the choices are published.
@@ -68,9 +106,17 @@ pub fn record(choices: &[Choice], memory: &Memory) -> Record {
     pods.into_iter().collect()
 }
 
-pub fn wake(choices: &[Choice], memory: &Memory) -> Option<Time> {
+pub fn wake(input: &Input, choices: &Choices, memory: &Memory) -> Option<Time> {
     let of_ring = |selection: &Selection| [selection.wait.map(|(_, until)| until), selection.limit_gives_way];
-    let of_rings = choices.iter().flat_map(|choice| &choice.selection).flat_map(of_ring).flatten();
-    let of_pods = choices.iter().flat_map(|choice| &choice.receivers).flat_map(Receiver::wake_ups);
-    of_rings.chain(of_pods).filter_map(|tick| memory.clock().when(tick)).min()
+    let of_rings = choices.all().flat_map(|choice| &choice.selection).flat_map(of_ring).flatten();
+    let of_pods = choices.all().flat_map(|choice| &choice.receivers).flat_map(Receiver::wake_ups);
+    let of_edit =
+        if let Some(HeldEdit::WouldFailWrites { until, .. }) = choices.held_edit { until } else { None };
+    let of_readers = memory.readers_gone_since().map(|since| since + input.policy.disruption_grace);
+    of_rings
+        .chain(of_pods)
+        .chain(of_edit)
+        .chain(of_readers)
+        .filter_map(|tick| memory.clock().when(tick))
+        .min()
 }

@@ -1,0 +1,280 @@
+//! What a pod's containers give away: which of them read the hashrings file, and where Thanos listens.
+
+use std::{collections::HashMap, path::Path};
+
+use serde::Deserialize;
+
+use super::{
+    ReadOptions,
+    command_line::{CommandLine, FlagValue, expand_references},
+};
+use crate::{
+    hashring::{Algorithm, RouterFlags},
+    membership::{Reader, Server},
+};
+
+const OTHER_THANOS_COMMANDS: [&str; 7] =
+    ["compact", "query", "query-frontend", "rule", "sidecar", "store", "tools"];
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct PodSpec {
+    hostname: Option<String>,
+    subdomain: Option<String>,
+    containers: Option<Vec<Container>>,
+    init_containers: Option<Vec<Container>>,
+    volumes: Option<Vec<Volume>>,
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Container {
+    command: Option<Vec<String>>,
+    args: Option<Vec<String>>,
+    env: Option<Vec<Variable>>,
+    ports: Option<Vec<Port>>,
+    volume_mounts: Option<Vec<Mount>>,
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Variable {
+    name: String,
+    value: Option<String>,
+    value_from: Option<Box<serde_json::Value>>,
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Port {
+    container_port: Option<u16>,
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Mount {
+    name: String,
+    mount_path: String,
+}
+
+/// Also a source of a projected volume.
+#[derive(Clone, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Volume {
+    name: Option<String>,
+    config_map: Option<Reference>,
+    projected: Option<Projection>,
+}
+
+#[derive(Clone, Deserialize)]
+struct Reference {
+    name: Option<String>,
+}
+
+#[derive(Clone, Deserialize)]
+struct Projection {
+    sources: Option<Vec<Volume>>,
+}
+
+impl PodSpec {
+    /// The start of the pod's DNS name.
+    pub fn host(&self) -> Option<String> {
+        Some(format!("{}.{}", self.hostname.as_ref()?, self.subdomain.as_ref()?))
+    }
+
+    /// A plain ingester is no reader: its flags say nothing about the routers.
+    pub fn readers(&self, pod: &str, workload: &str, options: &ReadOptions) -> Vec<Reader> {
+        let reader = |(container, line): (&Container, CommandLine)| {
+            let volume = match line.flag("receive.hashrings-file") {
+                FlagValue::Known("") | FlagValue::Absent => return None,
+                FlagValue::Known(path) => container.volume_of(path).into_iter().collect(),
+                FlagValue::Unknown => container
+                    .volume_mounts
+                    .iter()
+                    .flatten()
+                    .map(|mount| mount.name.as_str())
+                    .collect::<Vec<_>>(),
+            };
+            let flags = RouterFlags {
+                replication_factor: line
+                    .flag_or("receive.replication-factor", "1")
+                    .and_then(|n| n.parse().ok()),
+                algorithm: line.flag_or("receive.hashrings-algorithm", "hashmod").map(Algorithm::named),
+            };
+            let has_generated_file =
+                volume.into_iter().any(|volume| self.holds_generated(volume, pod, options));
+            let http_port = line.flag_or("http-address", ":10902").and_then(port_of);
+            Some(Reader { workload: workload.into(), flags, has_generated_file, http_port })
+        };
+        self.command_lines("receive.hashrings-file", pod, &options.namespace).filter_map(reader).collect()
+    }
+
+    pub fn server(&self, pod: &str, namespace: &str) -> Server {
+        let lines: Vec<_> = self.command_lines("", pod, namespace).map(|(_, line)| line).collect();
+        let is_receive = |word: &String| word == "receive" || word.starts_with("--receive.");
+        if let Some(line) = lines.iter().find(|line| line.words().iter().any(is_receive)) {
+            let ports = self.all_containers().flat_map(|container| container.ports.iter().flatten());
+            return Server::Receive {
+                grpc_port: line.flag_or("grpc-address", ":10901").and_then(port_of),
+                declared_ports: ports.filter_map(|port| port.container_port).collect(),
+                local_endpoint: line
+                    .flag_or("receive.local-endpoint", "")
+                    .filter(|e| !e.is_empty())
+                    .map(Into::into),
+            };
+        }
+        let command = |line: &CommandLine| {
+            let after_program =
+                line.words().iter().rposition(|word| word.rsplit('/').next() == Some("thanos"));
+            let word = line.words()[after_program.map_or(0, |index| index + 1)..]
+                .iter()
+                .find(|word| !word.starts_with('-'))?;
+            OTHER_THANOS_COMMANDS.into_iter().find(|command| command == word)
+        };
+        lines.iter().find_map(command).map_or(Server::Unknown, Server::OtherCommand)
+    }
+
+    /// Of the containers whose arguments mention `word`. Most have no such word, and cost nothing more.
+    pub fn command_lines<'a>(
+        &'a self,
+        word: &'a str,
+        pod: &'a str,
+        namespace: &'a str,
+    ) -> impl Iterator<Item = (&'a Container, CommandLine)> {
+        let mentioning = self.all_containers().filter(move |container| container.mentions(word));
+        mentioning.map(move |container| (container, container.command_line(pod, namespace)))
+    }
+
+    fn all_containers(&self) -> impl Iterator<Item = &Container> {
+        self.containers.iter().chain(&self.init_containers).flatten()
+    }
+
+    /// Whether the volume is the generated ConfigMap, or is filled from that by `sync`.
+    fn holds_generated(&self, volume: &str, pod: &str, options: &ReadOptions) -> bool {
+        let Some(generated) = options.generated.as_deref() else { return true };
+        let is_synced = |(container, line): (&Container, CommandLine)| {
+            let may_be = |flag, default, ours| line.flag_or(flag, default).is_none_or(|value| value == ours);
+            may_be("configmap-generated-name", "", generated)
+                && may_be("namespace", &options.namespace, &options.namespace)
+                && matches!(line.flag("output"), FlagValue::Known(path) if container.volume_of(path) == Some(volume))
+        };
+        self.volumes
+            .iter()
+            .flatten()
+            .any(|own| own.name.as_deref() == Some(volume) && own.has_configmap(generated))
+            || self.command_lines("configmap-generated-name", pod, &options.namespace).any(is_synced)
+    }
+}
+
+impl Container {
+    fn arguments(&self) -> impl Iterator<Item = &str> {
+        self.command.iter().chain(&self.args).flatten().map(String::as_str)
+    }
+
+    fn mentions(&self, word: &str) -> bool {
+        let values = self.env.iter().flatten().filter_map(|variable| variable.value.as_deref());
+        self.arguments().chain(values).any(|text| text.contains(word))
+    }
+
+    fn command_line(&self, pod: &str, namespace: &str) -> CommandLine {
+        let mut known = HashMap::from([("HOSTNAME", pod.to_owned())]);
+        for Variable { name, value, value_from } in self.env.iter().flatten() {
+            let value = match value_from.as_ref().map(|source| source["fieldRef"]["fieldPath"].as_str()) {
+                None => Some(expand_references(value.as_deref().unwrap_or_default(), &|name| {
+                    known.get(name).cloned()
+                })),
+                Some(Some("metadata.name")) => Some(pod.into()),
+                Some(Some("metadata.namespace")) => Some(namespace.into()),
+                Some(_) => None,
+            };
+            match value {
+                Some(value) => known.insert(name, value),
+                None => known.remove(name.as_str()),
+            };
+        }
+        CommandLine::new(self.arguments(), |name| known.get(name).cloned())
+    }
+
+    fn volume_of(&self, file: &str) -> Option<&str> {
+        let mounts = self
+            .volume_mounts
+            .iter()
+            .flatten()
+            .filter(|mount| Path::new(file).starts_with(&mount.mount_path));
+        mounts.max_by_key(|mount| mount.mount_path.len()).map(|mount| mount.name.as_str())
+    }
+}
+
+impl Volume {
+    fn has_configmap(&self, name: &str) -> bool {
+        let mut sources = self.projected.iter().flat_map(|projection| projection.sources.iter().flatten());
+        self.config_map.as_ref().is_some_and(|map| map.name.as_deref() == Some(name))
+            || sources.any(|source| source.has_configmap(name))
+    }
+}
+
+fn port_of(address: &str) -> Option<u16> {
+    address.rsplit_once(':')?.1.parse().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, from_value, json};
+
+    use super::*;
+
+    const FILE: &str = "--receive.hashrings-file=/rings/hashrings.json";
+
+    fn readers(spec: Value) -> Vec<String> {
+        let options =
+            ReadOptions { namespace: "ns".into(), generated: Some("ours".into()), ..ReadOptions::default() };
+        let readers = from_value::<PodSpec>(spec).unwrap().readers("r-0", "r", &options);
+        readers.iter().map(|reader| format!("{}, {}", reader.flags, reader.has_generated_file)).collect()
+    }
+
+    fn container(args: Value) -> Value {
+        let mounts = json!([{"name": "root", "mountPath": "/"}, {"name": "v", "mountPath": "/rings/"}]);
+        json!({"args": args, "volumeMounts": mounts})
+    }
+
+    #[test]
+    fn a_plain_ingester_says_nothing() {
+        let args = json!(["--receive.replication-factor=1", "--receive.hashrings-file-refresh-interval=1m"]);
+        assert_eq!(readers(json!({"containers": [container(args)]})), [""; 0]);
+    }
+
+    #[test]
+    fn a_variable_counts_only_if_its_value_is_known() {
+        let mut router = container(json!([
+            FILE,
+            "--receive.replication-factor=$(RF)",
+            "--receive.hashrings-algorithm=$(SECRET)"
+        ]));
+        router["env"] = json!([
+            {"name": "N", "value": "5"}, {"name": "RF", "value": "$(N)"},
+            {"name": "SECRET", "valueFrom": {"secretKeyRef": {"name": "s", "key": "k"}}},
+        ]);
+        assert_eq!(
+            readers(json!({"containers": [router]})),
+            ["replication factor 5, algorithm unknown, false"]
+        );
+    }
+
+    #[test]
+    fn the_generated_file_is_found_in_a_volume_a_projection_or_behind_sync() {
+        let sync = |name| {
+            container(json!(["sync", "-configmap-generated-name", name, "--output=/rings/hashrings.json"]))
+        };
+        for (name, is_ours) in [("ours", true), ("theirs", false)] {
+            for (volume, sidecars) in [
+                (json!({"name": "v", "configMap": {"name": name}}), json!([])),
+                (json!({"name": "v", "projected": {"sources": [{"configMap": {"name": name}}]}}), json!([])),
+                (json!({"name": "v", "emptyDir": {}}), json!([sync(name)])),
+            ] {
+                let volumes = json!([volume, {"name": "root", "configMap": {"name": "ours"}}]);
+                let spec = json!({"containers": [container(json!([FILE]))], "initContainers": sidecars, "volumes": volumes});
+                assert_eq!(readers(spec), [format!("replication factor 1, hashmod, {is_ours}")], "{volume}");
+            }
+        }
+    }
+}

@@ -1,0 +1,67 @@
+//! An edit of the base waits while it would send tenants that are served to a ring that takes no writes.
+
+use std::collections::BTreeSet;
+
+use crate::{
+    hashring::{Hashrings, routes},
+    membership::{
+        input::Input,
+        memory::{Memory, Tick},
+        ring::{Choice, Source},
+    },
+    words::Excerpt,
+};
+
+pub enum HeldEdit {
+    TooLarge,
+    WouldFailWrites {
+        ring: Excerpt,
+        /// `None` for those that no ring lists.
+        tenants: Option<Excerpt>,
+        until: Option<Tick>,
+    },
+}
+
+/// `edited` and `choices` are what the edit would publish.
+pub(super) fn held(
+    input: &Input,
+    edited: &Hashrings,
+    choices: &[Choice],
+    memory: &Memory,
+) -> Option<HeldEdit> {
+    let (published, unedited) = (&input.snapshot.published.rings, &input.unedited_rings);
+    let fails: Vec<_> = choices.iter().map(fails_writes).collect();
+    if !fails.contains(&true) {
+        return None;
+    }
+    let serves: Vec<_> = unedited.iter().map(|ring| ring.is_serving()).collect();
+    let harmed = routes(published, edited).filter_map(|route| {
+        let (from, to) = (route.before?, route.after?);
+        let stays = choices[to].input.published.is_some_and(|own| std::ptr::eq(own, &published.0[from]));
+        (serves[from] && fails[to] && !stays).then_some((choices[to].input, route.tenants))
+    });
+    let (ring, tenants) = harmed.min_by_key(|(ring, _)| ring.replicas() == 0)?;
+
+    let listed: BTreeSet<_> = edited.endpoints().map(|endpoint| &endpoint.address).collect();
+    let strands_members = published
+        .missing_from(edited)
+        .flat_map(|ring| &ring.endpoints)
+        .any(|member| !listed.contains(&member.address) && !ring.condition(member).is_down());
+    let until = (ring.replicas() == 0 && !strands_members)
+        .then(|| memory.edited_at() + input.policy.disruption_grace);
+    until.is_none_or(|until| memory.clock().now() < until).then(|| HeldEdit::WouldFailWrites {
+        ring: Excerpt::of(&ring.base.name),
+        tenants: tenants.map(Excerpt::of),
+        until,
+    })
+}
+
+/// A placeholder, or a new ring without quorum.
+fn fails_writes(choice: &Choice) -> bool {
+    let ring = choice.input;
+    let is_up = match ring.snapshot.pods {
+        Some(_) => choice.selection.as_ref().is_none_or(|selection| selection.has_quorum),
+        None => ring.sets.iter().all(|set| set.reports_all_ready()),
+    };
+    choice.source == Source::Placeholder || (ring.members().is_empty() && !is_up)
+}

@@ -1,0 +1,69 @@
+//! The Thanos containers that load the generated file.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Addressing, Condition, Pod, PodId, Snapshot};
+use crate::hashring::RouterFlags;
+
+/// A container with `--receive.hashrings-file`.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Reader {
+    /// The name of its Deployment, StatefulSet or the like.
+    pub workload: String,
+    pub flags: RouterFlags,
+    /// Whether that file is seen to come from the generated ConfigMap.
+    pub has_generated_file: bool,
+    pub http_port: Option<u16>,
+}
+
+/// The readers of one workload that have the same flags.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ReaderGroup {
+    pub workload: String,
+    #[serde(flatten)]
+    pub flags: RouterFlags,
+    /// 0 for a template that has not rolled out, or for readers that have just gone.
+    pub pods: usize,
+    pub ready: usize,
+}
+
+impl ReaderGroup {
+    pub(super) fn all(snapshot: &Snapshot, addressing: &Addressing) -> Vec<Self> {
+        let templates = snapshot.sets.values().flat_map(|set| &set.readers);
+        let mut groups: BTreeMap<_, _> =
+            templates.map(|reader| ((&reader.workload, reader.flags), (0, 0))).collect();
+        for (_, pod, reader) in Reader::running(snapshot, addressing) {
+            let (pods, ready) = groups.entry((&reader.workload, reader.flags)).or_default();
+            *pods += 1;
+            *ready += usize::from(pod.condition == Condition::Available);
+        }
+        let group = |((workload, flags), (pods, ready)): ((&String, _), _)| Self {
+            workload: workload.clone(),
+            flags,
+            pods,
+            ready,
+        };
+        groups.into_iter().map(group).collect()
+    }
+}
+
+impl Reader {
+    /// With the name of each one's pod. A ring's own pods count wherever their file comes from.
+    pub fn running<'a>(
+        snapshot: &Snapshot<'a>,
+        addressing: &Addressing,
+    ) -> Vec<(&'a str, &'a Pod, &'a Self)> {
+        let members =
+            snapshot.published.rings.endpoints().filter_map(|member| addressing.pod_at(&member.address));
+        let own_sets: BTreeSet<_> =
+            members.map(|pod| pod.set).chain(snapshot.sets.keys().map(String::as_str)).collect();
+        let pods = snapshot.pods.into_iter().flatten();
+        pods.flat_map(|(name, pod)| pod.readers.iter().map(move |reader| (name.as_str(), pod, reader)))
+            .filter(|(name, _, reader)| {
+                reader.has_generated_file || PodId::named(name).is_some_and(|pod| own_sets.contains(pod.set))
+            })
+            .collect()
+    }
+}

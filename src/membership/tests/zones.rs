@@ -1,0 +1,41 @@
+//! Zones that come from the pods.
+
+use super::world::*;
+
+fn by_pod(size: u32) -> World {
+    World::new(&format!("{ZONED} --pod-az-annotation-key=zone"), &[("r", size)])
+}
+
+fn zones(world: &World) -> Vec<&str> {
+    world.published.rings.endpoints().map(|endpoint| endpoint.az.as_str()).collect()
+}
+
+#[test]
+fn members_move_to_their_own_zones_together() {
+    let mut world = by_pod(4);
+    assert_eq!(world.zone("r-0", Some("east")).wait(600).writes, 0);
+    world.assert_warns("only some pods of StatefulSet r name a zone");
+    world.scale("r", 5).turn("r-4", Available).zone("r-4", Some("west")).wait(5);
+    assert_eq!(zones(&world), ["r"; 5]);
+    assert_eq!(zones(world.zone("r-1 r-2 r-3", Some("east"))), ["east", "east", "east", "east", "west"]);
+
+    assert_eq!(world.zone("r-0 r-1 r-2 r-3", None).writes, 2);
+    assert_eq!(zones(world.zone("r-4", None)), ["r"; 5]);
+}
+
+#[test]
+fn a_member_keeps_its_zone_until_its_new_pod_has_one() {
+    let mut world = by_pod(3);
+    let before = world.zone("r-1 r-2", Some("west")).zone("r-0", Some("east")).json();
+    assert!(before.contains(r#""az":"east""#));
+    assert_eq!(world.turn("r-0", Missing).wait(5).turn("r-0", NotRunning).wait(5).json(), before);
+    assert_eq!(world.turn("r-0", Available).wait(600).json(), before);
+}
+
+#[test]
+fn a_new_pod_without_a_zone_does_not_become_a_zone_of_one() {
+    let mut world = by_pod(3);
+    world.zone("r-0 r-1 r-2", Some("east")).scale("r", 4).turn("r-3", Available).wait(600);
+    assert_eq!(world.reason("r-3"), (Reason::NoZone, None));
+    assert_eq!(zones(world.zone("r-3", Some("east"))), ["east"; 4]);
+}
