@@ -7,6 +7,7 @@ mod cli;
 mod cluster;
 mod commands;
 mod controller;
+mod disruption;
 mod hashring;
 mod membership;
 mod observe;

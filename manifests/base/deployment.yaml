@@ -29,6 +29,7 @@ spec:
             - --configmap-generated-name=thanos-receive-hashrings-generated
             - --allow-only-ready-replicas
             - --leader-elect
+            - --keep-generated
           env:
             - name: NAMESPACE
               valueFrom:

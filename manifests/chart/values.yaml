@@ -1,8 +1,13 @@
+# For use as a subchart: with false, nothing is installed.
+enabled: true
+
 # No image is published: build one, and name it here.
 image:
   repository: thanos-receive-controller
   # Empty is the chart's appVersion.
   tag: ""
+  # Such as sha256:… It wins over the tag.
+  digest: ""
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
@@ -15,13 +20,20 @@ configMaps:
   # With false, the base is yours to manage and `hashrings` is unused.
   createBase: true
   generated: thanos-receive-hashrings-generated
+  # The controller puts these on the generated ConfigMap.
+  generatedLabels: {}
+  generatedAnnotations: {}
 
 # static, ready-only or dynamic.
 mode: ready-only
-# The routers' --receive.replication-factor. Set it: 0 leaves the controller to guess.
+# The flags of routers in other namespaces. Those in this one are found by the controller.
+# Their --receive.replication-factor, or 0.
 replicationFactor: 0
-# The routers' --receive.hashrings-algorithm: hashmod, ketama, or empty if unknown.
+# Their --receive.hashrings-algorithm: hashmod, ketama, or empty.
 algorithm: ""
+
+# Keep a PodDisruptionBudget for each ring, and roll the StatefulSets that ask for it.
+manageDisruptions: false
 
 zones:
   enabled: false
@@ -50,6 +62,8 @@ monitoring:
   enabled: false
   # Whatever your Prometheus selects them by.
   labels: {}
+  # Where you keep docs/runbook.md. Each alert then links to its own entry.
+  runbookUrl: ""
 
 # Enough for 1,000 pods, and the limit for 10,000.
 resources:

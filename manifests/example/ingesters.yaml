@@ -1,12 +1,13 @@
-# What the ingesters of all zones share.
+# The ingesters have no PodDisruptionBudget here: the controller keeps one for the ring.
 apiVersion: v1
 kind: Service
 metadata:
   name: thanos-receive-ingester
 spec:
   clusterIP: None
-  # A pod's name must keep resolving through a blip and through its preStop delay.
-  publishNotReadyAddresses: true
+  # Thanos opens its port before it has replayed its log, and one slow peer stalls a router.
+  # Static mode needs true.
+  publishNotReadyAddresses: false
   selector:
     app.kubernetes.io/name: thanos-receive-ingester
   ports:
@@ -14,13 +15,3 @@ spec:
       port: 10901
     - name: http
       port: 10902
----
-apiVersion: policy/v1
-kind: PodDisruptionBudget
-metadata:
-  name: thanos-receive-ingester
-spec:
-  maxUnavailable: 1
-  selector:
-    matchLabels:
-      app.kubernetes.io/name: thanos-receive-ingester

@@ -1,4 +1,4 @@
-# Routers with the sync sidecar, ingesters in three zones, ketama at replication factor 3.
+# Routers with the sync sidecar, ingesters in three zones, ketama at replication factor 3, and guarded upgrades.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: thanos
@@ -10,6 +10,8 @@ resources:
   - zone-a
   - zone-b
   - zone-c
+components:
+  - ../disruptions
 images:
   # Name the image that you built. The sidecar uses it too.
   - name: thanos-receive-controller

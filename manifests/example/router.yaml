@@ -17,6 +17,13 @@ spec:
         runAsNonRoot: true
         seccompProfile:
           type: RuntimeDefault
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: thanos-receive-router
       initContainers:
         # Thanos does not start without the file.
         - name: first-sync
@@ -62,6 +69,11 @@ spec:
               containerPort: 10902
             - name: remote-write
               containerPort: 19291
+          # It keeps taking writes until the Service has stopped sending them.
+          lifecycle:
+            preStop:
+              exec:
+                command: [sleep, "10"]
           readinessProbe:
             httpGet:
               path: /-/ready
@@ -99,6 +111,8 @@ apiVersion: v1
 kind: Service
 metadata:
   name: thanos-receive-router
+  labels:
+    app.kubernetes.io/name: thanos-receive-router
 spec:
   selector:
     app.kubernetes.io/name: thanos-receive-router
@@ -107,3 +121,14 @@ spec:
       port: 19291
     - name: http
       port: 10902
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: thanos-receive-router
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: thanos-receive-router

@@ -117,9 +117,12 @@ pub fn uses(command: Option<&str>, flag: &Arg) -> bool {
                 || ["kubeconfig", "namespace", "configmap-generated-name", "file-name", "internal-addr"]
                     .contains(&name)
         }
-        Some("wait") => group == "Cluster" || ["cluster-domain", "port"].contains(&name),
+        Some("wait") => {
+            group == "Cluster"
+                || ["cluster-domain", "port", "manage-disruptions", "reconnect-delay"].contains(&name)
+        }
         Some(command) => {
-            ["Cluster", "Membership", "Endpoints"].contains(&group)
+            ["Cluster", "Membership", "Endpoints", "Disruptions"].contains(&group)
                 || (command == "status" && ["annotate-pods-on-change", "leader-elect"].contains(&name))
         }
         None => true,

@@ -25,6 +25,8 @@ pub struct Flags {
     pub membership: MembershipFlags,
     #[command(flatten, next_help_heading = "Endpoints")]
     pub endpoints: EndpointFlags,
+    #[command(flatten, next_help_heading = "Disruptions")]
+    pub disruptions: DisruptionFlags,
     #[command(flatten, next_help_heading = "Daemon")]
     pub daemon: DaemonFlags,
     #[command(flatten, next_help_heading = "Leader election")]
@@ -120,6 +122,19 @@ pub struct EndpointFlags {
     /// Accepted for the Go controller's sake, and unused
     #[arg(long, default_value = "http")]
     pub scheme: String,
+}
+
+#[derive(Debug, Args)]
+pub struct DisruptionFlags {
+    /// Keep a PodDisruptionBudget for each ring, and roll the StatefulSets that ask for it
+    #[arg(long)]
+    pub manage_disruptions: bool,
+    /// How long routers may take to reach a pod after it turned Ready [default: 3m with --manage-disruptions, else 0]
+    #[arg(long, value_name = "DURATION", value_parser = values::duration)]
+    pub reconnect_delay: Option<Duration>,
+    /// The ConfigMap whose deletion takes the budgets with it [default: the base]
+    #[arg(long, value_name = "NAME", value_parser = values::object_name)]
+    pub budget_owner: Option<String>,
 }
 
 #[derive(Debug, Args)]

@@ -1,6 +1,6 @@
 //! What the flags add up to.
 
-use std::{collections::BTreeSet, path::Path};
+use std::{collections::BTreeSet, path::Path, time::Duration};
 
 use anyhow::Context;
 
@@ -14,6 +14,9 @@ use crate::{
     hashring::{EndpointFormat, RouterFlags},
     membership::{Addressing, Mode, Policy, Zones},
 };
+
+/// The DNS cache (30 s), gRPC's pause between look-ups (30 s) and its longest back-off (120 s).
+const RECONNECT_DELAY: Duration = Duration::from_mins(3);
 
 impl Flags {
     /// The rules that span several flags.
@@ -92,6 +95,10 @@ impl Flags {
         Ok(self.configmap(name.context("--configmap-generated-name is required")?))
     }
 
+    pub fn budget_owner(&self) -> anyhow::Result<String> {
+        self.disruptions.budget_owner.clone().map_or_else(|| Ok(self.base()?.name), Ok)
+    }
+
     pub fn configmap(&self, name: &str) -> ConfigMapRef {
         ConfigMapRef { name: name.into(), key: self.cluster.file_name.clone() }
     }
@@ -105,6 +112,7 @@ impl Flags {
             namespace: self.namespace().into(),
             generated: self.cluster.configmap_generated_name.clone(),
             zone_keys: self.zone_keys(),
+            keeps_pod_labels: self.disruptions.manage_disruptions,
         }
     }
 
@@ -125,7 +133,8 @@ impl Flags {
     }
 
     pub fn policy(&self) -> Policy {
-        let (membership, endpoints) = (&self.membership, &self.endpoints);
+        let Self { membership, endpoints, disruptions, .. } = self;
+        let usual_delay = if disruptions.manage_disruptions { RECONNECT_DELAY } else { Duration::ZERO };
         Policy {
             mode: self.mode(),
             scale_timeout: membership.scale_timeout,
@@ -149,6 +158,8 @@ impl Flags {
                 capnproto_port: endpoints.capnproto_port,
                 format: endpoints.endpoint_format,
             },
+            manages_disruptions: disruptions.manage_disruptions,
+            reconnect_delay: disruptions.reconnect_delay.unwrap_or(usual_delay),
         }
     }
 
@@ -162,6 +173,7 @@ impl Flags {
         Ok(Settings {
             target: self.target()?,
             base: self.base()?,
+            budget_owner: self.budget_owner()?,
             policy: self.policy(),
             metadata: Metadata {
                 disowned: self.cluster.configmap_name.clone().filter(|_| daemon.keep_generated),
@@ -184,13 +196,19 @@ impl Flags {
     /// What a daemon with these flags needs to do all that it can.
     pub fn permissions(&self) -> BTreeSet<Permission> {
         use {Resource::*, Verb::*};
-        let rules: [(bool, Resource, &[Verb]); 6] = [
+        let rules: [(bool, Resource, &[Verb]); 8] = [
             (true, StatefulSets, &[List, Watch]),
             (true, Pods, &[Get, List, Watch]),
             (true, ConfigMaps, &[List, Watch, Create, Update]),
             (true, Events, &[Create]),
             (self.daemon.annotate_pods_on_change, Pods, &[Patch]),
             (self.election().is_some(), Leases, &[Get, Create, Update]),
+            (
+                self.disruptions.manage_disruptions,
+                PodDisruptionBudgets,
+                &[List, Watch, Create, Patch, Delete],
+            ),
+            (self.disruptions.manage_disruptions, Evictions, &[Create]),
         ];
         (rules.into_iter().filter(|(is_needed, ..)| *is_needed))
             .flat_map(|(_, resource, verbs)| verbs.iter().map(move |&verb| resource.to(verb)))

@@ -7,7 +7,10 @@ use futures::{AsyncBufReadExt, StreamExt, TryStreamExt, future::ready, stream::B
 use http_body_util::BodyExt;
 use hyper::header::{ACCEPT_ENCODING, HeaderValue};
 use kube::{
-    api::{GetParams, ListParams, Patch, PatchParams, PostParams, WatchEvent, WatchParams},
+    api::{
+        DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams, Preconditions, WatchEvent,
+        WatchParams,
+    },
     client::Body,
     core::{Request, request},
 };
@@ -163,12 +166,38 @@ impl Api {
         self.fetch(resource.to(Verb::Patch), Some(name), request).await
     }
 
+    /// Fails with a conflict if the object of that name has another `uid`.
+    pub(super) async fn delete(
+        &self,
+        resource: Resource,
+        name: &str,
+        uid: &str,
+    ) -> Result<IgnoredAny, ApiError> {
+        let request = self.request(resource).delete(name, &only_if(uid));
+        self.fetch(resource.to(Verb::Delete), Some(name), request).await
+    }
+
+    /// Fails with 429 if a budget forbids it, and with a conflict if the pod has another `uid`.
+    pub async fn evict(&self, pod: &str, uid: &str) -> Result<IgnoredAny, ApiError> {
+        let eviction = json!({
+            "apiVersion": "policy/v1", "kind": "Eviction",
+            "metadata": {"name": pod}, "deleteOptions": only_if(uid),
+        });
+        let pods = self.request(Resource::Pods);
+        let request = body(&eviction)
+            .and_then(|body| pods.create_subresource("eviction", pod, &PostParams::default(), body));
+        self.fetch(Resource::Evictions.to(Verb::Create), Some(pod), request).await
+    }
+
     /// Asks whether these credentials have `permission`, for the object `name` if given. Stores nothing.
     pub async fn may(&self, permission: Permission, name: Option<&str>) -> Result<bool, ApiError> {
+        let path = permission.resource.to_string();
+        let (resource, subresource) = path.split_once('/').unwrap_or((&path, ""));
         let review = json!({"spec": {"resourceAttributes": {
             "namespace": &*self.namespace,
             "group": permission.resource.group(),
-            "resource": permission.resource,
+            "resource": resource,
+            "subresource": subresource,
             "verb": permission.verb,
             "name": name,
         }}});
@@ -221,6 +250,10 @@ impl Api {
         let result = tokio::time::timeout(self.deadline, attempt).await;
         result.unwrap_or(Err(ApiErrorKind::Silence)).map_err(|failure| self.failed(call, name, failure))
     }
+}
+
+fn only_if(uid: &str) -> DeleteParams {
+    DeleteParams::default().preconditions(Preconditions { uid: Some(uid.into()), resource_version: None })
 }
 
 fn body(object: &impl Serialize) -> Result<Vec<u8>, request::Error> {

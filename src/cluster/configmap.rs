@@ -206,7 +206,7 @@ impl HashringsMap {
             .saturating_sub(text.chain(binary).filter(|(key, _)| **key != self.key).map(|(_, len)| len).sum())
     }
 
-    fn as_owner(&self) -> Option<OwnerReference> {
+    pub fn as_owner(&self) -> Option<OwnerReference> {
         let metadata =
             Some(&self.object.metadata).filter(|metadata| metadata.deletion_timestamp.is_none())?;
         Some(OwnerReference {

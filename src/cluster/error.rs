@@ -67,6 +67,11 @@ impl ApiError {
         self.code() == Some(409)
     }
 
+    /// For an eviction, this is how a budget says "later".
+    pub fn is_too_many_requests(&self) -> bool {
+        self.code() == Some(429)
+    }
+
     pub(super) fn is_expired(&self) -> bool {
         self.code() == Some(410)
     }

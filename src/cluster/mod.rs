@@ -2,6 +2,7 @@
 
 mod annotate;
 mod api;
+mod budgets;
 mod command_line;
 mod configmap;
 mod connection;
@@ -20,6 +21,7 @@ mod view;
 
 pub use annotate::Annotator;
 pub use api::Api;
+pub use budgets::BudgetClient;
 pub use configmap::{ConfigMapRef, HashringsMap, MAX_FILE_BYTES, Metadata, Written};
 pub use error::ApiError;
 pub use events::{Event, Recorder, Severity};

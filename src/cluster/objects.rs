@@ -7,7 +7,10 @@ use serde::{Deserialize, de::DeserializeOwned};
 
 use super::{Resource, pod_spec::PodSpec};
 use crate::{
-    membership::{Condition, DRAIN_ANNOTATION, Drain, Pod, PodId, Progress, RING_LABEL, StatefulSet},
+    membership::{
+        Condition, DRAIN_ANNOTATION, Drain, Labels, Pod, PodId, PodManagement, Progress, RING_LABEL,
+        ROLLOUT_ANNOTATION, RolloutRequest, StatefulSet, Strategy, Updates,
+    },
     time::Time,
 };
 
@@ -35,6 +38,7 @@ pub struct ReadOptions {
     /// The generated ConfigMap's name. Without one, any hashrings file counts as that.
     pub generated: Option<String>,
     pub zone_keys: ZoneKeys,
+    pub keeps_pod_labels: bool,
 }
 
 /// Fields are optional throughout, because manifests written by hand leave them out or null.
@@ -63,9 +67,32 @@ pub struct PodObject {
 }
 
 #[derive(Clone, Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
 struct PodStatus {
     phase: Option<String>,
+    reason: Option<String>,
     conditions: Option<Vec<PodCondition>>,
+    init_container_statuses: Option<Vec<ContainerStatus>>,
+    container_statuses: Option<Vec<ContainerStatus>>,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ContainerStatus {
+    ready: bool,
+    state: ContainerState,
+    last_state: ContainerState,
+}
+
+#[derive(Clone, Default, Deserialize)]
+struct ContainerState {
+    waiting: Option<Explained>,
+    terminated: Option<Explained>,
+}
+
+#[derive(Clone, Deserialize)]
+struct Explained {
+    reason: Option<String>,
 }
 
 #[derive(Clone, Default, Deserialize)]
@@ -73,6 +100,7 @@ struct PodStatus {
 struct PodCondition {
     r#type: String,
     status: String,
+    reason: Option<String>,
     last_transition_time: Option<String>,
 }
 
@@ -91,6 +119,7 @@ struct SetSpec {
     min_ready_seconds: Option<u32>,
     ordinals: Option<Ordinals>,
     update_strategy: Option<UpdateStrategy>,
+    pod_management_policy: Option<PodManagement>,
     template: Option<Template>,
 }
 
@@ -102,6 +131,7 @@ struct Ordinals {
 #[derive(Clone, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct UpdateStrategy {
+    r#type: Option<Strategy>,
     rolling_update: Option<RollingUpdate>,
 }
 
@@ -188,8 +218,40 @@ impl PodObject {
             revision: self.metadata.label("controller-revision-hash").cloned(),
             host: self.spec.host(),
             readers: readers.into(),
+            labels: self
+                .metadata
+                .labels
+                .as_ref()
+                .filter(|_| options.keeps_pod_labels)
+                .map(Labels::new)
+                .unwrap_or_default(),
+            cause: self.status.cause().filter(|_| condition != Condition::Available).map(Into::into),
             uid: self.metadata.uid,
         })
+    }
+}
+
+impl PodStatus {
+    fn cause(&self) -> Option<String> {
+        let mut conditions = self.conditions.iter().flatten();
+        let unscheduled =
+            conditions.find(|condition| condition.r#type == "PodScheduled" && condition.status == "False");
+        let containers =
+            [&self.init_container_statuses, &self.container_statuses].into_iter().flatten().flatten();
+        (self.reason.clone().or_else(|| unscheduled?.reason.clone()))
+            .or_else(|| containers.filter(|container| !container.ready).find_map(ContainerStatus::cause))
+    }
+}
+
+impl ContainerStatus {
+    /// A crash loop's cause is in how the last run ended.
+    fn cause(&self) -> Option<String> {
+        let reason =
+            |state: &ContainerState| state.waiting.as_ref().or(state.terminated.as_ref())?.reason.clone();
+        match (reason(&self.state), reason(&self.last_state)) {
+            (Some(now), Some(last)) if now != last => Some(format!("{now} after {last}")),
+            (now, last) => now.or(last),
+        }
     }
 }
 
@@ -213,6 +275,15 @@ impl SetObject {
             readers: pod_spec.readers(&first_pod, &metadata.name, options),
             server: pod_spec.server(&first_pod, &options.namespace),
             template_zone: template.metadata.and_then(|metadata| metadata.zone(&options.zone_keys)),
+            updates: Updates {
+                strategy: spec
+                    .update_strategy
+                    .as_ref()
+                    .and_then(|strategy| strategy.r#type)
+                    .unwrap_or_default(),
+                request: metadata.annotation(ROLLOUT_ANNOTATION).map(|text| RolloutRequest::parse(text)),
+                pod_management: spec.pod_management_policy.unwrap_or_default(),
+            },
             progress: Progress {
                 observed: status.observed_generation >= metadata.generation,
                 pods: status.replicas,

@@ -13,6 +13,13 @@ pub enum Resource {
     ConfigMaps,
     Leases,
     Events,
+    PodDisruptionBudgets,
+    #[serde(rename = "pods/eviction")]
+    #[strum(serialize = "pods/eviction")]
+    Evictions,
+    #[serde(rename = "pods/proxy")]
+    #[strum(serialize = "pods/proxy")]
+    PodProxy,
     SelfSubjectAccessReviews,
 }
 
@@ -26,6 +33,7 @@ pub enum Verb {
     Create,
     Update,
     Patch,
+    Delete,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -41,7 +49,8 @@ impl Resource {
 
     pub(super) fn group(self) -> &'static str {
         match self {
-            Self::Pods | Self::ConfigMaps | Self::Events => "",
+            Self::Pods | Self::ConfigMaps | Self::Events | Self::Evictions | Self::PodProxy => "",
+            Self::PodDisruptionBudgets => "policy",
             Self::StatefulSets => "apps",
             Self::Leases => "coordination.k8s.io",
             Self::SelfSubjectAccessReviews => "authorization.k8s.io",

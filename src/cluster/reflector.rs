@@ -28,6 +28,7 @@ const RETRY_BETTER_WAY_AFTER: Duration = Duration::from_secs(30);
 const WATCH_SLACK: Duration = Duration::from_secs(5);
 
 pub(super) enum Scope {
+    All,
     Named(String),
     Labelled(String),
     /// All pods, since a reader may have any labels. Those of the rings can also be fetched one by one.
@@ -118,7 +119,7 @@ impl<W: Object, T: PartialEq> Reflector<W, T> {
                 // Only to name every missing verb at once.
                 let refusal = self.open_watch("").await.err().filter(ApiError::is_forbidden);
                 self.denied.extend(refusal.map(|refusal| refusal.call));
-                if matches!(self.scope, Scope::Labelled(_)) {
+                if matches!(self.scope, Scope::All | Scope::Labelled(_)) {
                     return Err(error);
                 }
                 let objects = self.get_each().await?;
@@ -219,7 +220,7 @@ impl<W: Object, T: PartialEq> Reflector<W, T> {
         match &self.scope {
             Scope::Named(name) => Filter { fields: Some(format!("metadata.name={name}")), labels: None },
             Scope::Labelled(selector) => Filter { labels: Some(selector.clone()), fields: None },
-            Scope::Pods(_) => Filter::default(),
+            Scope::All | Scope::Pods(_) => Filter::default(),
         }
     }
 
@@ -236,7 +237,7 @@ impl<W: Object, T: PartialEq> Reflector<W, T> {
         let mut names = match &mut self.scope {
             Scope::Named(name) => [name.clone()].into(),
             Scope::Pods(pods) => pods.names().await,
-            Scope::Labelled(_) => [].into(),
+            Scope::All | Scope::Labelled(_) => [].into(),
         };
         if names.is_empty() {
             // Any name will show whether the Role allows this much.

@@ -53,7 +53,14 @@ async fn ask_daemon(url: &Uri) -> anyhow::Result<Status> {
 async fn read_cluster(flags: &Flags, user: Option<&str>) -> anyhow::Result<Status> {
     let api = flags.api().await?;
     let mut tasks = Tasks::default();
-    let mut observer = Observer::start(&api, &flags.target()?, flags.base()?, flags.policy(), &mut tasks);
+    let mut observer = Observer::start(
+        &api,
+        &flags.target()?,
+        flags.base()?,
+        &flags.budget_owner()?,
+        flags.policy(),
+        &mut tasks,
+    );
     observer.answered(&mut tasks).await?;
     if let Some(error) = observer.cluster.sets.view().error.as_ref().filter(|error| error.denied.is_empty()) {
         bail!("{error}");

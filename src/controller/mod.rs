@@ -3,6 +3,7 @@
 //! A pass never waits. Reads arrive through caches, the write runs beside the loop, and every pass
 //! ends in a report, so no pending error can keep the status from following the cluster.
 
+mod guard;
 mod observer;
 mod pacer;
 mod reporter;
@@ -10,9 +11,14 @@ mod writer;
 
 use std::{convert::Infallible, time::Duration};
 
-use futures::{FutureExt, future::BoxFuture};
+use futures::{
+    FutureExt,
+    future::{BoxFuture, OptionFuture},
+};
 use tokio::sync::watch;
 
+use guard::{Guard, Outcome};
+use observer::Decisions;
 pub use observer::Observer;
 use pacer::Action;
 use reporter::Reporter;
@@ -21,8 +27,8 @@ use writer::{Alteration, Update, Writer};
 
 use crate::{
     cluster::{
-        Annotator, Api, ApiError, ConfigMapRef, Leadership, Metadata, Recorder, Selector, Target, Tasks,
-        Term, Written, changed,
+        Annotator, Api, ApiError, BudgetClient, ConfigMapRef, Leadership, Metadata, Recorder, Selector,
+        Target, Tasks, Term, Written, changed,
     },
     membership::{Decision, Policy, Publication},
     observe::status::{Problem, ProblemKind, Role, Status},
@@ -35,6 +41,8 @@ pub const HEARTBEAT: Duration = Duration::from_secs(30);
 pub struct Settings {
     pub target: Target,
     pub base: ConfigMapRef,
+    /// The ConfigMap that owns our PodDisruptionBudgets.
+    pub budget_owner: String,
     pub policy: Policy,
     pub metadata: Metadata,
     pub min_write_interval: Duration,
@@ -51,6 +59,7 @@ pub struct Controller {
     observer: Observer,
     writer: Writer,
     write: Option<BoxFuture<'static, Answer>>,
+    guard: Option<Guard>,
     reporter: Reporter,
     annotator: Option<Annotator>,
     effects: Effects,
@@ -66,9 +75,15 @@ impl Controller {
         leadership: watch::Receiver<Leadership>,
         tasks: &mut Tasks,
     ) -> Self {
-        let Settings { target, base, policy, metadata, min_write_interval, annotate, effects } = settings;
-        let observer = Observer::start(api, &target, base, policy, tasks);
+        let Settings { target, base, budget_owner, policy, metadata, min_write_interval, annotate, effects } =
+            settings;
+        let observer = Observer::start(api, &target, base, &budget_owner, policy, tasks);
         let writes = effects == Effects::Real;
+        let client = BudgetClient::new(api, &target.generated.name, &budget_owner);
+        if writes && observer.budgets.is_none() {
+            tasks.spawn(guard::sweep(client.clone(), leadership.clone()));
+        }
+        let guard = (writes && observer.budgets.is_some()).then(|| Guard::new(api, client));
         let annotator = (annotate.filter(|_| writes))
             .map(|(selector, key)| Annotator::start(api, &observer.cluster, selector, key, tasks));
         let recorder = writes.then(|| Recorder::start(api, &target.generated.name, tasks));
@@ -81,6 +96,7 @@ impl Controller {
             generated: target.generated,
             writer: Writer::new(metadata, min_write_interval, effects),
             write: None,
+            guard,
             observer,
             annotator,
             effects,
@@ -99,6 +115,7 @@ impl Controller {
             let annotation_error = self.annotator.as_mut().map(|annotator| &mut annotator.error);
             tokio::select! {
                 (update, result) = finished(&mut self.write) => self.answered(update, result),
+                Some(outcome) = OptionFuture::from(self.guard.as_mut().map(Guard::answered)) => self.guarded(outcome),
                 () = self.observer.changed() => {}
                 () = changed(Some(&mut self.leadership)) => {}
                 () = changed(annotation_error) => {}
@@ -114,6 +131,7 @@ impl Controller {
         let term = term.filter(|&term| self.take_charge(term));
         if term.is_none() {
             (self.in_charge_since, self.write) = (None, None);
+            self.guard.iter_mut().for_each(Guard::stand_by);
             self.writer.adopt(&self.observer.cluster.generated.view());
         }
         let landed = self.writer.landed_after_all(&self.observer.cluster.generated.view());
@@ -121,15 +139,21 @@ impl Controller {
             self.announce(&update, None);
         }
 
-        let decision = self.observer.decide(&self.writer.published, now);
-        let write_wake =
-            term.zip(decision.as_ref()).and_then(|(term, decision)| self.carry_out(decision, term, now));
-        let decision_wake = decision.as_ref().and_then(|decision| decision.wake);
-        let report_wake = self.report(decision, term, now);
-        [write_wake, decision_wake, report_wake, term.map(|term| term.until)]
-            .into_iter()
-            .flatten()
-            .fold(now + HEARTBEAT, Time::min)
+        let decisions = self.observer.decide(&self.writer.published, now);
+        let mut wakes = vec![term.map(|term| term.until)];
+        if let Some(Decisions { membership, disruption }) = &decisions {
+            wakes.extend([membership.wake, disruption.as_ref().and_then(|decision| decision.wake)]);
+            if let Some(term) = term {
+                wakes.push(self.carry_out(membership, term, now));
+                if let (Some(guard), Some(decision), Some(budgets)) =
+                    (&mut self.guard, disruption, &self.observer.budgets)
+                {
+                    wakes.push(guard.carry_out(decision, &self.observer.cluster, &budgets.live, term, now));
+                }
+            }
+        }
+        wakes.push(self.report(decisions, term, now));
+        wakes.into_iter().flatten().fold(now + HEARTBEAT, Time::min)
     }
 
     /// A standby's watches may have stalled unnoticed, so a term begins by reading everything again.
@@ -139,6 +163,7 @@ impl Controller {
                 return false;
             }
             self.write = None;
+            self.guard.iter_mut().for_each(Guard::stand_by);
             self.writer.adopt(&self.observer.cluster.generated.view());
             self.in_charge_since = Some(term.since);
         }
@@ -190,19 +215,30 @@ impl Controller {
         }
     }
 
+    fn guarded(&mut self, outcome: Outcome) {
+        let generated = self.observer.cluster.generated.view();
+        match outcome {
+            Outcome::Nothing => {}
+            Outcome::Written(write) => self.reporter.budget_written(&write),
+            Outcome::Evicted(evictions) => {
+                self.reporter.evicted(&evictions, generated.only().and_then(|map| map.uid()))
+            }
+        }
+    }
+
     /// The view does not show the `uid` of a ConfigMap that has just been created.
     fn announce(&mut self, update: &Update, uid: Option<String>) {
         let uid = uid.or_else(|| Some(self.observer.cluster.generated.view().only()?.uid()?.into()));
         self.reporter.published(update, uid, self.effects, Time::now());
     }
 
-    fn report(&mut self, decision: Option<Decision>, term: Option<Term>, now: Time) -> Option<Time> {
+    fn report(&mut self, decisions: Option<Decisions>, term: Option<Term>, now: Time) -> Option<Time> {
         let role = match (self.effects, term) {
             (Effects::DryRun, _) => Role::DryRun,
             (Effects::Real, Some(_)) => Role::Leader,
             (Effects::Real, None) => Role::Standby,
         };
-        let mut status = self.observer.status(decision, &self.writer.published, role, now);
+        let mut status = self.observer.status(decisions, &self.writer.published, role, now);
         status.add_error(ProblemKind::WriteFailing, self.writer.pacer.error.as_ref());
         match self.writer.altered {
             Some((Alteration::Contents, since)) => status.problems.push(Problem {
@@ -219,6 +255,10 @@ impl Controller {
             None => {}
         }
         status.add_error(ProblemKind::LeaseFailing, self.leadership.borrow().error.as_ref());
+        if let Some(guard) = &self.guard {
+            status.add_error(ProblemKind::BudgetFailing, guard.pacer.error.as_ref());
+            status.add_error(ProblemKind::EvictionFailing, guard.eviction_error.as_ref());
+        }
         if let Some(annotator) = &self.annotator {
             status.add_error(ProblemKind::AnnotationFailing, annotator.error.borrow().as_ref());
         }

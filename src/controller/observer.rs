@@ -1,7 +1,10 @@
 //! Feeds the decision from the caches, and describes the result. It changes nothing in the cluster.
 
 use crate::{
-    cluster::{Api, Cache, Cluster, ConfigMapRef, HashringsMap, MAX_FILE_BYTES, Target, Tasks, View},
+    cluster::{
+        Api, BudgetClient, Cache, Cluster, ConfigMapRef, HashringsMap, MAX_FILE_BYTES, Target, Tasks, View,
+    },
+    disruption::{self, LiveBudget},
     hashring::{FileError, Hashrings},
     membership::{self, Decision, Freshness, Memory, Mode, Policy, Publication, Snapshot},
     observe::status::{Problem, ProblemKind, Role, Status},
@@ -11,6 +14,7 @@ use crate::{
 pub struct Observer {
     pub cluster: Cluster,
     pub base: Cache<HashringsMap>,
+    pub budgets: Option<BudgetViews>,
     base_ref: ConfigMapRef,
     policy: Policy,
     memory: Memory,
@@ -20,17 +24,42 @@ pub struct Observer {
     base_revision: u64,
 }
 
+/// What the disruption guard reads besides the rings and their pods.
+pub struct BudgetViews {
+    pub client: BudgetClient,
+    pub live: Cache<LiveBudget>,
+    owner: Cache<HashringsMap>,
+    memory: disruption::Memory,
+}
+
+/// Both decisions of one pass.
+pub struct Decisions {
+    pub membership: Decision,
+    pub disruption: Option<disruption::Decision>,
+}
+
 impl Observer {
     pub fn start(
         api: &Api,
         target: &Target,
         base_ref: ConfigMapRef,
+        budget_owner: &str,
         policy: Policy,
         tasks: &mut Tasks,
     ) -> Self {
+        let base = base_ref.follow_base(api, tasks);
+        let budgets = policy.manages_disruptions.then(|| {
+            let client = BudgetClient::new(api, &target.generated.name, budget_owner);
+            let owner = match budget_owner {
+                name if name == base_ref.name => base.clone(),
+                name => ConfigMapRef { name: name.into(), ..base_ref.clone() }.follow_base(api, tasks),
+            };
+            BudgetViews { live: client.follow(tasks), client, owner, memory: disruption::Memory::default() }
+        });
         Self {
             cluster: Cluster::follow(api, target, tasks),
-            base: base_ref.follow_base(api, tasks),
+            base,
+            budgets,
             base_ref,
             policy,
             memory: Memory::default(),
@@ -44,13 +73,15 @@ impl Observer {
         tokio::select! {
             () = self.cluster.changed() => {}
             () = self.base.changed() => {}
+            () = BudgetViews::changed(self.budgets.as_mut()) => {}
         }
     }
 
     /// Waits until every view has been read or has failed.
     pub async fn answered(&mut self, tasks: &mut Tasks) -> anyhow::Result<()> {
         let wait = async {
-            while !self.has_answered() {
+            while !self.has_answered() || self.budgets.as_ref().is_some_and(|budgets| !budgets.has_answered())
+            {
                 self.changed().await;
             }
             Ok(())
@@ -74,7 +105,7 @@ impl Observer {
     }
 
     /// `None` until enough has been read.
-    pub fn decide(&mut self, published: &Publication, now: Time) -> Option<Decision> {
+    pub fn decide(&mut self, published: &Publication, now: Time) -> Option<Decisions> {
         self.refresh_base(now);
         let (sets, pods, generated) =
             (self.cluster.sets.view(), self.cluster.pods.view(), self.cluster.generated.view());
@@ -103,7 +134,12 @@ impl Observer {
             published,
             room: generated.only().map_or(MAX_FILE_BYTES, HashringsMap::room),
         };
-        Some(membership::decide(&self.policy, &snapshot, &mut self.memory, now))
+        let membership = membership::decide(&self.policy, &snapshot, &mut self.memory, now);
+        let disruption = self
+            .budgets
+            .as_mut()
+            .and_then(|budgets| budgets.decide(&self.policy, &snapshot, &membership, now));
+        Some(Decisions { membership, disruption })
     }
 
     /// In static mode a Role without pods is no error, and whatever was once seen of them is void.
@@ -126,16 +162,26 @@ impl Observer {
 
     pub fn status(
         &self,
-        decision: Option<Decision>,
+        decisions: Option<Decisions>,
         published: &Publication,
         role: Role,
         now: Time,
     ) -> Status {
         let mut status = Status::new(role, self.policy.mode, now);
         status.is_starting = !self.has_answered();
-        if let Some(decision) = decision {
-            status.add_warnings(&decision.warnings);
-            (status.rings, status.readers) = (decision.reports, decision.reader_groups);
+        if let Some(Decisions { membership, disruption }) = decisions {
+            status.add_warnings(&membership.warnings);
+            (status.rings, status.readers) = (membership.reports, membership.reader_groups);
+            if let Some(disruption) = disruption {
+                status.add_warnings(&disruption.warnings);
+                status.disruptions = disruption.reports;
+            }
+        }
+        if let Some(budgets) = &self.budgets {
+            add_view(&mut status, ProblemKind::BudgetFailing, &budgets.live.view());
+            if budgets.client.owner != self.base_ref.name {
+                add_view(&mut status, ProblemKind::BudgetFailing, &budgets.owner.view());
+            }
         }
         let (pods, generated) = (self.cluster.pods.view(), self.cluster.generated.view());
         add_view(&mut status, ProblemKind::StatefulsetsStale, &self.cluster.sets.view());
@@ -173,6 +219,45 @@ impl Observer {
             }
         }
         status
+    }
+}
+
+impl BudgetViews {
+    async fn changed(views: Option<&mut Self>) {
+        let Some(Self { live, owner, .. }) = views else { return std::future::pending().await };
+        tokio::select! {
+            () = live.changed() => {}
+            () = owner.changed() => {}
+        }
+    }
+
+    fn has_answered(&self) -> bool {
+        self.live.view().has_answered() && self.owner.view().has_answered()
+    }
+
+    fn decide(
+        &mut self,
+        policy: &Policy,
+        cluster: &Snapshot,
+        membership: &Decision,
+        now: Time,
+    ) -> Option<disruption::Decision> {
+        // A deleted file is about to be repaired, and its budgets must stay meanwhile.
+        let is_being_written = cluster.published.rings.0.is_empty() && membership.file.is_some();
+        if !self.has_answered() || is_being_written {
+            return None;
+        }
+        let (live, owner) = (self.live.view(), self.owner.view());
+        let owner_uid = owner.only().and_then(HashringsMap::as_owner).map(|owner| owner.uid);
+        let snapshot = disruption::Snapshot {
+            cluster,
+            readers: &membership.readers,
+            budgets: live.objects.as_ref().filter(|_| live.is_current() && owner.objects.is_some()),
+            naming: &self.client.naming,
+            owner_name: &self.client.owner,
+            owner_uid: owner_uid.as_deref(),
+        };
+        Some(disruption::decide(policy, &snapshot, &mut self.memory, now))
     }
 }
 

@@ -13,6 +13,7 @@ use super::{
 };
 use crate::{
     cluster::{ApiError, Event, Recorder, Severity},
+    disruption::{BudgetWrite, Eviction},
     membership::{Reason, RingChange, RingReport},
     observe::{
         journal::{Entry, Journal, QUIET_TIME},
@@ -99,6 +100,29 @@ impl Reporter {
             if update.found == Found::Foreign {
                 warn_of_revived_settings(change);
             }
+        }
+    }
+
+    pub fn budget_written(&self, write: &BudgetWrite) {
+        match write {
+            BudgetWrite::Create(budget) | BudgetWrite::Patch { budget, .. } => {
+                tracing::info!("PodDisruptionBudget {}: {}", budget.name, budget.reason);
+            }
+            BudgetWrite::Delete { name, .. } => tracing::info!("deleted the PodDisruptionBudget {name}"),
+        }
+    }
+
+    pub fn evicted(&mut self, evictions: &[Eviction], uid: Option<&str>) {
+        for Eviction { ring, pod, .. } in evictions {
+            *self.counters.evictions.entry(ring.clone()).or_default() += 1;
+            let message =
+                format!("evicted {pod} of ring {ring:?}, to give it its StatefulSet's new template");
+            self.announce(Event {
+                severity: Severity::Normal,
+                reason: "PodEvicted",
+                message,
+                uid: uid.map(Into::into),
+            });
         }
     }
 

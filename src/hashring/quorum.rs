@@ -17,15 +17,29 @@ impl<'a> Member<'a> {
 
 /// For the series that is hit worst. `None` if it has lost quorum.
 pub(super) fn spare_copies(flags: RouterFlags, settings: &Ring, members: &[Member]) -> Option<usize> {
+    match flags.algorithm_of(settings) {
+        Some(Algorithm::Hashmod) => spare_after(flags, members, lost_to_neighbours),
+        _ => spare_copies_in_any_order(flags, settings, members),
+    }
+}
+
+pub(super) fn spare_copies_in_any_order(
+    flags: RouterFlags,
+    settings: &Ring,
+    members: &[Member],
+) -> Option<usize> {
+    spare_after(flags, members, if settings.ignores_zones() { lost_anywhere } else { lost_to_zones })
+}
+
+fn spare_after(flags: RouterFlags, members: &[Member], lost: fn(usize, &[Member]) -> usize) -> Option<usize> {
     let copies = Some(flags.copies()).filter(|&copies| copies <= members.len())?;
     let quorum = if copies == 2 { 1 } else { copies / 2 + 1 };
-    let lost = match flags.algorithm_of(settings) {
-        Some(Algorithm::Hashmod) => lost_to_neighbours(copies, members),
-        // Such a shard may lie in any zones.
-        _ if settings.ignores_zones() => members.iter().filter(|member| member.is_down).count(),
-        _ => lost_to_zones(copies, members),
-    };
-    (copies - quorum).checked_sub(lost)
+    (copies - quorum).checked_sub(lost(copies, members))
+}
+
+/// A shard without zone awareness may lie in any zones.
+fn lost_anywhere(_copies: usize, members: &[Member]) -> usize {
+    members.iter().filter(|member| member.is_down).count()
 }
 
 /// Hashmod puts a series on endpoints that follow each other by address.

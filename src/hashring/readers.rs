@@ -88,6 +88,15 @@ impl Readers {
     pub fn spare_copies(&self, settings: &Ring, members: &[Member]) -> Option<usize> {
         self.0.iter().map(|&flags| quorum::spare_copies(flags, settings, members)).min().flatten()
     }
+
+    /// The same, without relying on which endpoints hashmod makes neighbours: any ring change alters that.
+    pub fn spare_copies_in_any_order(&self, settings: &Ring, members: &[Member]) -> Option<usize> {
+        self.0
+            .iter()
+            .map(|&flags| quorum::spare_copies_in_any_order(flags, settings, members))
+            .min()
+            .flatten()
+    }
 }
 
 impl Default for Readers {

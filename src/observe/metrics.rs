@@ -10,6 +10,7 @@ use super::{
 };
 use crate::{
     cluster::{Permission, Verb},
+    disruption::{self, State},
     membership::{ChangeReason, PodState, Reason, RingReport, Warning},
     time::Time,
 };
@@ -50,6 +51,7 @@ pub fn render(status: &Status, wanted: &BTreeSet<Permission>) -> prometheus::Res
         add_file(&page, status)?;
         add_rings(&page, status)?;
         add_readers_and_warnings(&page, status)?;
+        add_disruptions(&page, status)?;
     }
     page.into_text()
 }
@@ -166,6 +168,47 @@ fn add_rings(page: &Page, status: &Status) -> prometheus::Result<()> {
         ["name", "reason"],
         changes,
     )
+}
+
+fn add_disruptions(page: &Page, status: &Status) -> prometheus::Result<()> {
+    let states = status.disruptions.iter().flat_map(|report| {
+        let own: &str = (&report.state).into();
+        State::VARIANTS
+            .iter()
+            .map(move |&state| ([report.ring.clone(), state.into()], f64::from(state == own)))
+    });
+    page.gauges(
+        "hashring_disruption_state",
+        "1 for the state that says who may stop.",
+        ["name", "state"],
+        states,
+    )?;
+    let gauge = |name, help, value: fn(&disruption::Report) -> f64| {
+        page.gauges(
+            name,
+            help,
+            ["name"],
+            status.disruptions.iter().map(|report| ([report.ring.clone()], value(report))),
+        )
+    };
+    gauge("hashring_disrupted_nodes", "Receivers that routers may not reach.", |report| {
+        report.disrupted.len() as f64
+    })?;
+    gauge(
+        "hashring_disrupted_since_timestamp_seconds",
+        "When the oldest disruption began, or 0.",
+        |report| timestamp(report.disrupted.iter().map(|pod| pod.disruption.since).min()),
+    )?;
+    gauge("hashring_outdated_nodes", "Pods that a managed rollout has still to replace.", |report| {
+        report.outdated as f64
+    })?;
+    let evictions = status.disruptions.iter().map(|report| {
+        (
+            [report.ring.clone()],
+            status.counters.evictions.get(&report.ring).map_or(0.0, |&count| count as f64),
+        )
+    });
+    page.counters("hashring_evictions_total", "Pods that this process has evicted.", ["name"], evictions)
 }
 
 pub fn timestamp(time: Option<Time>) -> f64 {

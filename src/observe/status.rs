@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     cluster::{ApiError, Permission, Verb, how_to_grant},
+    disruption,
     hashring::Digests,
     membership::{ChangeReason, Mode, ReaderGroup, RingChange, RingReport, Warning},
     time::Time,
@@ -34,6 +35,9 @@ pub struct Status {
     pub rings: Vec<RingReport>,
     #[serde(default)]
     pub readers: Vec<ReaderGroup>,
+    /// Empty without `--manage-disruptions`.
+    #[serde(default)]
+    pub disruptions: Vec<disruption::Report>,
     #[serde(skip)]
     pub counters: Counters,
 }
@@ -72,6 +76,8 @@ pub enum ProblemKind {
     WriteFailing,
     LeaseFailing,
     AnnotationFailing,
+    BudgetFailing,
+    EvictionFailing,
 }
 
 /// Totals since the process started.
@@ -84,6 +90,7 @@ pub struct Counters {
     pub writes: u64,
     pub failed_writes: BTreeMap<Verb, u64>,
     pub repairs: u64,
+    pub evictions: BTreeMap<String, u64>,
     pub last_write: Option<Time>,
     pub ring_changes: BTreeMap<String, BTreeMap<ChangeReason, u64>>,
 }
@@ -104,6 +111,8 @@ impl ProblemKind {
             Self::WriteFailing => "no write of the generated ConfigMap is failing any more",
             Self::LeaseFailing => "the Lease can be reached again",
             Self::AnnotationFailing => "pods can be annotated again",
+            Self::BudgetFailing => "PodDisruptionBudgets can be read and written again",
+            Self::EvictionFailing => "no eviction is failing any more",
         }
     }
 }
@@ -123,6 +132,7 @@ impl Status {
             published: None,
             rings: Vec::new(),
             readers: Vec::new(),
+            disruptions: Vec::new(),
             warning_kinds: Vec::new(),
             counters: Counters::default(),
         }
@@ -139,7 +149,10 @@ impl Status {
             self.stale_since = Some(self.stale_since.map_or(error.since, |since| since.min(error.since)));
         }
         self.missing_permissions.extend(&error.denied);
-        let is_fatal = kind != ProblemKind::AnnotationFailing;
+        let is_fatal = !matches!(
+            kind,
+            ProblemKind::AnnotationFailing | ProblemKind::BudgetFailing | ProblemKind::EvictionFailing
+        );
         self.problems.push(Problem { kind, since: error.since, is_fatal, message: error.to_string() });
     }
 

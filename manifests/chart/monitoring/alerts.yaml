@@ -111,3 +111,62 @@ spec:
             severity: critical
           annotations:
             summary: Routers in {{ $labels.namespace }} are using a file other than the published one.
+
+        - alert: ThanosReceiveControllerPlaceholderGetsWrites
+          expr: max by (namespace, job, name) (thanos_receive_controller_hashring_placeholder) == 1
+          for: 2m
+          labels:
+            severity: critical
+          annotations:
+            summary: Ring {{ $labels.name }} in {{ $labels.namespace }} has no members, so its tenants' writes fail.
+
+        - alert: ThanosReceiveControllerReaderCannotLoad
+          expr: max by (namespace, job) (thanos_receive_controller_warnings{kind="reader_cannot_load"}) > 0
+          for: 2m
+          labels:
+            severity: critical
+          annotations:
+            summary: A router in {{ $labels.namespace }} has flags with which it cannot load the published file.
+
+        # The first kinds have alerts of their own. The others may well be meant.
+        - alert: ThanosReceiveControllerSettingRisksWrites
+          expr: |
+            max by (namespace, job, kind) (
+              thanos_receive_controller_warnings{kind!~"reader_cannot_load|placeholder|held|awaits_base|too_many_candidates|file_too_large|file_held"}
+              unless thanos_receive_controller_warnings{kind=~"duplicate_endpoint|no_stateful_set|no_spare_copy|unknown_replication_factor|more"}
+            ) > 0
+          for: 15m
+          labels:
+            severity: warning
+          annotations:
+            summary: A setting in {{ $labels.namespace }} puts writes at risk ({{ $labels.kind }}).
+
+        - alert: ThanosReceiveControllerRolloutStuck
+          expr: |
+            max by (namespace, job, name) (thanos_receive_controller_hashring_outdated_nodes) > 0
+            unless max by (namespace, job, name) (thanos_receive_controller_hashring_outdated_nodes)
+              < max by (namespace, job, name) (thanos_receive_controller_hashring_outdated_nodes offset 5m)
+          for: 15m
+          labels:
+            severity: warning
+          annotations:
+            summary: The rollout of ring {{ $labels.name }} in {{ $labels.namespace }} has replaced no pod for 15 minutes.
+
+        # A long node upgrade keeps a budget shut too, but with one pod after another.
+        - alert: ThanosReceiveControllerBudgetShut
+          expr: |
+            (time() - (max by (namespace, job, name) (thanos_receive_controller_hashring_disrupted_since_timestamp_seconds) > 0)) > 30 * 60
+            and on (namespace, job, name) thanos_receive_controller_hashring_disruption_state{state="open"} == 0
+          for: 1m
+          labels:
+            severity: warning
+          annotations:
+            summary: Ring {{ $labels.name }} in {{ $labels.namespace }} has had a pod disrupted for 30 minutes, so node drains wait.
+
+        - alert: ThanosReceiveControllerGuardFailing
+          expr: max by (namespace, job) (thanos_receive_controller_problem_since_timestamp_seconds{problem=~"budget_failing|eviction_failing"}) > 0
+          for: 5m
+          labels:
+            severity: warning
+          annotations:
+            summary: The controller in {{ $labels.namespace }} cannot keep its PodDisruptionBudgets or cannot evict pods.

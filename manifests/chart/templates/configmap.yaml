@@ -1,3 +1,4 @@
+{{- if include "thanos-receive-controller.enabled" . }}
 {{- if .Values.configMaps.createBase }}
 apiVersion: v1
 kind: ConfigMap
@@ -5,7 +6,8 @@ metadata:
   name: {{ .Values.configMaps.base | quote }}
   namespace: {{ .Release.Namespace | quote }}
   labels:
-    {{- include "controller.labels" . | nindent 4 }}
+    {{- include "thanos-receive-controller.labels" . | nindent 4 }}
 data:
   hashrings.json: {{ toJson .Values.hashrings | quote }}
+{{- end }}
 {{- end }}

@@ -1,9 +1,10 @@
+{{- if include "thanos-receive-controller.enabled" . }}
 {{- if and (gt (int .Values.replicas) 1) (not .Values.leaderElection) (not .Values.dryRun) }}
 {{- fail "several replicas would undo each other's writes: set leaderElection=true or replicas=1" }}
 {{- end }}
 apiVersion: apps/v1
 kind: Deployment
-{{ include "controller.metadata" . }}
+{{ include "thanos-receive-controller.metadata" . }}
 spec:
   replicas: {{ int .Values.replicas }}
   {{- if not .Values.leaderElection }}
@@ -15,17 +16,17 @@ spec:
   {{- end }}
   selector:
     matchLabels:
-      {{- include "controller.labels" . | nindent 6 }}
+      {{- include "thanos-receive-controller.labels" . | nindent 6 }}
   template:
     metadata:
       labels:
-        {{- include "controller.labels" . | nindent 8 }}
+        {{- include "thanos-receive-controller.labels" . | nindent 8 }}
       {{- with .Values.podAnnotations }}
       annotations:
         {{- toYaml . | nindent 8 }}
       {{- end }}
     spec:
-      serviceAccountName: {{ include "controller.name" . }}
+      serviceAccountName: {{ include "thanos-receive-controller.name" . }}
       {{- range $field := list "imagePullSecrets" "priorityClassName" "nodeSelector" "tolerations" "affinity" }}
       {{- with get $.Values $field }}
       {{ $field }}: {{ toJson . }}
@@ -42,10 +43,10 @@ spec:
           whenUnsatisfiable: ScheduleAnyway
           labelSelector:
             matchLabels:
-              {{- include "controller.labels" . | nindent 14 }}
+              {{- include "thanos-receive-controller.labels" . | nindent 14 }}
       containers:
         - name: controller
-          image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+          image: {{ include "thanos-receive-controller.image" . | quote }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args:
             - --namespace=$(NAMESPACE)
@@ -80,6 +81,17 @@ spec:
             {{- if .Values.leaderElection }}
             - --leader-elect
             {{- end }}
+            - --keep-generated
+            {{- range $key, $value := .Values.configMaps.generatedLabels }}
+            - {{ printf "--generated-label=%s=%s" $key $value | quote }}
+            {{- end }}
+            {{- range $key, $value := .Values.configMaps.generatedAnnotations }}
+            - {{ printf "--generated-annotation=%s=%s" $key $value | replace "$" "$$" | quote }}
+            {{- end }}
+            {{- if .Values.manageDisruptions }}
+            - --manage-disruptions
+            - --budget-owner={{ include "thanos-receive-controller.budgetOwner" . }}
+            {{- end }}
             {{- if .Values.dryRun }}
             - --dry-run
             {{- end }}
@@ -111,3 +123,4 @@ spec:
             readOnlyRootFilesystem: true
             capabilities:
               drop: [ALL]
+{{- end }}

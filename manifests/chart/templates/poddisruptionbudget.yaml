@@ -1,11 +1,13 @@
+{{- if include "thanos-receive-controller.enabled" . }}
 {{- if gt (int .Values.replicas) 1 }}
 apiVersion: policy/v1
 kind: PodDisruptionBudget
-{{ include "controller.metadata" . }}
+{{ include "thanos-receive-controller.metadata" . }}
 spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
   selector:
     matchLabels:
-      {{- include "controller.labels" . | nindent 6 }}
+      {{- include "thanos-receive-controller.labels" . | nindent 6 }}
+{{- end }}
 {{- end }}

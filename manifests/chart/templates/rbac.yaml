@@ -1,10 +1,11 @@
+{{- if include "thanos-receive-controller.enabled" . }}
 apiVersion: v1
 kind: ServiceAccount
-{{ include "controller.metadata" . }}
+{{ include "thanos-receive-controller.metadata" . }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
-{{ include "controller.metadata" . }}
+{{ include "thanos-receive-controller.metadata" . }}
 rules:
   {{- $generated := quote .Values.configMaps.generated }}
   - apiGroups: [apps]
@@ -17,6 +18,15 @@ rules:
     resources: [configmaps]
     resourceNames: [{{ quote .Values.configMaps.base }}, {{ $generated }}]
     verbs: [list, watch]
+  {{- if .Values.manageDisruptions }}
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [{{ include "thanos-receive-controller.budgetOwner" . }}]
+    verbs: [list, watch]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list, watch{{ if not .Values.dryRun }}, create, patch, delete{{ end }}]
+  {{- end }}
   {{- if not .Values.dryRun }}
   # RBAC cannot confine a create to a name.
   - apiGroups: [""]
@@ -30,6 +40,11 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [patch]
+  {{- end }}
+  {{- if .Values.manageDisruptions }}
+  - apiGroups: [""]
+    resources: [pods/eviction]
+    verbs: [create]
   {{- end }}
   {{- if .Values.events }}
   - apiGroups: [""]
@@ -49,11 +64,12 @@ rules:
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
-{{ include "controller.metadata" . }}
+{{ include "thanos-receive-controller.metadata" . }}
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
-  name: {{ include "controller.name" . }}
+  name: {{ include "thanos-receive-controller.name" . }}
 subjects:
   - kind: ServiceAccount
-    name: {{ include "controller.name" . }}
+    name: {{ include "thanos-receive-controller.name" . }}
+{{- end }}

@@ -1,12 +1,14 @@
+{{- if include "thanos-receive-controller.enabled" . }}
 apiVersion: v1
 kind: Service
-{{ include "controller.metadata" . }}
+{{ include "thanos-receive-controller.metadata" . }}
 spec:
   # The status and metrics matter most when the controller is not ready.
   publishNotReadyAddresses: true
   selector:
-    {{- include "controller.labels" . | nindent 4 }}
+    {{- include "thanos-receive-controller.labels" . | nindent 4 }}
   ports:
     - name: http
       port: 8080
       targetPort: http
+{{- end }}

@@ -6,10 +6,16 @@ metadata:
   labels:
     controller.receive.thanos.io: thanos-receive-controller
     controller.receive.thanos.io/hashring: default
+  annotations:
+    controller.receive.thanos.io/rollout: managed
 spec:
   replicas: 2
   serviceName: thanos-receive-ingester
   podManagementPolicy: Parallel
+  # The controller rolls the pods. The null clears the default of an existing StatefulSet.
+  updateStrategy:
+    type: OnDelete
+    rollingUpdate: null
   selector:
     matchLabels:
       app.kubernetes.io/name: thanos-receive-ingester

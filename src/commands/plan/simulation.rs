@@ -45,8 +45,14 @@ impl Simulation {
     pub async fn live(flags: &Flags) -> anyhow::Result<Self> {
         let (api, base_ref) = (flags.api().await?, flags.base()?);
         let mut tasks = Tasks::default();
-        let mut observer =
-            Observer::start(&api, &flags.target()?, base_ref.clone(), flags.policy(), &mut tasks);
+        let mut observer = Observer::start(
+            &api,
+            &flags.target()?,
+            base_ref.clone(),
+            &flags.budget_owner()?,
+            flags.policy(),
+            &mut tasks,
+        );
         observer.answered(&mut tasks).await?;
 
         let Observer { cluster, base, .. } = &observer;

@@ -13,7 +13,7 @@ pub use warning::Warning;
 
 use super::{
     file::{Choices, HeldEdit},
-    input::{Condition, Input, Server, StatefulSet, Zones},
+    input::{Condition, Input, RolloutRequest, Server, StatefulSet, Strategy, Zones},
     memory::Memory,
     ring::{Candidacy, Choice, Source},
 };
@@ -73,7 +73,7 @@ fn of_readers<'a>(input: &'a Input, memory: &Memory) -> impl Iterator<Item = War
     }))
 }
 
-fn of_set(set: &StatefulSet, input: &Input) -> [Option<Warning>; 4] {
+fn of_set(set: &StatefulSet, input: &Input) -> [Option<Warning>; 5] {
     let (name, addressing) = (|| set.name.clone(), &input.policy.addressing);
     let (address, port) =
         (addressing.address(set.pod(set.ordinals.start), &set.service, None), addressing.port.get());
@@ -88,6 +88,15 @@ fn of_set(set: &StatefulSet, input: &Input) -> [Option<Warning>; 4] {
             .unreadable
             .as_ref()
             .map(|word| Warning::UnreadableDrain { set: name(), word: Excerpt::of(word) }),
+        set.updates.request.as_ref().and_then(|request| match request {
+            RolloutRequest::Unreadable(word) => {
+                Some(Warning::UnreadableRollout { set: name(), word: Excerpt::of(word) })
+            }
+            _ if set.updates.strategy != Strategy::OnDelete => {
+                Some(Warning::RolloutWithoutOnDelete { set: name() })
+            }
+            _ => (!input.policy.manages_disruptions).then(|| Warning::RolloutWithoutGuard { set: name() }),
+        }),
         match &set.server {
             &Server::OtherCommand(command) => Some(Warning::NotReceive { set: name(), command }),
             Server::Receive { grpc_port: Some(own), declared_ports, .. }

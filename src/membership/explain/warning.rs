@@ -3,7 +3,7 @@
 use crate::{
     hashring::{Defect, RouterFlags},
     membership::{
-        input::{DRAIN_ANNOTATION, MAX_CANDIDATES, RING_LABEL},
+        input::{DRAIN_ANNOTATION, MAX_CANDIDATES, RING_LABEL, ROLLOUT_ANNOTATION},
         ring::{Choice, Obstacle, Source},
     },
     time::Time,
@@ -151,6 +151,35 @@ pub enum Warning {
     FileTooLarge { ring: Excerpt },
     #[error("the file is left as it is: {0}")]
     FileHeld(Defect),
+
+    #[error(
+        "StatefulSet {set} has {word:?} in {ROLLOUT_ANNOTATION}, so it is not rolled; write managed or paused"
+    )]
+    UnreadableRollout { set: String, word: Excerpt },
+    #[error(
+        "StatefulSet {set} has {ROLLOUT_ANNOTATION}, but Kubernetes rolls it and ignores every budget; set its \
+         updateStrategy to {{type: OnDelete, rollingUpdate: null}}"
+    )]
+    RolloutWithoutOnDelete { set: String },
+    #[error("StatefulSet {set} has {ROLLOUT_ANNOTATION}, but nobody rolls it; set --manage-disruptions")]
+    RolloutWithoutGuard { set: String },
+    #[error(
+        "ring {ring:?} has no budget of ours, because the PodDisruptionBudget {budget} selects {pod}, and a pod \
+         with two cannot be evicted; delete {budget}, or node drains can fail writes"
+    )]
+    ForeignBudget { ring: Excerpt, budget: String, pod: String },
+    #[error(
+        "no ring has a budget, because the ConfigMap {0} that would own them does not exist; create it, or \
+         correct --budget-owner"
+    )]
+    NoBudgetOwner(String),
+    #[error("disruptions are not managed, because the pods cannot be seen; let the Role list and watch pods")]
+    GuardWithoutPods,
+    #[error(
+        "ring {ring:?} has no copy to spare, so its pods stop one at a time and each stop can fail writes; use \
+         replication factor 3, or set --replication-factor if the routers do"
+    )]
+    NoSpareCopy { ring: Excerpt },
 
     #[error("{0} more warnings of the kinds above are not shown; mend those first")]
     More(usize),

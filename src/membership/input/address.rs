@@ -5,7 +5,7 @@ use std::{fmt, num::NonZeroU16};
 use crate::hashring::{Endpoint, EndpointFormat};
 
 /// A StatefulSet's pod. It is displayed as the pod's name, and sorts in the order of the file.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct PodId<'a> {
     pub set: &'a str,
     pub ordinal: u32,

@@ -8,6 +8,7 @@ mod record;
 mod rings;
 mod rollout;
 mod snapshot;
+mod updates;
 mod workload;
 
 pub use address::{Addressing, PodId};
@@ -20,4 +21,5 @@ pub use rings::MAX_CANDIDATES;
 pub(super) use rings::{Candidate, Input, RingInput};
 pub use rollout::Rollout;
 pub use snapshot::{Freshness, Publication, Snapshot};
-pub use workload::{Condition, Pod, Pods, Progress, RING_LABEL, Server, StatefulSet, StatefulSets};
+pub use updates::{PodManagement, ROLLOUT_ANNOTATION, RolloutRequest, Strategy, Updates};
+pub use workload::{Condition, Labels, Pod, Pods, Progress, RING_LABEL, Server, StatefulSet, StatefulSets};

@@ -20,6 +20,9 @@ pub struct Policy {
     pub routers: RouterFlags,
     pub zones: Zones,
     pub addressing: Addressing,
+    pub manages_disruptions: bool,
+    /// How long routers may take to reach a pod again after it turned Ready.
+    pub reconnect_delay: Duration,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]

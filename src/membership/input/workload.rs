@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, ops::Range, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Drain, PodId, Reader};
+use super::{Drain, PodId, Reader, Updates};
 use crate::time::Time;
 
 /// The StatefulSet label that names its ring.
@@ -26,6 +26,7 @@ pub struct StatefulSet {
     pub server: Server,
     /// The zone that its pod template gives to every pod.
     pub template_zone: Option<String>,
+    pub updates: Updates,
     pub progress: Progress,
 }
 
@@ -66,7 +67,15 @@ pub struct Pod {
     /// `HOSTNAME.SUBDOMAIN`, which a pod keeps if its StatefulSet comes back with another service.
     pub host: Option<String>,
     pub readers: Box<[Reader]>,
+    /// Kept only where disruptions are managed, to tell whose budgets select the pod.
+    pub labels: Labels,
+    /// Why it is not running, in the words of the kubelet or the scheduler.
+    pub cause: Option<Box<str>>,
 }
+
+/// As `key=value,key=value`, which takes a fifth of a map's memory. No label can hold either sign.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Labels(Box<str>);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
@@ -82,6 +91,16 @@ pub enum Condition {
     Missing,
     /// Pods cannot be seen, or the address is no pod's.
     Unknown,
+}
+
+impl Labels {
+    pub fn new(labels: &BTreeMap<String, String>) -> Self {
+        Self(labels.iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(",").into())
+    }
+
+    pub fn get(&self, key: &str) -> Option<&str> {
+        self.0.split(',').find_map(|label| label.strip_prefix(key)?.strip_prefix('='))
+    }
 }
 
 impl Condition {

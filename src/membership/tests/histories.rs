@@ -163,7 +163,10 @@ fn assert_serving_ring_is_not_emptied(
         let rings = &decision.file.as_ref().unwrap().rings().0;
         let tenant = before.tenants.first().cloned().unwrap_or_default();
         let heir = rings.iter().find(|ring| ring.tenants.is_empty() || ring.tenants.contains(&tenant));
-        assert!(after.or(heir).is_none_or(|ring| !ring.endpoints.is_empty()), "a working ring became the placeholder");
+        assert!(
+            after.or(heir).is_none_or(|ring| !ring.endpoints.is_empty()),
+            "a working ring became the placeholder"
+        );
     }
 }
 
