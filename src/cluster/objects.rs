@@ -9,7 +9,7 @@ use super::{Resource, pod_spec::PodSpec};
 use crate::{
     membership::{
         Condition, DRAIN_ANNOTATION, Drain, Labels, Pod, PodId, PodManagement, Progress, RING_LABEL,
-        ROLLOUT_ANNOTATION, RolloutRequest, StatefulSet, Strategy, Updates,
+        ROLLOUT_ANNOTATION, RolloutRequest, StatefulSet, UpdateStrategy, Updates,
     },
     time::Time,
 };
@@ -118,7 +118,7 @@ struct SetSpec {
     service_name: Option<String>,
     min_ready_seconds: Option<u32>,
     ordinals: Option<Ordinals>,
-    update_strategy: Option<UpdateStrategy>,
+    update_strategy: Option<StrategySpec>,
     pod_management_policy: Option<PodManagement>,
     template: Option<Template>,
 }
@@ -130,8 +130,8 @@ struct Ordinals {
 
 #[derive(Clone, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct UpdateStrategy {
-    r#type: Option<Strategy>,
+struct StrategySpec {
+    r#type: Option<UpdateStrategy>,
     rolling_update: Option<RollingUpdate>,
 }
 

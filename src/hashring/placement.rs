@@ -58,18 +58,20 @@ impl<'a> Layout<'a> {
         }
     }
 
-    /// The most copies that any series has on the endpoints for which `test` holds.
+    /// Each set of endpoints that shares some series.
     #[cfg(test)]
-    pub fn most_copies_on(&self, test: impl Fn(usize) -> bool) -> usize {
+    pub fn replica_sets(&self) -> std::collections::BTreeSet<Vec<usize>> {
         let hashes: Vec<_> = match &self.scheme {
             Scheme::Hashmod { by_address } => (0..by_address.len() as u64).collect(),
             Scheme::Ketama { points, .. } => points.iter().map(|&(point, _)| point).collect(),
         };
-        hashes
-            .into_iter()
-            .map(|hash| self.owners(hash).into_iter().filter(|&e| test(e)).count())
-            .max()
-            .unwrap()
+        hashes.into_iter().map(|hash| self.owners(hash)).collect()
+    }
+
+    /// The most copies that any series has on the endpoints for which `test` holds.
+    #[cfg(test)]
+    pub fn most_copies_on(&self, test: impl Fn(usize) -> bool) -> usize {
+        self.replica_sets().iter().map(|owners| owners.iter().filter(|&&e| test(e)).count()).max().unwrap()
     }
 
     fn address(&self, endpoint: usize) -> &str {

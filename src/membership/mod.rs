@@ -13,7 +13,7 @@ mod memory;
 mod ring;
 
 #[cfg(test)]
-mod tests;
+pub mod tests;
 
 pub use explain::{PodState, RingChange, RingReport, Warning};
 pub use input::*;

@@ -13,7 +13,7 @@ pub use warning::Warning;
 
 use super::{
     file::{Choices, HeldEdit},
-    input::{Condition, Input, RolloutRequest, Server, StatefulSet, Strategy, Zones},
+    input::{Condition, Input, RolloutRequest, Server, StatefulSet, UpdateStrategy, Zones},
     memory::Memory,
     ring::{Candidacy, Choice, Source},
 };
@@ -92,7 +92,7 @@ fn of_set(set: &StatefulSet, input: &Input) -> [Option<Warning>; 5] {
             RolloutRequest::Unreadable(word) => {
                 Some(Warning::UnreadableRollout { set: name(), word: Excerpt::of(word) })
             }
-            _ if set.updates.strategy != Strategy::OnDelete => {
+            _ if set.updates.strategy != UpdateStrategy::OnDelete => {
                 Some(Warning::RolloutWithoutOnDelete { set: name() })
             }
             _ => (!input.policy.manages_disruptions).then(|| Warning::RolloutWithoutGuard { set: name() }),

@@ -21,5 +21,5 @@ pub use rings::MAX_CANDIDATES;
 pub(super) use rings::{Candidate, Input, RingInput};
 pub use rollout::Rollout;
 pub use snapshot::{Freshness, Publication, Snapshot};
-pub use updates::{PodManagement, ROLLOUT_ANNOTATION, RolloutRequest, Strategy, Updates};
+pub use updates::{PodManagement, ROLLOUT_ANNOTATION, RolloutRequest, UpdateStrategy, Updates};
 pub use workload::{Condition, Labels, Pod, Pods, Progress, RING_LABEL, Server, StatefulSet, StatefulSets};

@@ -4,13 +4,13 @@ pub const ROLLOUT_ANNOTATION: &str = "controller.receive.thanos.io/rollout";
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Updates {
-    pub strategy: Strategy,
+    pub strategy: UpdateStrategy,
     pub request: Option<RolloutRequest>,
     pub pod_management: PodManagement,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Deserialize)]
-pub enum Strategy {
+pub enum UpdateStrategy {
     OnDelete,
     #[default]
     #[serde(other)]
@@ -47,7 +47,7 @@ impl RolloutRequest {
 impl Updates {
     /// Whether its rollouts are left to this controller, paused or not.
     pub fn are_guarded(&self) -> bool {
-        self.strategy == Strategy::OnDelete
+        self.strategy == UpdateStrategy::OnDelete
             && matches!(self.request, Some(RolloutRequest::Managed | RolloutRequest::Paused))
     }
 

@@ -7,5 +7,5 @@ mod joining;
 mod leaving;
 mod readers;
 mod usability;
-mod world;
+pub mod world;
 mod zones;

@@ -64,15 +64,21 @@ impl World {
     }
 
     pub fn decide(&mut self) -> Decision {
-        let snapshot = Snapshot {
+        let mut memory = std::mem::take(&mut self.memory);
+        let decision = decide(&self.policy, &self.snapshot(), &mut memory, self.now);
+        self.memory = memory;
+        decision
+    }
+
+    pub fn snapshot(&self) -> Snapshot<'_> {
+        Snapshot {
             base: self.base.as_ref(),
             sets: &self.sets,
             pods: Some(&self.pods).filter(|_| self.freshness != Freshness::PodsDenied),
             freshness: self.freshness,
             published: &self.published,
             room: MAX_FILE_BYTES,
-        };
-        decide(&self.policy, &snapshot, &mut self.memory, self.now)
+        }
     }
 
     pub fn pass(&mut self) -> &mut Self {

@@ -1,0 +1,286 @@
+//! Adds budgets, the StatefulSet controller and kubelets to the world of the membership tests.
+
+use std::{collections::BTreeMap, time::Duration};
+
+pub use crate::membership::tests::world::{
+    Condition, Condition::*, Freshness, PodManagement, RolloutRequest,
+};
+use crate::{
+    disruption::{budget::Budgets, *},
+    membership::{Labels, PodId, UpdateStrategy, tests::world::World},
+    time::Time,
+};
+
+pub const ZONED: &str = "--allow-only-ready-replicas --replication-factor=3 --use-az-aware-hashring";
+pub const FLAT: &str = "--allow-only-ready-replicas --replication-factor=3";
+pub const THREE_ZONES: [(&str, u32); 3] = [("a", 2), ("b", 2), ("c", 2)];
+/// The seconds that a pod takes to stop, and then to turn Ready.
+pub const STOP: u64 = 30;
+pub const START: u64 = 20;
+
+pub struct Cluster {
+    pub world: World,
+    pub budgets: Budgets,
+    pub owner: Option<&'static str>,
+    pub decision: Decision,
+    /// Every state of the first ring, and every eviction by the controller, with its second.
+    pub states: Vec<(u64, String)>,
+    pub evictions: Vec<(u64, String)>,
+    pub inspect: fn(&Cluster),
+    /// When the kubelet next moves each pod on.
+    timers: BTreeMap<String, Time>,
+    began: Time,
+    memory: Memory,
+}
+
+impl Cluster {
+    pub fn new(flags: &str, sets: &[(&str, u32)]) -> Self {
+        let mut world = World::new(&format!("--manage-disruptions {flags}"), sets);
+        for set in world.sets.values_mut() {
+            (set.updates.strategy, set.updates.request) =
+                (UpdateStrategy::OnDelete, Some(RolloutRequest::Managed));
+            set.updates.pod_management = PodManagement::Parallel;
+            (set.progress.observed, set.progress.update_revision) = (true, Some("1".into()));
+        }
+        let mut cluster = Self {
+            began: world.now,
+            world,
+            budgets: Budgets::new(),
+            owner: Some("uid"),
+            decision: Decision::default(),
+            states: Vec::new(),
+            evictions: Vec::new(),
+            inspect: |_| {},
+            timers: BTreeMap::new(),
+            memory: Memory::default(),
+        };
+        cluster.world.pods.clone().keys().for_each(|pod| cluster.stamp(pod));
+        cluster.pass();
+        cluster
+    }
+
+    pub fn pass(&mut self) -> &mut Self {
+        for _ in 0..30 {
+            self.run_stateful_sets();
+            self.world.pass();
+            self.count_healthy_pods();
+            let snapshot = Snapshot {
+                cluster: &self.world.snapshot(),
+                readers: &self.world.decision.as_ref().unwrap().readers,
+                budgets: Some(&self.budgets),
+                naming: &Naming::new("generated"),
+                owner_name: "base",
+                owner_uid: self.owner,
+            };
+            self.decision = decide(&self.world.policy, &snapshot, &mut self.memory, self.world.now);
+            if let Some(state) = self.decision.reports.first().map(|report| report.state.to_string())
+                && self.states.last().is_none_or(|(_, last)| *last != state)
+            {
+                self.states.push((self.second(), state));
+            }
+            if let Some(write) = self.decision.writes.first().cloned() {
+                self.write(write);
+                continue;
+            }
+            (self.inspect)(self);
+            if self.decision.evictions.is_empty() {
+                return self;
+            }
+            for Eviction { pod, uid, .. } in self.decision.evictions.clone() {
+                assert!(self.world.pods[&pod].uid == uid && self.admits(&pod), "{pod} may not be evicted");
+                self.evictions.push((self.second(), pod.clone()));
+                self.stop(&pod);
+            }
+        }
+        panic!("the controller keeps acting while nothing happens");
+    }
+
+    /// Makes passes only when the controller asks for one or a pod changes.
+    pub fn wait(&mut self, seconds: u64) -> &mut Self {
+        let end = self.world.now + Duration::from_secs(seconds);
+        loop {
+            let wakes = [self.decision.wake, self.world.decision.as_ref().unwrap().wake];
+            let Some(next) = wakes
+                .into_iter()
+                .flatten()
+                .chain(self.timers.values().copied())
+                .min()
+                .filter(|&next| next <= end)
+            else {
+                break;
+            };
+            assert!(next > self.world.now);
+            self.world.now = next;
+            for (pod, _) in self.timers.extract_if(.., |_, time| *time == next).collect::<Vec<_>>() {
+                match &self.world.pods[&pod] {
+                    stopping if stopping.condition == Terminating => self.world.put(&pod, Missing),
+                    starting if starting.revision.as_deref() == Some("bad") => self.world.put(&pod, Unready),
+                    _ => self.world.put(&pod, Available),
+                }
+            }
+            self.pass();
+        }
+        self.world.now = end;
+        let actions = (self.states.len(), self.evictions.len());
+        self.pass();
+        assert_eq!(
+            (self.states.len(), self.evictions.len()),
+            actions,
+            "something came due without a wake-up"
+        );
+        self
+    }
+
+    pub fn restart(&mut self) -> &mut Self {
+        self.memory = Memory::default();
+        self.world.restart();
+        self.pass()
+    }
+
+    pub fn turn(&mut self, pods: &str, condition: Condition) -> &mut Self {
+        pods.split_whitespace().for_each(|pod| self.world.put(pod, condition));
+        self.pass()
+    }
+
+    /// Pods of the revision "bad" never turn Ready.
+    pub fn release(&mut self, revision: &str) -> &mut Self {
+        self.world.sets.values_mut().for_each(|set| set.progress.update_revision = Some(revision.into()));
+        self.pass()
+    }
+
+    /// What the Eviction API would say.
+    pub fn admits(&self, pod: &str) -> bool {
+        let pod = &self.world.pods[pod];
+        let selecting: Vec<_> = self.budgets.values().filter(|budget| budget.selects(&pod.labels)).collect();
+        assert!(selecting.len() <= 1, "a pod with two budgets cannot be evicted");
+        pod.condition != Available || selecting.iter().all(|budget| budget.allows_eviction)
+    }
+
+    /// The available pods that could be evicted now.
+    pub fn admitted(&self) -> String {
+        let pods =
+            self.world.pods.iter().filter(|(name, pod)| pod.condition == Available && self.admits(name));
+        pods.map(|(name, _)| name.as_str()).collect::<Vec<_>>().join(" ")
+    }
+
+    /// As a node drain would.
+    pub fn evict(&mut self, pod: &str) -> &mut Self {
+        assert!(self.admits(pod));
+        self.stop(pod);
+        self.pass()
+    }
+
+    pub fn add_budget(
+        &mut self,
+        name: &str,
+        author: Author,
+        selector: Option<Vec<Requirement>>,
+    ) -> &mut Self {
+        let budget =
+            LiveBudget { uid: name.into(), author, selector, allows_eviction: true, evicted: [].into() };
+        self.budgets.insert(name.into(), budget);
+        self.pass()
+    }
+
+    pub fn our_budgets(&self) -> Vec<&Budget> {
+        self.budgets.values().filter_map(LiveBudget::ours).collect()
+    }
+
+    pub fn state(&self) -> String {
+        self.decision.reports[0].state.to_string()
+    }
+
+    /// As in `0:a-1 50:a-0`.
+    pub fn timeline(entries: &[(u64, String)]) -> String {
+        entries.iter().map(|(second, what)| format!("{second}:{what}")).collect::<Vec<_>>().join(" ")
+    }
+
+    pub fn is_rolled_out(&self) -> bool {
+        self.world.sets.values().all(|set| {
+            set.ordinals.clone().map(|ordinal| self.world.pods.get(&set.pod(ordinal).to_string())).all(
+                |pod| {
+                    pod.is_some_and(|pod| {
+                        pod.condition == Available && pod.revision == set.progress.update_revision
+                    })
+                },
+            )
+        })
+    }
+
+    pub fn warnings(&self) -> String {
+        self.decision.warnings.iter().map(ToString::to_string).collect()
+    }
+
+    pub fn stop(&mut self, pod: &str) {
+        self.world.put(pod, Terminating);
+        self.timers.insert(pod.into(), self.world.now + Duration::from_secs(STOP));
+    }
+
+    fn second(&self) -> u64 {
+        self.world.now.since(self.began).as_secs()
+    }
+
+    fn stamp(&mut self, name: &str) {
+        let pod = self.world.pods.get_mut(name).unwrap();
+        pod.revision = self.world.sets[PodId::named(name).unwrap().set].progress.update_revision.clone();
+        pod.labels = Labels::new(&[("name".into(), name.into())].into());
+    }
+
+    fn run_stateful_sets(&mut self) {
+        for set in self.world.sets.clone().into_values() {
+            for name in set.ordinals.clone().map(|ordinal| set.pod(ordinal).to_string()) {
+                if !self.world.pods.contains_key(&name) {
+                    self.world.put(&name, NotRunning);
+                    self.stamp(&name);
+                    self.timers.insert(name.clone(), self.world.now + Duration::from_secs(START));
+                }
+                if set.updates.pod_management == PodManagement::OrderedReady
+                    && self.world.pods[&name].condition != Available
+                {
+                    break;
+                }
+            }
+            for name in (set.ordinals.end..10).map(|ordinal| set.pod(ordinal).to_string()) {
+                if self.world.pods.get(&name).is_some_and(|pod| pod.condition != Terminating) {
+                    self.stop(&name);
+                }
+            }
+        }
+    }
+
+    fn count_healthy_pods(&mut self) {
+        for live in self.budgets.values_mut() {
+            if let Author::Us(budget) = &live.author {
+                let healthy = self
+                    .world
+                    .pods
+                    .values()
+                    .filter(|pod| pod.condition == Available && live.selects(&pod.labels));
+                live.allows_eviction = healthy.count() > budget.min_available;
+            }
+        }
+    }
+
+    fn write(&mut self, write: BudgetWrite) {
+        match write {
+            BudgetWrite::Create(budget) | BudgetWrite::Patch { budget, .. } => {
+                assert!(!budget.pods.is_empty(), "the API server refuses `In []`");
+                let selector = Some(vec![Requirement {
+                    key: "name".into(),
+                    operator: Operator::In,
+                    values: budget.pods.clone(),
+                }]);
+                let (name, author) = (budget.name.clone(), Author::Us(budget));
+                let live = LiveBudget {
+                    uid: name.clone(),
+                    author,
+                    selector,
+                    allows_eviction: false,
+                    evicted: [].into(),
+                };
+                self.budgets.insert(name, live);
+            }
+            BudgetWrite::Delete { name, .. } => _ = self.budgets.remove(&name),
+        }
+    }
+}
