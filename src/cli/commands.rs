@@ -12,7 +12,8 @@ Example:
       --configmap-generated-name=generated --allow-only-ready-replicas \\
       --replication-factor=3";
 
-#[derive(Debug, Subcommand)]
+#[derive(Debug, Subcommand, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
 pub enum Command {
     /// Keep a local file equal to the generated ConfigMap, as a sidecar of the routers
     #[command(after_help = "\
@@ -27,30 +28,34 @@ Examples:
     /// Show each ring, and why a pod is not simply a healthy member
     #[command(after_help = "\
 Examples:
-  thanos-receive-controller status --url=http://localhost:8080
-  thanos-receive-controller status --namespace=thanos \\
-      --configmap-name=base --configmap-generated-name=generated \\
-      --allow-only-ready-replicas --output=json")]
+  thanos-receive-controller status -n thanos
+  thanos-receive-controller status -n thanos --output=json
+  thanos-receive-controller status --url=http://localhost:8080")]
     Status(StatusArgs),
 
     /// Wait until every rollout is over and the ring lists exactly its candidates
     #[command(after_help = "\
-Example:
-  thanos-receive-controller wait --namespace=thanos \\
-      --configmap-generated-name=generated --timeout=10m \\
-      --hashring=default")]
+Examples:
+  thanos-receive-controller wait -n thanos
+  thanos-receive-controller wait -n thanos --routers --timeout=10m")]
     Wait(WaitArgs),
 
     /// Show what would change, and what share of the series would move
     #[command(after_help = "\
 Examples:
-  thanos-receive-controller plan --namespace=thanos --configmap-name=base \\
-      --configmap-generated-name=generated --replication-factor=3 \\
-      --scale=receive=18
-  thanos-receive-controller plan --replication-factor=3 -f \\
-      manifests/*.yaml
-  kustomize build . | thanos-receive-controller plan -o json -f -")]
+  thanos-receive-controller plan -n thanos --scale=receive=18
+  thanos-receive-controller plan -n thanos --live -f new-base.yaml
+  kustomize build . | thanos-receive-controller plan --strict -f -")]
     Plan(PlanArgs),
+
+    /// Print completions for a shell
+    #[command(after_help = "\
+Example:
+  source <(thanos-receive-controller completions bash)")]
+    Completions {
+        #[arg(ignore_case = true)]
+        shell: clap_complete::Shell,
+    },
 }
 
 #[derive(Debug, Args)]
@@ -82,11 +87,14 @@ pub struct StatusArgs {
 #[derive(Debug, Args)]
 pub struct WaitArgs {
     /// How long to wait before it exits 1
-    #[arg(long, value_name = "DURATION", value_parser = values::duration)]
+    #[arg(long, value_name = "DURATION", default_value = "30m", value_parser = values::duration)]
     pub timeout: Duration,
     /// Wait for this ring only
     #[arg(long, value_name = "NAME")]
     pub hashring: Option<String>,
+    /// Also wait until every reader has loaded the published file
+    #[arg(long)]
+    pub routers: bool,
 }
 
 #[derive(Debug, Args)]
@@ -97,6 +105,12 @@ pub struct PlanArgs {
     /// Read these YAML or JSON manifests instead of a cluster; - is standard input
     #[arg(short = 'f', long = "filename", value_name = "FILE", num_args = 1..)]
     pub files: Vec<PathBuf>,
+    /// Try those manifests against the cluster, as if they had been applied
+    #[arg(long, requires = "files")]
+    pub live: bool,
+    /// Exit 1 on any warning
+    #[arg(long)]
+    pub strict: bool,
     /// With json, print the file itself
     #[arg(short, long, value_name = "FORMAT", default_value = "table", ignore_case = true)]
     pub output: Output,
@@ -108,15 +122,29 @@ pub enum Output {
     Json,
 }
 
+impl Command {
+    pub fn name(&self) -> &'static str {
+        self.into()
+    }
+}
+
 /// Whether a shared flag means anything to `command`. The others are accepted, but not shown in its help.
 pub fn uses(command: Option<&str>, flag: &Arg) -> bool {
     let (group, name) = (flag.get_help_heading().unwrap_or_default(), flag.get_long().unwrap_or_default());
     match command {
         Some("sync") => {
             group == "Logging"
-                || ["kubeconfig", "namespace", "configmap-generated-name", "file-name", "internal-addr"]
-                    .contains(&name)
+                || [
+                    "kubeconfig",
+                    "context",
+                    "namespace",
+                    "configmap-generated-name",
+                    "file-name",
+                    "internal-addr",
+                ]
+                .contains(&name)
         }
+        Some("completions") => false,
         Some("wait") => {
             group == "Cluster"
                 || ["cluster-domain", "port", "manage-disruptions", "reconnect-delay"].contains(&name)

@@ -28,7 +28,7 @@ pub struct Flags {
     #[command(flatten, next_help_heading = "Disruptions")]
     pub disruptions: DisruptionFlags,
     #[command(flatten, next_help_heading = "Daemon")]
-    pub daemon: DaemonFlags,
+    pub daemon: ProcessFlags,
     #[command(flatten, next_help_heading = "Leader election")]
     pub election: ElectionFlags,
     #[command(flatten, next_help_heading = "Logging")]
@@ -40,8 +40,11 @@ pub struct ClusterFlags {
     /// The kubeconfig to use [default: KUBECONFIG, then ~/.kube/config, then the pod's service account]
     #[arg(long, value_name = "PATH")]
     pub kubeconfig: Option<String>,
+    /// The kubeconfig's context [default: its current one]
+    #[arg(long, value_name = "NAME")]
+    pub context: Option<String>,
     /// The namespace of the StatefulSets and both ConfigMaps [default: default]
-    #[arg(long, value_name = "NAME", value_parser = values::object_name)]
+    #[arg(short, long, value_name = "NAME", value_parser = values::object_name)]
     pub namespace: Option<String>,
     /// The base ConfigMap, which you edit
     #[arg(long, value_name = "NAME", value_parser = values::object_name)]
@@ -138,7 +141,7 @@ pub struct DisruptionFlags {
 }
 
 #[derive(Debug, Args)]
-pub struct DaemonFlags {
+pub struct ProcessFlags {
     /// Where to serve metrics and probes; an empty host is every interface
     #[arg(long, value_name = "HOST:PORT", default_value = ":8080", value_parser = values::listen_address)]
     pub internal_addr: ListenAddress,

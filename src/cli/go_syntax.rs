@@ -23,6 +23,14 @@ pub fn translate(grammar: &Command, arguments: Vec<String>) -> Result<Translated
             continue;
         };
         let (name, value) = flag.split_once('=').map_or((flag, None), |(name, value)| (name, Some(value)));
+        let (name, value) = match name.strip_prefix('n').filter(|_| !word.starts_with("--")) {
+            Some("") => ("namespace", value),
+            // kubectl's `-nNAME`, which would hide a mistyped flag of the daemon.
+            Some(rest) if out.command.is_some() && value.is_none() && !rest.starts_with("ame") => {
+                ("namespace", Some(rest))
+            }
+            _ => (name, value),
+        };
         let long = format!("--{name}");
         match flags.iter().find(|flag| flag.get_long() == Some(name)) {
             Some(flag) if !flag.get_action().takes_values() => {

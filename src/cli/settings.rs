@@ -1,14 +1,14 @@
 //! What the flags add up to.
 
-use std::{collections::BTreeSet, path::Path, time::Duration};
+use std::{collections::BTreeSet, time::Duration};
 
 use anyhow::Context;
 
 use super::{Command, Flags, flags::DEFAULT_LABEL_KEY};
 use crate::{
     cluster::{
-        Api, ConfigMapRef, LeaseTiming, Metadata, Permission, ReadOptions, Resource, Selector, Target, Verb,
-        ZoneKeys,
+        Api, ConfigMapRef, Credentials, LeaseTiming, Metadata, Permission, ReadOptions, Resource, Selector,
+        Target, Verb, ZoneKeys,
     },
     controller::{Effects, Settings},
     hashring::{EndpointFormat, RouterFlags},
@@ -23,10 +23,10 @@ impl Flags {
     pub(super) fn check(&self, command: Option<&Command>) -> Result<(), String> {
         let (base, generated) = (&self.cluster.configmap_name, &self.cluster.configmap_generated_name);
         let (needs_base, needs_generated) = match command {
-            Some(Command::Status(status)) if status.url.is_some() => (false, false),
-            Some(Command::Plan(plan)) if !plan.files.is_empty() => (false, false),
-            Some(Command::Sync(_) | Command::Wait(_)) => (false, true),
-            None | Some(Command::Status(_) | Command::Plan(_)) => (true, true),
+            None => (true, true),
+            Some(Command::Sync(_)) => (false, true),
+            // The others find the names, or need none.
+            Some(_) => (false, false),
         };
         let (endpoints, timing) = (&self.endpoints, self.lease_timing());
         let mistakes = [
@@ -83,7 +83,11 @@ impl Flags {
     }
 
     pub async fn api(&self) -> anyhow::Result<Api> {
-        Api::new(given(self.cluster.kubeconfig.as_ref()).map(Path::new), self.namespace()).await
+        let credentials = Credentials {
+            kubeconfig: given(self.cluster.kubeconfig.as_ref()).map(Into::into),
+            context: given(self.cluster.context.as_ref()).cloned(),
+        };
+        Api::new(&credentials, self.namespace()).await
     }
 
     pub fn base(&self) -> anyhow::Result<ConfigMapRef> {

@@ -116,6 +116,52 @@ fn shared_flags_go_before_or_after_a_command() {
 }
 
 #[test]
+fn the_namespace_is_given_as_in_kubectl() {
+    for line in ["status -n plan", "-n plan status", "status -n=plan", "status -nplan"] {
+        assert_eq!(flags(line).namespace(), "plan", "{line}");
+    }
+}
+
+fn daemon(line: &str) -> Option<DaemonFlags> {
+    DaemonFlags::read(&line.split_whitespace().map(Into::into).collect::<Vec<_>>())
+}
+
+#[test]
+fn a_command_inherits_what_it_is_not_given() {
+    let daemon = daemon(
+        "/controller -configmap-name b -configmap-generated-name=g --port=7 --allow-dynamic-scaling --scale-timeout=\0 \
+         --kubeconfig=/theirs --from-a-later-version=1 --log.level=debug",
+    );
+    let inheriting = |line: &str| {
+        parse(line.split_whitespace().map(Into::into))?.inheriting(daemon.as_ref().unwrap(), "ns")
+    };
+    assert!(inheriting("status").unwrap_err().to_string().contains("pass --scale-timeout"));
+    assert_eq!(inheriting("wait").unwrap().flags.endpoints.port.get(), 7);
+    for (given, mode) in [
+        ("", Mode::Dynamic),
+        ("--allow-only-ready-replicas", Mode::ReadyOnly),
+        ("--allow-dynamic-scaling=false", Mode::Static),
+    ] {
+        let flags = inheriting(&format!("plan --scale-timeout=1s --port=8 {given}")).unwrap().flags;
+        assert_eq!(
+            (flags.policy().mode, flags.endpoints.port.get(), flags.namespace(), &flags.cluster.kubeconfig),
+            (mode, 8, "ns", &None)
+        );
+    }
+}
+
+#[test]
+fn only_a_daemon_counts_and_only_what_really_differs() {
+    let names = "--configmap-name=base --configmap-generated-name=generated";
+    assert_eq!([daemon(&format!("wait {names}")), daemon("sync --configmap-generated-name=g")], [None, None]);
+    let daemon = daemon(&format!("{names} --port=10901 --replication-factor=3 --dry-run")).unwrap();
+    assert_eq!(
+        try_parse("plan --use-az-aware-hashring").unwrap().differences(&daemon),
+        ["--replication-factor=3", "no --use-az-aware-hashring"]
+    );
+}
+
+#[test]
 fn plan_takes_several_files_and_standard_input() {
     for line in ["plan -f a - b", "plan -f a -f - --filename b", "plan --filename a - b -o json"] {
         let Some(Command::Plan(plan)) = try_parse(line).unwrap().command else { panic!("{line}") };
@@ -137,7 +183,8 @@ fn a_mistake_names_the_flag() {
         ("--configmap-name=generated", "--configmap-generated-name must differ"),
         ("--endpoint-format=string --use-az-aware-hashring", "--endpoint-format"),
         ("--leader-elect-renew-deadline=15s", "--leader-elect-lease-duration"),
-        ("wait", "--timeout"),
+        ("wait --timeout=soon", "--timeout"),
+        ("plan --live", "--filename"),
     ] {
         assert!(refusal(line).contains(flag), "{line}: {}", refusal(line));
     }

@@ -1,10 +1,10 @@
 //! Single calls to the API server. Each has a deadline, and none is retried here: whoever retries
 //! must decide afresh.
 
-use std::{collections::BTreeMap, io, path::Path, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, io, sync::Arc, time::Duration};
 
 use futures::{AsyncBufReadExt, StreamExt, TryStreamExt, future::ready, stream::BoxStream};
-use http_body_util::BodyExt;
+use http_body_util::{BodyExt, Limited};
 use hyper::header::{ACCEPT_ENCODING, HeaderValue};
 use kube::{
     api::{
@@ -17,12 +17,15 @@ use kube::{
 use serde::{Deserialize, Serialize, de::DeserializeOwned, de::IgnoredAny};
 use serde_json::{Value, json};
 
-use super::{ApiError, Permission, Resource, Verb, connection::Connection, error::ApiErrorKind};
+use super::{ApiError, Credentials, Permission, Resource, Verb, connection::Connection, error::ApiErrorKind};
 
 /// Short enough that a call which hung through an outage is retried within 10 s of its end.
 const CALL_DEADLINE: Duration = Duration::from_secs(8);
 /// The server ends each watch after this long, so one that stays open longer has stalled.
 pub(super) const WATCH_LENGTH: Duration = Duration::from_secs(25);
+/// For a pod behind the API server's proxy, which may well be down.
+const PROXY_DEADLINE: Duration = Duration::from_secs(4);
+const MAX_PROXIED_BYTES: usize = 64 << 20;
 /// A page is the most that is ever held of whole objects.
 const PAGE_SIZE: u32 = 200;
 
@@ -51,8 +54,8 @@ struct ListPage<W> {
 
 impl Api {
     /// Reads the credentials. The API server need not be up yet.
-    pub async fn new(kubeconfig: Option<&Path>, namespace: &str) -> anyhow::Result<Self> {
-        let connection = Connection::new(kubeconfig).await?.into();
+    pub async fn new(credentials: &Credentials, namespace: &str) -> anyhow::Result<Self> {
+        let connection = Connection::new(credentials).await?.into();
         Ok(Self { connection, deadline: CALL_DEADLINE, namespace: namespace.into() })
     }
 
@@ -64,7 +67,15 @@ impl Api {
         Self { deadline: deadline.min(self.deadline), ..self.clone() }
     }
 
-    pub(super) fn namespace(&self) -> &str {
+    pub fn in_namespace(&self, namespace: &str) -> Self {
+        Self { namespace: namespace.into(), ..self.clone() }
+    }
+
+    pub fn context_namespace(&self) -> &str {
+        self.connection.context_namespace()
+    }
+
+    pub fn namespace(&self) -> &str {
         &self.namespace
     }
 
@@ -187,6 +198,28 @@ impl Api {
         let request = body(&eviction)
             .and_then(|body| pods.create_subresource("eviction", pod, &PostParams::default(), body));
         self.fetch(Resource::Evictions.to(Verb::Create), Some(pod), request).await
+    }
+
+    pub async fn has_configmap(&self, name: &str) -> Result<bool, ApiError> {
+        // The Roles that work elsewhere need not allow `get`.
+        let filter = Filter { fields: Some(format!("metadata.name={name}")), labels: None };
+        let (found, _) =
+            self.list(Resource::ConfigMaps, &filter, |_: IgnoredAny| Some((String::new(), ()))).await?;
+        Ok(!found.is_empty())
+    }
+
+    /// What the pod serves over plain HTTP at `path`.
+    pub async fn ask_pod(&self, pod: &str, port: u16, path: &str) -> Result<String, ApiError> {
+        let uri = format!("{}/{pod}:{port}/proxy{path}", Resource::Pods.path(&self.namespace));
+        let request = hyper::Request::get(uri).body(Vec::new()).map_err(request::Error::BuildRequest);
+        let read = async |body| {
+            let bytes =
+                Limited::new(body, MAX_PROXIED_BYTES).collect().await.map_err(kube::Error::Service)?;
+            Ok(String::from_utf8_lossy(&bytes.to_bytes()).into_owned())
+        };
+        self.giving_up_after(PROXY_DEADLINE)
+            .call(Resource::PodProxy.to(Verb::Get), Some(pod), request, read)
+            .await
     }
 
     /// Asks whether these credentials have `permission`, for the object `name` if given. Stores nothing.

@@ -1,7 +1,7 @@
 //! A container's command line, as its program would get it. What cannot be known stays unknown.
 
 /// Stands for the value of a variable that cannot be looked up. No real argument can contain it.
-const UNKNOWN: char = '\0';
+pub const UNKNOWN: char = '\0';
 
 pub struct CommandLine(Vec<String>);
 

@@ -1,7 +1,7 @@
 //! Credentials and connections, and when to start afresh with them.
 
 use std::{
-    path::Path,
+    path::PathBuf,
     sync::{Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
@@ -21,6 +21,12 @@ use crate::{time::Time, words::clip};
 /// Making a client runs a kubeconfig's exec plugin, which may be slow or ask for a login.
 const PLUGIN_PAUSE: Duration = Duration::from_mins(1);
 
+/// With neither, kubectl's defaults apply, and after those the pod's service account.
+pub struct Credentials {
+    pub kubeconfig: Option<PathBuf>,
+    pub context: Option<String>,
+}
+
 pub(super) struct Connection {
     config: Config,
     /// And when it was made.
@@ -28,19 +34,19 @@ pub(super) struct Connection {
 }
 
 impl Connection {
-    pub async fn new(kubeconfig: Option<&Path>) -> anyhow::Result<Self> {
-        let mut config = match kubeconfig {
-            Some(path) => {
-                let load = async {
-                    Config::from_custom_kubeconfig(
-                        Kubeconfig::read_from(path)?,
-                        &KubeConfigOptions::default(),
-                    )
-                    .await
-                };
+    pub async fn new(credentials: &Credentials) -> anyhow::Result<Self> {
+        let options =
+            KubeConfigOptions { context: credentials.context.clone(), ..KubeConfigOptions::default() };
+        let mut config = match (&credentials.kubeconfig, &credentials.context) {
+            (Some(path), _) => {
+                let load =
+                    async { Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await };
                 load.await.with_context(|| format!("cannot use --kubeconfig {}", path.display()))?
             }
-            None => Config::infer()
+            (None, Some(context)) => Config::from_kubeconfig(&options).await.with_context(|| {
+                format!("cannot use --context {context}; see `kubectl config get-contexts`")
+            })?,
+            (None, None) => Config::infer()
                 .await
                 .context("found no cluster; run in a pod, or set --kubeconfig or KUBECONFIG")?,
         };
@@ -49,6 +55,10 @@ impl Connection {
         let agent = concat!(env!("CARGO_PKG_NAME"), "/", env!("CARGO_PKG_VERSION"));
         config.headers.push((USER_AGENT, HeaderValue::from_static(agent)));
         Self::with(config)
+    }
+
+    pub fn context_namespace(&self) -> &str {
+        &self.config.default_namespace
     }
 
     pub fn impersonating(&self, user: &str) -> anyhow::Result<Self> {

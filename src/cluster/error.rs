@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, fmt, time::Duration};
 
-use super::{Permission, how_to_grant};
+use super::{Permission, Resource, how_to_grant};
 use crate::time::Time;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -101,6 +101,9 @@ impl fmt::Display for ApiError {
             ApiErrorKind::Refused { code, message, .. } => {
                 write!(f, "the API server answered {code}, {message}")
             }
+            ApiErrorKind::Silence if self.call.resource == Resource::PodProxy => {
+                write!(f, "the pod does not answer")
+            }
             ApiErrorKind::Silence => write!(f, "the API server does not answer; check it and the network"),
             ApiErrorKind::Transport(cause) => write!(f, "{cause}; check the API server and the network"),
         }?;
@@ -116,7 +119,7 @@ impl std::error::Error for ApiError {}
 #[cfg(test)]
 impl ApiError {
     pub fn refusal(code: u16, retry_after: Duration) -> Self {
-        let call = super::Resource::ConfigMaps.to(super::Verb::Update);
+        let call = Resource::ConfigMaps.to(super::Verb::Update);
         Self::new(call, String::new(), ApiErrorKind::Refused { code, message: String::new(), retry_after })
     }
 }

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, time::Duration};
 use k8s_openapi::{api::core::v1::ConfigMap, jiff::Timestamp};
 use serde::{Deserialize, de::DeserializeOwned};
 
-use super::{Resource, pod_spec::PodSpec};
+use super::{ControllerPod, Resource, command_line::CommandLine, pod_spec::PodSpec};
 use crate::{
     membership::{
         Condition, DRAIN_ANNOTATION, Drain, Labels, Pod, PodId, PodManagement, Progress, RING_LABEL,
@@ -187,10 +187,26 @@ impl PodObject {
         time(self.metadata.creation_timestamp.as_ref())
     }
 
+    /// One for each container that is told the name of a generated ConfigMap.
+    pub(super) fn controllers(&self, namespace: &str) -> Vec<ControllerPod> {
+        let name = &self.metadata.name;
+        let is_alive = self.metadata.deletion_timestamp.is_none() && !self.has_ended();
+        let lines = self.spec.command_lines("configmap-generated-name", name, namespace).filter(|_| is_alive);
+        let pod = |(_, line): (_, CommandLine)| ControllerPod {
+            name: name.clone(),
+            created: self.created(),
+            words: line.words().to_vec(),
+        };
+        lines.map(pod).collect()
+    }
+
+    fn has_ended(&self) -> bool {
+        matches!(self.status.phase.as_deref(), Some("Succeeded" | "Failed"))
+    }
+
     /// `None` for a pod that can be no receiver, and is no reader.
     pub fn reduce(self, options: &ReadOptions) -> Option<Pod> {
-        let has_ended = matches!(self.status.phase.as_deref(), Some("Succeeded" | "Failed"));
-        let readers = if has_ended {
+        let readers = if self.has_ended() {
             Vec::new()
         } else {
             self.spec.readers(&self.metadata.name, self.metadata.workload(), options)

@@ -1,7 +1,9 @@
 //! What each command does, from parsed flags to an exit code.
 
 mod daemon;
+mod discovery;
 mod plan;
+mod routers;
 mod status;
 mod sync;
 mod terminal;
@@ -12,29 +14,46 @@ use std::process::ExitCode;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::{
-    cli::{Command, Invocation},
+    cli::{self, Command, Invocation, StatusArgs},
     words::printable,
 };
 
-pub fn run(Invocation { command, flags }: Invocation) -> ExitCode {
-    flags.warnings().for_each(|warning| tracing::warn!("{warning}"));
-    let is_service = matches!(command, None | Some(Command::Sync(_)));
-    let work = async {
-        match command {
-            None => daemon::run(&flags).await,
-            Some(Command::Sync(args)) => sync::run(&flags, &args).await,
-            Some(Command::Status(args)) => status::run(&flags, &args).await,
-            Some(Command::Wait(args)) => wait::run(&flags, &args).await,
-            Some(Command::Plan(args)) => plan::run(&flags, &args).await,
-        }
-    };
-    let Err(error) = block_on(work) else { return ExitCode::SUCCESS };
+pub fn run(mut invocation: Invocation) -> ExitCode {
+    invocation.flags.warnings().for_each(|warning| tracing::warn!("{warning}"));
+    let is_service = matches!(invocation.command, None | Some(Command::Sync(_)));
+    let Err(error) = block_on(dispatch(&mut invocation)) else { return ExitCode::SUCCESS };
+    if let Some(usage) = error.downcast_ref::<clap::Error>() {
+        usage.exit();
+    }
     if is_service {
         tracing::error!("{error:#}");
     } else {
         format!("error: {error:#}").lines().for_each(|line| terminal::note(&printable(line)));
     }
     ExitCode::FAILURE
+}
+
+async fn dispatch(invocation: &mut Invocation) -> anyhow::Result<()> {
+    let site = match &invocation.command {
+        None => return daemon::run(&invocation.flags).await,
+        Some(Command::Sync(args)) => return sync::run(&invocation.flags, args).await,
+        Some(Command::Completions { shell }) => return terminal::print(&cli::completions(*shell)),
+        Some(Command::Status(args @ StatusArgs { url: Some(url), .. })) => {
+            return status::of_daemon(url, args).await;
+        }
+        Some(Command::Plan(args)) if !args.files.is_empty() && !args.live => {
+            return plan::offline(&invocation.flags, args);
+        }
+        Some(Command::Status(_) | Command::Wait(_) | Command::Plan(_)) => {
+            discovery::locate(invocation).await?
+        }
+    };
+    match &invocation.command {
+        Some(Command::Status(args)) => status::of_cluster(&site, &invocation.flags, args).await,
+        Some(Command::Wait(args)) => wait::run(&site, &invocation.flags, args).await,
+        Some(Command::Plan(args)) => plan::live(&site.api, &invocation.flags, args).await,
+        None | Some(Command::Sync(_) | Command::Completions { .. }) => Ok(()),
+    }
 }
 
 /// One thread is plenty, and keeps every pass atomic with respect to the caches.

@@ -21,11 +21,15 @@ pub fn note(line: &str) {
     writeln!(std::io::stderr(), "{line}").ok();
 }
 
-/// Aligned columns, as kubectl prints them.
+/// Aligned columns, as kubectl prints them. Nothing if there are no rows.
 pub fn table<const N: usize>(
     header: [&str; N],
     rows: impl IntoIterator<Item = [String; N]>,
 ) -> anyhow::Result<String> {
+    let mut rows = rows.into_iter().peekable();
+    if rows.peek().is_none() {
+        return Ok(String::new());
+    }
     let mut columns = TabWriter::new(Vec::new()).padding(3);
     writeln!(columns, "{}", header.join("\t"))?;
     for row in rows {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     cluster::{ApiError, Permission, Verb, how_to_grant},
     disruption,
-    hashring::Digests,
+    hashring::{Digests, RouterFlags},
     membership::{ChangeReason, Mode, ReaderGroup, RingChange, RingReport, Warning},
     time::Time,
 };
@@ -35,6 +35,9 @@ pub struct Status {
     pub rings: Vec<RingReport>,
     #[serde(default)]
     pub readers: Vec<ReaderGroup>,
+    /// Only the `status` command asks them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub reader_pods: Vec<ReaderPod>,
     /// Empty without `--manage-disruptions`.
     #[serde(default)]
     pub disruptions: Vec<disruption::Report>,
@@ -51,6 +54,24 @@ pub enum Role {
     DryRun,
     /// The `status` command, reading the cluster by itself.
     Observer,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ReaderPod {
+    pub pod: String,
+    #[serde(flatten)]
+    pub flags: RouterFlags,
+    #[serde(flatten)]
+    pub loaded: LoadedFile,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(tag = "file", content = "error", rename_all = "snake_case")]
+pub enum LoadedFile {
+    Published,
+    Other,
+    /// Why it could not be asked.
+    Unknown(String),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -132,6 +153,7 @@ impl Status {
             published: None,
             rings: Vec::new(),
             readers: Vec::new(),
+            reader_pods: Vec::new(),
             disruptions: Vec::new(),
             warning_kinds: Vec::new(),
             counters: Counters::default(),

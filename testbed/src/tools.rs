@@ -67,7 +67,8 @@ fn from_conda(package: &str, prefix: &Path) {
         .args(["create", "--yes", "--override-channels", "--channel=conda-forge", "--prefix"])
         .arg(prefix)
         .arg(package);
-    assert!(succeeds(&mut create), "could not install {package} from conda-forge");
+    run(&mut create)
+        .unwrap_or_else(|output| panic!("could not install {package} from conda-forge:\n{output}"));
 }
 
 /// conda-forge's Prometheus lacks promtool. With package lists of its own, apt needs no root.
@@ -79,19 +80,23 @@ fn promtool_from_apt(prefix: &Path) {
     let apt_get = |arguments: &[&str]| {
         let options =
             ["Dir::State::Lists", "Dir::Cache"].map(|option| format!("-o{option}={}", apt.display()));
-        succeeds(Command::new("apt-get").args(options).args(arguments).current_dir(&apt))
+        run(Command::new("apt-get").args(options).args(arguments).current_dir(&apt))
     };
-    apt_get(&["update"]);
+    apt_get(&["update"]).ok();
     // Newer releases give promtool a package of its own.
-    assert!(apt_get(&["-qq", "download", "promtool"]) || apt_get(&["download", "prometheus"]), "{ADVICE}");
+    let download = apt_get(&["download", "promtool"]).or_else(|_| apt_get(&["download", "prometheus"]));
+    download.unwrap_or_else(|output| panic!("{ADVICE}:\n{output}"));
     let mut files = apt.read_dir().unwrap().map(|entry| entry.unwrap().path());
     let package =
         files.find(|path| path.extension().is_some_and(|extension| extension == "deb")).expect(ADVICE);
-    assert!(succeeds(Command::new("dpkg-deb").arg("--extract").arg(package).arg(prefix)), "{ADVICE}");
+    run(Command::new("dpkg-deb").arg("--extract").arg(package).arg(prefix))
+        .unwrap_or_else(|output| panic!("{ADVICE}:\n{output}"));
     fs::remove_dir_all(apt).unwrap();
 }
 
-/// Runs `command` with its progress on standard error.
-fn succeeds(command: &mut Command) -> bool {
-    command.stdout(stderr()).status().is_ok_and(|status| status.success())
+/// What the command printed is in the error.
+fn run(command: &mut Command) -> Result<(), String> {
+    let output = command.output().map_err(|error| error.to_string())?;
+    let printed = || String::from_utf8_lossy(&[&output.stdout[..], &output.stderr].concat()).into_owned();
+    if output.status.success() { Ok(()) } else { Err(printed()) }
 }

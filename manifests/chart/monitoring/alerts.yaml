@@ -132,7 +132,7 @@ spec:
         - alert: ThanosReceiveControllerSettingRisksWrites
           expr: |
             max by (namespace, job, kind) (
-              thanos_receive_controller_warnings{kind!~"reader_cannot_load|placeholder|held|awaits_base|too_many_candidates|file_too_large|file_held"}
+              thanos_receive_controller_warnings{kind!~"reader_cannot_load|placeholder|held|settling|awaits_base|too_many_candidates|file_too_large|file_held"}
               unless thanos_receive_controller_warnings{kind=~"duplicate_endpoint|no_stateful_set|no_spare_copy|unknown_replication_factor|more"}
             ) > 0
           for: 15m

@@ -6,7 +6,7 @@ use strum::VariantArray;
 
 use crate::{
     commands::terminal::ring_name,
-    hashring::{Algorithm, Hashrings, Layout, Ring, RouterFlags, share_moved},
+    hashring::{Algorithm, Hashrings, Layout, Ring, RouterFlags, routes, share_moved},
     membership::{ChangeReason, Decision, Reason, RingChange, RingReport},
     words::{members, printable, some_of},
 };
@@ -49,6 +49,42 @@ pub fn plan(
         writeln!(text, "the rings change their order, so tenants may match another one")?;
     }
     Ok(text)
+}
+
+/// Which tenants the base sends to another ring than the published file does. `next` is the next file.
+pub fn tenant_moves(published: &Hashrings, base: &Hashrings, next: &Hashrings) -> String {
+    if published.0.is_empty() {
+        return String::new();
+    }
+    let counterparts = base.counterparts(published);
+    let mut moves = BTreeMap::<_, Vec<_>>::new();
+    for route in routes(published, base) {
+        let stays = match (route.before, route.after) {
+            (Some(from), Some(to)) => {
+                counterparts[to].is_some_and(|own| std::ptr::eq(own, &published.0[from]))
+            }
+            (from, to) => from == to,
+        };
+        if !stays {
+            let tenants = route
+                .tenants
+                .map_or("every tenant that no ring lists".into(), |tenants| format!("{tenants:?}"));
+            moves.entry((route.before, route.after)).or_default().push(tenants);
+        }
+    }
+    let place = |rings: &Hashrings, index: Option<usize>| {
+        index.map_or("no ring".into(), |index| format!("ring {}", ring_name(&rings.0[index].name)))
+    };
+    let when = if next.routes_as(base) { "" } else { ", once the edit no longer waits" };
+    let line = |((from, to), tenants): (_, Vec<_>)| {
+        printable(&format!(
+            "tenants that move from {} to {}{when}: {}",
+            place(published, from),
+            place(base, to),
+            tenants.join(", ")
+        )) + "\n"
+    };
+    moves.into_iter().map(line).collect()
 }
 
 fn size(ring: &Ring) -> String {

@@ -1,174 +1,303 @@
-//! Builds a simulation from YAML or JSON manifests, for a check that needs no cluster.
+//! Puts manifests into a simulation: alone, for a check that needs no cluster, or over the live objects.
 
 use std::{
-    collections::BTreeMap,
-    fs::File,
-    io::Read,
+    collections::{BTreeMap, BTreeSet},
     path::{Path, PathBuf},
+    rc::Rc,
 };
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, anyhow, bail, ensure};
 use k8s_openapi::api::core::v1::ConfigMap;
-use serde::Deserialize;
-use serde_json::Value;
+use serde::{Deserialize, de::DeserializeOwned};
+use serde_json::{Value, json};
 
-use super::Simulation;
+use super::{Simulation, documents};
 use crate::{
     cli::Flags,
     cluster::{PodObject, ReadOptions, SetObject},
-    words::some_of,
+    words::{clip, some_of},
 };
 
-const MAX_INPUT_BYTES: u64 = 32 << 20;
+const MAX_OBJECTS: usize = 20_000;
+/// Anchors can make an object far larger than its text.
+const MAX_KEPT_BYTES: usize = 64 << 20;
 
-/// A ConfigMap or a StatefulSet, and where it was found.
+pub struct Manifests<'a> {
+    flags: &'a Flags,
+    objects: Vec<Manifest>,
+    kept_bytes: usize,
+    pub warnings: Vec<String>,
+}
+
+/// An object of a kind that matters, and where it was found.
 struct Manifest {
     kind: Kind,
     name: String,
     namespace: Option<String>,
-    source: String,
-    body: Value,
+    source: Rc<str>,
+    /// As text, which takes a tenth of a tree's memory.
+    json: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString)]
 enum Kind {
     ConfigMap,
     StatefulSet,
     Deployment,
+    DaemonSet,
+    HorizontalPodAutoscaler,
+    /// KEDA's autoscaler.
+    ScaledObject,
+    /// OpenShift's, which is not read.
+    Template,
 }
 
-pub fn read(flags: &Flags, files: &[PathBuf]) -> anyhow::Result<Simulation> {
-    let mut manifests = Vec::new();
-    for path in files {
-        let source =
-            if path == Path::new("-") { "standard input".into() } else { path.display().to_string() };
-        for document in documents(path).with_context(|| format!("cannot read {source}"))? {
-            collect(document, &source, &mut manifests);
-        }
-    }
-    if let Some(namespace) = &flags.cluster.namespace {
-        manifests.retain(|manifest| manifest.is_in(namespace));
-    }
-    let base = find_base(flags, &manifests)?;
-    let mut policy = flags.policy();
-    let namespace = &mut policy.addressing.namespace;
-    *namespace = base.namespace.clone().unwrap_or(namespace.clone());
-    let neighbours: Vec<_> = manifests.iter().filter(|manifest| manifest.is_in(namespace)).collect();
+#[derive(Deserialize)]
+struct Labelled {
+    metadata: Labels,
+}
 
-    let generated = (neighbours.iter())
-        .find(|m| {
-            m.kind == Kind::ConfigMap && Some(&m.name) == flags.cluster.configmap_generated_name.as_ref()
-        })
-        .map(|generated| {
-            generated.parse().map(|object| flags.configmap(&generated.name).read_generated(object))
-        })
-        .transpose()?;
-    let base_map = flags.configmap(&base.name).read_base(base.parse::<ConfigMap>()?);
-    let mut simulation = Simulation::new(
-        policy,
-        &format!("{} in {}", base.name, base.source),
-        Some(&base_map),
-        generated.as_ref(),
-    )?;
-    let options =
-        ReadOptions { namespace: simulation.policy.addressing.namespace.clone(), ..flags.read_options() };
-    for manifest in neighbours.iter().filter(|manifest| manifest.kind != Kind::ConfigMap) {
-        let template = serde_json::json!({"metadata": {"name": manifest.name}, "spec": manifest.body["spec"]["template"]["spec"]});
-        simulation.pods.extend(
-            PodObject::deserialize(template)
-                .ok()
-                .and_then(|pod| Some((manifest.name.clone(), pod.reduce(&options)?))),
+#[derive(Deserialize)]
+struct Labels {
+    labels: Option<BTreeMap<String, String>>,
+}
+
+#[derive(Deserialize)]
+struct Autoscaler {
+    spec: AutoscalerSpec,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct AutoscalerSpec {
+    #[serde(alias = "minReplicaCount")]
+    min_replicas: Option<u32>,
+    idle_replica_count: Option<u32>,
+}
+
+impl<'a> Manifests<'a> {
+    pub fn read(flags: &'a Flags, files: &[PathBuf]) -> anyhow::Result<Self> {
+        let mut manifests = Self { flags, objects: Vec::new(), kept_bytes: 0, warnings: Vec::new() };
+        for path in files {
+            let source: Rc<str> = if path == Path::new("-") {
+                "standard input".into()
+            } else {
+                path.display().to_string().into()
+            };
+            documents::read(
+                path,
+                |kind| kind.parse::<Kind>().is_ok(),
+                |document| manifests.collect(document, &source),
+            )
+            .with_context(|| format!("cannot read {source}"))?;
+        }
+        let templates = some_of(manifests.of_kind(Kind::Template).map(Manifest::place));
+        if !templates.is_empty() {
+            manifests.warnings.push(format!(
+                "an OpenShift Template is not read: {templates}; pass the output of `oc process --local -f`"
+            ));
+        }
+        Ok(manifests)
+    }
+
+    fn collect(&mut self, mut body: Value, source: &Rc<str>) -> anyhow::Result<()> {
+        let Some(kind) = body["kind"].as_str().and_then(|kind| kind.parse().ok()) else {
+            let Some(Value::Array(items)) = body.get_mut("items").map(Value::take).or(Some(body)) else {
+                return Ok(());
+            };
+            return items.into_iter().try_for_each(|item| self.collect(item, source));
+        };
+        let text =
+            |key| body["metadata"][key].as_str().filter(|text| !text.is_empty()).map(|text| clip(text, 253));
+        let (name, namespace) = (text("name"), text("namespace"));
+        let cluster = &self.flags.cluster;
+        let is_named =
+            name.is_some() && [&cluster.configmap_name, &cluster.configmap_generated_name].contains(&&name);
+        if kind == Kind::ConfigMap && !is_named && body["data"].get(&cluster.file_name).is_none() {
+            return Ok(());
+        }
+        let json = body.to_string();
+        self.kept_bytes += json.len();
+        ensure!(
+            self.objects.len() < MAX_OBJECTS && self.kept_bytes <= MAX_KEPT_BYTES,
+            "there are more than {MAX_OBJECTS} workloads, or more than 64 MiB of them; pass only those of Thanos Receive"
         );
+        self.objects.push(Manifest {
+            kind,
+            name: name.unwrap_or_default(),
+            namespace,
+            source: source.clone(),
+            json,
+        });
+        Ok(())
     }
-    for manifest in neighbours.iter().filter(|manifest| manifest.kind == Kind::StatefulSet) {
-        let labels = Option::<BTreeMap<String, String>>::deserialize(&manifest.body["metadata"]["labels"])
-            .with_context(|| {
-                format!(
-                    "the labels of StatefulSet {} in {} must all be strings",
-                    manifest.name, manifest.source
-                )
-            })?;
-        if flags.selector().matches(&labels.unwrap_or_default()) {
-            ensure!(
-                !simulation.sets.contains_key(&manifest.name),
-                "StatefulSet {} is given twice; keep one",
-                manifest.name
-            );
-            simulation.add_ready(manifest.parse::<SetObject>()?.reduce(&options));
+
+    pub fn simulate(&mut self) -> anyhow::Result<Simulation> {
+        let flags = self.flags;
+        let base = self.find_base()?;
+        let mut policy = flags.policy();
+        if let Some(namespace) = &base.namespace {
+            policy.addressing.namespace.clone_from(namespace);
         }
+        let generated =
+            self.configmap(flags.cluster.configmap_generated_name.as_ref(), &policy.addressing.namespace);
+        let generated = generated
+            .map(|map| map.parse().map(|object| flags.configmap(&map.name).read_generated(object)))
+            .transpose()?;
+        let mut simulation = Simulation::new(policy, generated.as_ref());
+        simulation.set_base(
+            &base.place(),
+            Some(&flags.configmap(&base.name).read_base(base.parse::<ConfigMap>()?)),
+        );
+        simulation.base()?;
+        self.add_workloads(&mut simulation)?;
+        Ok(simulation)
     }
-    Ok(simulation)
-}
 
-fn documents(path: &Path) -> anyhow::Result<Vec<Value>> {
-    let input: Box<dyn Read> =
-        if path == Path::new("-") { Box::new(std::io::stdin()) } else { Box::new(File::open(path)?) };
-    let text = std::io::read_to_string(input.take(MAX_INPUT_BYTES + 1))?;
-    ensure!(
-        text.len() as u64 <= MAX_INPUT_BYTES,
-        "it is larger than 32 MiB; pass only the base and the StatefulSets"
-    );
-    // JSON is YAML too, except where objects follow each other, as `jq` prints them.
-    let as_json = serde_json::Deserializer::from_str(&text).into_iter().collect::<Result<_, _>>();
-    // The size limit bounds the work, and a rendered cluster easily passes the parser's own counts.
-    let budget =
-        serde_saphyr::budget! { max_documents: usize::MAX, max_nodes: 4_000_000, max_events: 8_000_000 };
-    let options = serde_saphyr::options! { budget: budget, strict_booleans: true, with_snippet: false };
-    Ok(as_json.or_else(|_| serde_saphyr::from_str_multiple_with_options(&text, options))?)
-}
-
-fn collect(mut body: Value, source: &str, manifests: &mut Vec<Manifest>) {
-    let text = |value: &Value| value.as_str().map(str::to_owned);
-    let kind = match body["kind"].as_str() {
-        Some("ConfigMap") => Kind::ConfigMap,
-        Some("StatefulSet") => Kind::StatefulSet,
-        Some("Deployment") => Kind::Deployment,
-        _ => {
-            if let Some(Value::Array(items)) =
-                body.get_mut("items").map(Value::take).or(body.is_array().then_some(body))
-            {
-                items.into_iter().for_each(|item| collect(item, source, manifests));
+    pub fn apply_to(&mut self, simulation: &mut Simulation) -> anyhow::Result<()> {
+        let flags = self.flags;
+        match self.configmap(flags.cluster.configmap_name.as_ref(), flags.namespace()) {
+            Some(base) => simulation
+                .set_base(&base.place(), Some(&flags.configmap(&base.name).read_base(base.parse()?))),
+            None => {
+                let is_other =
+                    |map: &&Manifest| Some(&map.name) != flags.cluster.configmap_generated_name.as_ref();
+                let others = some_of(self.of_kind(Kind::ConfigMap).filter(is_other).map(Manifest::place));
+                if !others.is_empty() {
+                    let base = format!("{}/{}", flags.namespace(), flags.base()?.name);
+                    self.warnings.push(format!(
+                        "the live base {base} stays, since no manifest has that name: {others}"
+                    ));
+                }
             }
-            return;
         }
-    };
-    let (name, namespace) =
-        (text(&body["metadata"]["name"]).unwrap_or_default(), text(&body["metadata"]["namespace"]));
-    manifests.push(Manifest { kind, name, namespace, source: source.into(), body });
-}
+        self.add_workloads(simulation)
+    }
 
-/// The ConfigMap that `--configmap-name` names, or else the only one that has the file.
-fn find_base<'a>(flags: &Flags, manifests: &'a [Manifest]) -> anyhow::Result<&'a Manifest> {
-    let (key, generated) = (&flags.cluster.file_name, flags.cluster.configmap_generated_name.as_ref());
-    let is_base = |manifest: &&Manifest| match &flags.cluster.configmap_name {
-        Some(name) => manifest.name == *name,
-        None => Some(&manifest.name) != generated && manifest.body["data"].get(key).is_some(),
-    };
-    let found: Vec<_> =
-        manifests.iter().filter(|manifest| manifest.kind == Kind::ConfigMap).filter(is_base).collect();
-    match (found.as_slice(), &flags.cluster.configmap_name) {
-        ([base], _) => Ok(base),
-        ([], Some(name)) => bail!(
-            "the manifests have no ConfigMap {name}; add it, or correct --configmap-name or --namespace"
-        ),
-        ([], None) => bail!(
-            "the manifests have no ConfigMap with the key {key}; add the base, or correct --file-name or \
-             --namespace"
-        ),
-        (several, _) => bail!(
-            "several ConfigMaps could be the base: {}; choose with --configmap-name and --namespace",
-            some_of(several.iter().map(|manifest| format!("{} in {}", manifest.name, manifest.source)))
-        ),
+    fn add_workloads(&mut self, simulation: &mut Simulation) -> anyhow::Result<()> {
+        let namespace = simulation.policy.addressing.namespace.clone();
+        let options = ReadOptions { namespace: namespace.clone(), ..self.flags.read_options() };
+        let autoscalers = self.autoscalers(&namespace);
+        let (mut given, mut elsewhere) = (BTreeSet::new(), Vec::new());
+        for manifest in &self.objects {
+            if !matches!(manifest.kind, Kind::StatefulSet | Kind::Deployment | Kind::DaemonSet) {
+                continue;
+            }
+            let (body, name) = (manifest.parse::<Value>()?, &manifest.name);
+            let selector = self.flags.selector();
+            let may_be_ours =
+                manifest.kind == Kind::StatefulSet && body["metadata"]["labels"].get(&selector.key).is_some();
+            let is_ours = may_be_ours
+                && selector.matches(&manifest.parse::<Labelled>()?.metadata.labels.unwrap_or_default());
+            if !manifest.is_in(&namespace) {
+                elsewhere.extend(
+                    is_ours.then(|| format!("{}/{name}", manifest.namespace.as_deref().unwrap_or_default())),
+                );
+            } else if is_ours {
+                ensure!(given.insert(name), "StatefulSet {name} is given twice; keep one");
+                let mut set = manifest.parse::<SetObject>()?.reduce(&options);
+                if body["spec"]["replicas"].is_null() {
+                    let live = simulation.sets.get(name).map(|live| live.ordinals.end - live.ordinals.start);
+                    let replicas =
+                        autoscalers.get(name).map(|autoscaler| autoscaler.min_replicas()).transpose()?;
+                    set.ordinals.end = set.ordinals.start.saturating_add(replicas.or(live).unwrap_or(1));
+                }
+                simulation.sets.insert(name.clone(), set);
+            } else {
+                if manifest.kind == Kind::StatefulSet && !given.contains(name) {
+                    simulation.sets.remove(name);
+                }
+                // Its template may be a router's.
+                let pod = PodObject::deserialize(
+                    json!({"metadata": {"name": name}, "spec": body["spec"]["template"]["spec"]}),
+                );
+                simulation.pods.extend(
+                    pod.ok().and_then(|pod| Some((format!("{name}/template"), pod.reduce(&options)?))),
+                );
+            }
+        }
+        if !elsewhere.is_empty() {
+            self.warnings.push(format!(
+                "these StatefulSets are left out, as they are not in namespace {namespace}: {}; correct their namespace or --namespace",
+                some_of(elsewhere)
+            ));
+        }
+        Ok(())
+    }
+
+    /// By the StatefulSet that each one scales.
+    fn autoscalers(&self, namespace: &str) -> BTreeMap<String, &Manifest> {
+        let all = self.of_kind(Kind::HorizontalPodAutoscaler).chain(self.of_kind(Kind::ScaledObject));
+        all.filter(|manifest| manifest.is_in(namespace))
+            .filter_map(|manifest| {
+                let body = manifest.parse::<Value>().ok()?;
+                let target =
+                    Some(&body["spec"]["scaleTargetRef"]).filter(|target| target["kind"] == "StatefulSet")?;
+                Some((target["name"].as_str()?.into(), manifest))
+            })
+            .collect()
+    }
+
+    fn of_kind(&self, kind: Kind) -> impl Iterator<Item = &Manifest> {
+        self.objects.iter().filter(move |manifest| manifest.kind == kind)
+    }
+
+    fn configmap(&self, name: Option<&String>, namespace: &str) -> Option<&Manifest> {
+        self.of_kind(Kind::ConfigMap).find(|map| Some(&map.name) == name && map.is_in(namespace))
+    }
+
+    /// The ConfigMap that `--configmap-name` names, or else the only one that has the file.
+    fn find_base(&self) -> anyhow::Result<&Manifest> {
+        let cluster = &self.flags.cluster;
+        let is_base = |map: &&Manifest| {
+            cluster.namespace.as_ref().is_none_or(|namespace| map.is_in(namespace))
+                && cluster.configmap_name.as_ref().is_none_or(|name| map.name == *name)
+                && Some(&map.name) != cluster.configmap_generated_name.as_ref()
+        };
+        let found: Vec<_> = self.of_kind(Kind::ConfigMap).filter(is_base).collect();
+        match (found.as_slice(), &cluster.configmap_name) {
+            ([base], _) => Ok(base),
+            ([], Some(name)) => bail!(
+                "the manifests have no ConfigMap {name}; add it, or correct --configmap-name or --namespace"
+            ),
+            ([], None) => bail!(
+                "the manifests have no ConfigMap with the key {}; add the base, or correct --file-name or --namespace",
+                cluster.file_name
+            ),
+            (several, _) => bail!(
+                "several ConfigMaps could be the base: {}; choose with --configmap-name and --namespace",
+                some_of(several.iter().map(|map| map.place()))
+            ),
+        }
     }
 }
 
 impl Manifest {
+    fn place(&self) -> String {
+        format!("{} in {}", self.name, self.source)
+    }
+
     fn is_in(&self, namespace: &str) -> bool {
         self.namespace.as_ref().is_none_or(|own| own == namespace)
     }
 
-    fn parse<T: for<'de> Deserialize<'de>>(&self) -> anyhow::Result<T> {
-        T::deserialize(&self.body)
-            .with_context(|| format!("{:?} {} in {} is not valid", self.kind, self.name, self.source))
+    fn min_replicas(&self) -> anyhow::Result<u32> {
+        let AutoscalerSpec { min_replicas, idle_replica_count } = self.parse::<Autoscaler>()?.spec;
+        Ok(idle_replica_count
+            .or(min_replicas)
+            .unwrap_or(u32::from(self.kind == Kind::HorizontalPodAutoscaler)))
+    }
+
+    fn parse<T: DeserializeOwned>(&self) -> anyhow::Result<T> {
+        // By way of a tree, or errors would give positions in a text that the user never saw.
+        serde_path_to_error::deserialize(serde_json::from_str::<Value>(&self.json)?).map_err(|error| {
+            let cause = error.inner().to_string().replace("expected u32", "expected a whole number");
+            let remedy = match () {
+                () if cause.ends_with("expected a string") => "put the value in quotes",
+                () if cause.starts_with("invalid type: string") => "remove the quotes",
+                () => "correct that field",
+            };
+            anyhow!("{:?} {} is not valid: {}: {cause}; {remedy}", self.kind, self.place(), error.path())
+        })
     }
 }

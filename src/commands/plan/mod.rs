@@ -1,47 +1,67 @@
 //! `plan`: what would change, and what would it cost?
 
 mod describe;
+mod documents;
 mod manifests;
 mod simulation;
 
-use anyhow::bail;
+use anyhow::{bail, ensure};
 
 use super::terminal;
 use crate::{
     cli::{Flags, Output, PlanArgs},
+    cluster::Api,
     hashring::Loadable,
     time::Time,
     words::printable,
 };
+use manifests::Manifests;
 use simulation::Simulation;
 
-pub async fn run(flags: &Flags, args: &PlanArgs) -> anyhow::Result<()> {
-    let mut simulation = if args.files.is_empty() {
-        Simulation::live(flags).await?
-    } else {
-        manifests::read(flags, &args.files)?
-    };
-    if !args.scale.is_empty() && !args.files.is_empty() && simulation.published.rings.0.is_empty() {
-        // With no generated ConfigMap to compare with, compare with the manifests as they stand.
-        simulation.published = simulation.decide(Time::now()).publication().unwrap_or_default();
+pub async fn live(api: &Api, flags: &Flags, args: &PlanArgs) -> anyhow::Result<()> {
+    let mut simulation = Simulation::live(api, flags).await?;
+    let mut manifests = Manifests::read(flags, &args.files)?;
+    if args.live {
+        manifests.apply_to(&mut simulation)?;
     }
+    conclude(simulation, manifests.warnings, args)
+}
+
+pub fn offline(flags: &Flags, args: &PlanArgs) -> anyhow::Result<()> {
+    let mut manifests = Manifests::read(flags, &args.files)?;
+    let mut simulation = manifests.simulate().inspect_err(|_| warn(&manifests.warnings))?;
+    if !args.scale.is_empty() && simulation.published.rings.0.is_empty() {
+        // With no generated ConfigMap to compare with, compare with the manifests as they stand.
+        simulation.published = simulation.decide(Time::now())?.publication().unwrap_or_default();
+    }
+    conclude(simulation, manifests.warnings, args)
+}
+
+fn conclude(mut simulation: Simulation, mut warnings: Vec<String>, args: &PlanArgs) -> anyhow::Result<()> {
     for scale in &args.scale {
         simulation.scale(scale)?;
     }
-    let decision = simulation.decide(Time::now());
-    let rings = decision.file.as_ref().map_or(&simulation.published.rings, Loadable::rings);
+    let decision = simulation.decide(Time::now())?;
+    let published = &simulation.published.rings;
+    let rings = decision.file.as_ref().map_or(published, Loadable::rings);
     terminal::print(&match args.output {
         Output::Json => rings.to_json(),
-        Output::Table => describe::plan(&simulation.published.rings, rings, &decision)?,
+        Output::Table => {
+            describe::plan(published, rings, &decision)?
+                + &describe::tenant_moves(published, simulation.base()?, rings)
+        }
     })?;
-    let (refusals, warnings): (Vec<_>, Vec<_>) =
-        decision.warnings.iter().partition(|warning| warning.blocks());
-    for warning in warnings {
-        terminal::note(&format!("warning: {}", printable(&warning.to_string())));
-    }
+    let (refusals, others): (Vec<_>, Vec<_>) = decision.warnings.iter().partition(|warning| warning.blocks());
+    warnings.extend(others.iter().map(ToString::to_string));
+    warn(&warnings);
     if !refusals.is_empty() {
         let refusals: Vec<_> = refusals.iter().map(ToString::to_string).collect();
         bail!("not all of this can be published:\n  {}", refusals.join("\n  "));
     }
+    ensure!(!args.strict || warnings.is_empty(), "--strict allows no warning");
     Ok(())
+}
+
+fn warn(warnings: &[String]) {
+    warnings.iter().for_each(|warning| terminal::note(&format!("warning: {}", printable(warning))));
 }

@@ -1,15 +1,17 @@
 //! A copy of the cluster that can be changed at no cost.
 
-use anyhow::{Context, bail};
+use std::collections::BTreeMap;
+
+use anyhow::{anyhow, bail};
 
 use crate::{
     cli::{Flags, Scale},
-    cluster::{HashringsMap, MAX_FILE_BYTES, Tasks},
+    cluster::{Api, HashringsMap, MAX_FILE_BYTES, Tasks},
     controller::Observer,
     hashring::{FileError, Hashrings},
     membership::{
         self, Condition, Decision, Freshness, MAX_CANDIDATES, Memory, Pod, Pods, Policy, Publication,
-        Snapshot, StatefulSet, StatefulSets,
+        Snapshot, StatefulSets,
     },
     time::Time,
     words::some_of,
@@ -17,36 +19,34 @@ use crate::{
 
 pub struct Simulation {
     pub policy: Policy,
-    pub base: Hashrings,
+    /// Or why it cannot be used, since a proposed base may yet replace it.
+    base: Result<Hashrings, String>,
     pub sets: StatefulSets,
     pub pods: Pods,
     pub published: Publication,
+    /// The StatefulSets as they really are. Any other candidate is taken to have been Ready for ages.
+    live_sets: StatefulSets,
     room: usize,
 }
 
 impl Simulation {
-    pub fn new(
-        policy: Policy,
-        base_name: &str,
-        base: Option<&HashringsMap>,
-        generated: Option<&HashringsMap>,
-    ) -> anyhow::Result<Self> {
-        let base = base.map_or(Err(FileError::NoConfigMap), |base| base.file.clone());
-        Ok(Self {
+    pub fn new(policy: Policy, generated: Option<&HashringsMap>) -> Self {
+        Self {
             policy,
-            base: base.with_context(|| format!("the base ConfigMap {base_name} cannot be used"))?,
+            base: Err(FileError::NoConfigMap.to_string()),
             sets: StatefulSets::new(),
             pods: Pods::new(),
             published: generated.and_then(HashringsMap::publication).unwrap_or_default(),
+            live_sets: StatefulSets::new(),
             room: generated.map_or(MAX_FILE_BYTES, HashringsMap::room),
-        })
+        }
     }
 
-    pub async fn live(flags: &Flags) -> anyhow::Result<Self> {
-        let (api, base_ref) = (flags.api().await?, flags.base()?);
+    pub async fn live(api: &Api, flags: &Flags) -> anyhow::Result<Self> {
+        let base_ref = flags.base()?;
         let mut tasks = Tasks::default();
         let mut observer = Observer::start(
-            &api,
+            api,
             &flags.target()?,
             base_ref.clone(),
             &flags.budget_owner()?,
@@ -63,66 +63,86 @@ impl Simulation {
         {
             bail!("{error}");
         }
-        Ok(Self {
+        let mut simulation = Self {
             sets: sets.objects.clone().unwrap_or_default(),
+            live_sets: sets.objects.clone().unwrap_or_default(),
             pods: pods.objects.clone().unwrap_or_default(),
-            ..Self::new(flags.policy(), &base_ref.name, base.only(), generated.only())?
-        })
+            ..Self::new(flags.policy(), generated.only())
+        };
+        simulation.set_base(&base_ref.name, base.only());
+        Ok(simulation)
     }
 
-    /// Adds a StatefulSet whose pods have all been Ready for ages.
-    pub fn add_ready(&mut self, set: StatefulSet) {
-        let candidates: usize =
-            self.sets.values().map(|set| set.ordinals.len()).filter(|&n| n <= MAX_CANDIDATES).sum();
-        if candidates <= MAX_CANDIDATES {
-            self.add_ready_pods(&set, set.ordinals.clone(), &[]);
-        }
-        self.sets.insert(set.name.clone(), set);
+    pub fn set_base(&mut self, name: &str, base: Option<&HashringsMap>) {
+        let file = base.map_or(Err(FileError::NoConfigMap), |base| base.file.clone());
+        self.base = file.map_err(|error| format!("the base ConfigMap {name} cannot be used: {error}"));
+    }
+
+    pub fn base(&self) -> anyhow::Result<&Hashrings> {
+        self.base.as_ref().map_err(|why| anyhow!("{why}"))
     }
 
     pub fn scale(&mut self, scale: &Scale) -> anyhow::Result<()> {
-        let Some(mut set) = self.sets.remove(&scale.set) else {
+        let Some(set) = self.sets.get_mut(&scale.set) else {
             bail!(
                 "--scale names the StatefulSet {:?}, but only these have the label: {}",
                 scale.set,
                 some_of(self.sets.keys())
             );
         };
-        // New pods are taken to spread over zones as the present ones do.
-        let present =
-            set.ordinals.clone().take(MAX_CANDIDATES).filter_map(|n| self.pods.get(&set.pod(n).to_string()));
-        let zones: Vec<_> = present.filter_map(|pod| pod.zone.clone()).collect();
-        let first_new = set.ordinals.end;
         set.ordinals.end = set.ordinals.start.saturating_add(scale.replicas);
-        self.add_ready_pods(&set, first_new..set.ordinals.end, &zones);
-        self.sets.insert(set.name.clone(), set);
         Ok(())
     }
 
-    fn add_ready_pods(&mut self, set: &StatefulSet, ordinals: std::ops::Range<u32>, zones: &[String]) {
-        let mut zones = zones.iter().cycle();
-        // The decision refuses anything larger without a look at its pods.
-        for ordinal in ordinals.take(MAX_CANDIDATES) {
-            let pod = Pod {
-                condition: Condition::Available,
-                ready_changed: Some(Time::EPOCH),
-                zone: set.template_zone.as_ref().or(zones.next()).cloned(),
-                ..Pod::default()
-            };
-            self.pods.insert(set.pod(ordinal).to_string(), pod);
-        }
-    }
-
     /// What a daemon that started now would decide.
-    pub fn decide(&self, now: Time) -> Decision {
+    pub fn decide(&self, now: Time) -> anyhow::Result<Decision> {
         let snapshot = Snapshot {
-            base: Some(&self.base),
+            base: Some(self.base()?),
             sets: &self.sets,
-            pods: Some(&self.pods),
+            pods: Some(&self.with_new_pods()?),
             freshness: Freshness::Current,
             published: &self.published,
             room: self.room,
         };
-        membership::decide(&self.policy, &snapshot, &mut Memory::default(), now)
+        Ok(membership::decide(&self.policy, &snapshot, &mut Memory::default(), now))
+    }
+
+    /// Past the limit, the decision refuses the largest rings without a look at their pods.
+    fn with_new_pods(&self) -> anyhow::Result<Pods> {
+        let mut by_ring: BTreeMap<_, _> =
+            self.base()?.0.iter().map(|ring| (&ring.name, Vec::new())).collect();
+        for set in self.sets.values() {
+            if let Some(sets) = set.ring.as_ref().and_then(|ring| by_ring.get_mut(ring)) {
+                sets.push(set);
+            }
+        }
+        let mut rings: Vec<_> = self.base()?.0.iter().filter_map(|ring| by_ring.remove(&ring.name)).collect();
+        rings.sort_by_cached_key(|sets| sets.iter().map(|set| set.ordinals.len()).sum::<usize>());
+
+        let (mut pods, mut candidates) = (self.pods.clone(), 0);
+        for set in rings.into_iter().flatten() {
+            candidates += set.ordinals.len();
+            if candidates > MAX_CANDIDATES {
+                break;
+            }
+            let live = self.live_sets.get(&set.name).map_or(0..0, |live| live.ordinals.clone());
+            // New pods are taken to spread over zones as the present ones do.
+            let present = live
+                .clone()
+                .take(set.ordinals.len())
+                .filter_map(|ordinal| self.pods.get(&set.pod(ordinal).to_string()));
+            let mut zones =
+                present.filter_map(|pod| pod.zone.as_ref()).collect::<Vec<_>>().into_iter().cycle();
+            for ordinal in set.ordinals.clone().filter(|ordinal| !live.contains(ordinal)) {
+                let pod = Pod {
+                    condition: Condition::Available,
+                    ready_changed: Some(Time::EPOCH),
+                    zone: set.template_zone.as_ref().or(zones.next()).cloned(),
+                    ..Pod::default()
+                };
+                pods.insert(set.pod(ordinal).to_string(), pod);
+            }
+        }
+        Ok(pods)
     }
 }

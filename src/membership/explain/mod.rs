@@ -45,7 +45,7 @@ pub(super) fn warnings(
             .chain(of_readers(input, memory))
             .chain(base::warnings(input.base))
             .chain(input.snapshot.sets.values().flat_map(|set| of_set(set, input)).flatten())
-            .chain(choices.all().flat_map(of_ring)),
+            .chain(choices.all().flat_map(|choice| of_ring(choice, memory))),
     )
 }
 
@@ -116,7 +116,7 @@ fn of_set(set: &StatefulSet, input: &Input) -> [Option<Warning>; 5] {
     ]
 }
 
-fn of_ring(choice: &Choice) -> Vec<Warning> {
+fn of_ring(choice: &Choice, memory: &Memory) -> Vec<Warning> {
     let (input, has_pods) = (choice.input, choice.selection.is_some());
     let ring = || Excerpt::of(&input.base.name);
     let has_zones = match choice.source {
@@ -134,7 +134,7 @@ fn of_ring(choice: &Choice) -> Vec<Warning> {
         ((has_zones || input.base.active_sharding().is_some()) && !is_algorithm_known)
             .then(|| Warning::UnknownAlgorithm { ring: ring() }),
         (has_zones && is_hashmod).then(|| Warning::ZonesDropped { ring: ring() }),
-        warning::of_obstacle(choice),
+        warning::of_obstacle(choice, memory.clock().now()),
     ];
 
     let orphans =

@@ -47,6 +47,8 @@ pub struct PodReport {
     pub name: String,
     pub state: PodState,
     pub pod: Condition,
+    /// Why the pod is not running, in the words of the kubelet or the scheduler.
+    pub cause: Option<Box<str>>,
     pub reason: Reason,
     pub explanation: Cow<'static, str>,
     /// When the reason ends by itself, if it does.
@@ -94,11 +96,19 @@ pub fn reports(choices: &Choices, refusal: Option<&Defect>, memory: &Memory) -> 
                 .then(|| choice.selection.as_ref().is_some_and(|selection| selection.had_quorum)),
             replication_factor: memory.readers().replication_factor(),
             global_algorithm: memory.readers().global_algorithm(),
-            blocked: refusal.clone().or_else(|| warning::of_obstacle(choice)).map(|why| why.to_string()),
+            blocked: refusal
+                .clone()
+                .or_else(|| warning::of_obstacle(choice, memory.clock().now()))
+                .map(|why| why.to_string()),
             rollouts: ring
                 .sets
                 .iter()
-                .map(|set| (set.name.clone(), Rollout::of(set, ring.snapshot.pods)))
+                .map(|set| {
+                    (
+                        set.name.clone(),
+                        Rollout::of(set, ring.snapshot.pods.filter(|_| !ring.has_too_many_candidates())),
+                    )
+                })
                 .collect(),
             pods: pods.collect(),
         }
@@ -122,12 +132,23 @@ fn pod_report(choice: &Choice, selection: &Selection, index: Index, clock: &Cloc
         false if receiver.candidacy == Candidacy::Drained => PodState::Drained,
         false => PodState::Pending,
     };
+    let cause = choice.input.snapshot.pods.and_then(|pods| pods.get(&*receiver.name)?.cause.clone());
+    let is_stuck = cause
+        .as_deref()
+        .is_some_and(|cause| !["ContainerCreating", "PodInitializing", "Completed"].contains(&cause));
+    let explanation = match reason {
+        Reason::Replacement if is_stuck && receiver.condition != Condition::Terminating => {
+            "its new pod does not come up; it stays while quorum holds"
+        }
+        _ => reason.in_words(),
+    };
     PodReport {
+        cause,
         name: receiver.name.to_string(),
         state,
         pod: receiver.condition,
         reason,
-        explanation: reason.in_words().into(),
+        explanation: explanation.into(),
         until: until.and_then(|until| clock.when(until)),
     }
 }

@@ -4,6 +4,7 @@ use crate::{
     hashring::{Defect, RouterFlags},
     membership::{
         input::{DRAIN_ANNOTATION, MAX_CANDIDATES, RING_LABEL, ROLLOUT_ANNOTATION},
+        memory::Tick,
         ring::{Choice, Obstacle, Source},
     },
     time::Time,
@@ -130,6 +131,10 @@ pub enum Warning {
     Held { ring: Excerpt, defect: Defect },
     #[error("ring {ring:?} is a placeholder and takes no writes: {defect}")]
     Placeholder { ring: Excerpt, defect: Defect },
+    #[error(
+        "ring {ring:?} waits for pods that are up, and must stay so a little longer; this ends by itself"
+    )]
+    Settling { ring: Excerpt },
     #[error("ring {ring:?} stays a placeholder, because only the base knows its settings; mend the base")]
     AwaitsBase { ring: Excerpt },
     #[error(
@@ -197,6 +202,7 @@ impl Warning {
             self,
             Held { .. }
                 | Placeholder { .. }
+                | Settling { .. }
                 | AwaitsBase { .. }
                 | EditWaits { .. }
                 | TooManyCandidates { .. }
@@ -222,9 +228,12 @@ impl Warning {
 }
 
 /// Why a ring is not published as it was asked for.
-pub(super) fn of_obstacle(choice: &Choice) -> Option<Warning> {
+pub(super) fn of_obstacle(choice: &Choice, now: Tick) -> Option<Warning> {
     let ring = Excerpt::of(&choice.input.base.name);
     Some(match choice.obstacle.clone()? {
+        Obstacle::Unusable(defect) if only_time_is_lacking(choice, &defect, now) => {
+            Warning::Settling { ring }
+        }
         Obstacle::Unusable(defect) if choice.source == Source::Placeholder => {
             Warning::Placeholder { ring, defect }
         }
@@ -236,4 +245,16 @@ pub(super) fn of_obstacle(choice: &Choice) -> Option<Warning> {
             Warning::TooManyCandidates { ring, set: set.name.clone(), replicas: set.ordinals.len() }
         }
     })
+}
+
+fn only_time_is_lacking(choice: &Choice, defect: &Defect, now: Tick) -> bool {
+    let wanted = || choice.receivers.iter().filter(|receiver| receiver.is_desired());
+    let up = wanted().filter(|receiver| receiver.deadlines.settled.is_some()).count();
+    let needed = match *defect {
+        Defect::BelowFloor { floor } => floor,
+        Defect::ShardAboveRing { shard_size } => shard_size.try_into().unwrap_or(usize::MAX),
+        Defect::UnevenZones { .. } | Defect::ShardAboveZone { .. } => wanted().count(),
+        _ => return false,
+    };
+    up >= needed && wanted().any(|receiver| receiver.is_pending() && receiver.deadlines.trusted > Some(now))
 }

@@ -28,13 +28,14 @@ impl Rollout {
         }
         let Some(pods) = pods.filter(|_| set.ordinals.len() <= MAX_CANDIDATES) else { return Self::Unknown };
         // Under OnDelete `currentRevision` may never advance, so ask the pods themselves.
-        let to_update = set.ordinals.clone().skip(set.progress.partition);
-        let of = to_update.len();
-        let done = (to_update.filter_map(|ordinal| pods.get(&set.pod(ordinal).to_string())))
-            .filter(|pod| {
-                pod.condition == Condition::Available && pod.revision == set.progress.update_revision
-            })
-            .count();
+        let (mut done, mut of) = (0, 0);
+        for ordinal in set.ordinals.clone().skip(set.progress.partition) {
+            let pod =
+                pods.get(&set.pod(ordinal).to_string()).filter(|pod| pod.condition == Condition::Available);
+            // Draining is how a dead pod is given up.
+            of += usize::from(pod.is_some() || !set.drain.covers(ordinal));
+            done += usize::from(pod.is_some_and(|pod| pod.revision == set.progress.update_revision));
+        }
         if done == of { Self::Done } else { Self::Rolling { done, of } }
     }
 }

@@ -1,62 +1,21 @@
-//! `wait`: a gate for deploy pipelines.
+//! What keeps the gate shut, in words.
 
-use std::collections::{BTreeMap, BTreeSet};
-
-use anyhow::bail;
-
-use super::terminal;
-use crate::{
-    cli::{Flags, WaitArgs},
-    cluster::{Cluster, Target, Tasks},
-    hashring::Ring,
-    membership::{Addressing, MAX_CANDIDATES, Pods, Rollout, StatefulSet},
-    time::Time,
-    words::{printable, some_of, span},
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
 };
 
-pub async fn run(flags: &Flags, args: &WaitArgs) -> anyhow::Result<()> {
-    let deadline = Time::now() + args.timeout;
-    let (api, target) = (flags.api().await?, flags.target()?);
-    let mut tasks = Tasks::default();
-    let mut cluster = Cluster::follow(&api, &target, &mut tasks);
-    let wait = async {
-        // Even a time-out of 0 gets one look.
-        while !cluster.has_answered() {
-            cluster.changed().await;
-        }
-        let mut shown = Vec::new();
-        let mut confirm_from = None;
-        loop {
-            let outstanding = outstanding(&cluster, &target, args.hashring.as_deref());
-            if outstanding.is_empty() {
-                // The watches run apart, and may have shown a state that never was. A fresh read decides.
-                if cluster.ensure_read_since(*confirm_from.get_or_insert_with(Time::now)) {
-                    return terminal::print(
-                        "done: every rollout is over, and the ring lists exactly its candidates\n",
-                    );
-                }
-                cluster.changed().await;
-                continue;
-            }
-            confirm_from = None;
-            for news in outstanding.iter().filter(|&item| !shown.contains(item)) {
-                terminal::print(&format!("waiting: {}\n", printable(news)))?;
-            }
-            shown = outstanding;
-            tokio::select! {
-                biased;
-                () = deadline.reached() => {
-                    bail!("still waiting after {}:\n  {}", span(args.timeout), shown.join("\n  "));
-                }
-                () = cluster.changed() => {}
-            }
-        }
-    };
-    tasks.supervise(wait).await
-}
+use super::Views;
+use crate::{
+    cluster::{HashringsMap, View},
+    hashring::{FileError, Hashrings, Ring},
+    membership::{Addressing, Condition, MAX_CANDIDATES, Pods, Rollout, StatefulSet},
+    time::Time,
+    words::some_of,
+};
 
-/// Everything that keeps the gate shut, in words.
-fn outstanding(cluster: &Cluster, target: &Target, only_ring: Option<&str>) -> Vec<String> {
+pub(super) fn all(views: &Views, only_ring: Option<&str>, now: Time) -> Vec<String> {
+    let Views { cluster, target, .. } = views;
     let (sets, pods, generated) = (cluster.sets.view(), cluster.pods.view(), cluster.generated.view());
     let errors: Vec<_> =
         [&sets.error, &pods.error, &generated.error].into_iter().flatten().map(ToString::to_string).collect();
@@ -80,6 +39,7 @@ fn outstanding(cluster: &Cluster, target: &Target, only_ring: Option<&str>) -> V
             Rollout::Done => {}
             rollout => outstanding.push(format!("the rollout of StatefulSet {}: {rollout}", set.name)),
         }
+        outstanding.extend(too_young(set, pods.objects.as_ref(), views.reconnect_delay, now));
         if let Some(ring) = &set.ring {
             by_ring.entry(ring).or_default().push(set);
         }
@@ -89,6 +49,9 @@ fn outstanding(cluster: &Cluster, target: &Target, only_ring: Option<&str>) -> V
         None => outstanding.push(format!("the ConfigMap {name} does not exist")),
         Some(Err(error)) => outstanding.push(format!("the ConfigMap {name} cannot be used: {error}")),
         Some(Ok(file)) => {
+            outstanding.extend(
+                views.base.as_ref().and_then(|(name, base)| of_base(name, &base.view(), file, only_ring)),
+            );
             for (ring, sets) in by_ring {
                 match file.0.iter().find(|published| published.name == *ring) {
                     Some(published) => outstanding.extend(mismatches(
@@ -103,6 +66,48 @@ fn outstanding(cluster: &Cluster, target: &Target, only_ring: Option<&str>) -> V
         }
     }
     outstanding
+}
+
+/// Ready is not yet available, and not yet reached by routers.
+fn too_young(set: &StatefulSet, pods: Option<&Pods>, reconnect_delay: Duration, now: Time) -> Option<String> {
+    let (delay, name) = (set.min_ready, "minReadySeconds").max((reconnect_delay, "--reconnect-delay"));
+    let wanted = set
+        .ordinals
+        .clone()
+        .take(MAX_CANDIDATES)
+        .filter(|&ordinal| !delay.is_zero() && !set.drain.covers(ordinal));
+    let ready_since = |ordinal| {
+        let pod =
+            pods?.get(&set.pod(ordinal).to_string()).filter(|pod| pod.condition == Condition::Available)?;
+        Some((pod.ready_changed?, set.pod(ordinal)))
+    };
+    let (since, pod) = wanted.filter_map(ready_since).max()?;
+    // Transition times are cut down to whole seconds.
+    let until = since + delay + Duration::from_secs(1);
+    (until > now).then(|| format!("{pod} is Ready, and passes {name} at {until}"))
+}
+
+fn of_base(
+    name: &str,
+    base: &View<HashringsMap>,
+    published: &Hashrings,
+    only_ring: Option<&str>,
+) -> Option<String> {
+    if let Some(error) = &base.error {
+        // A pipeline's Role need not show the base.
+        return (!error.is_forbidden()).then(|| error.to_string());
+    }
+    let base = match base.only().map_or(Err(FileError::NoConfigMap), |base| base.file.clone()) {
+        Ok(base) => base,
+        Err(error) => return Some(format!("the base ConfigMap {name} is refused: {error}")),
+    };
+    let lags = |(wanted, own): (&Ring, &Ring)| {
+        only_ring.is_none_or(|ring| ring == own.name)
+            && !own.endpoints.is_empty()
+            && wanted.settings() != own.settings()
+    };
+    (!base.routes_as(published) || std::iter::zip(&*base.0, &*published.0).any(lags))
+        .then(|| format!("an edit of the base ConfigMap {name} is not published yet; `status` says why"))
 }
 
 fn mismatches(

@@ -1,0 +1,129 @@
+//! A status as tables.
+
+use crate::{
+    cluster::{Permission, how_to_grant},
+    commands::terminal::{ring_name, table},
+    disruption,
+    membership::{ReaderGroup, Reason, RingReport, Rollout},
+    observe::status::{LoadedFile, ReaderPod, Role, Status},
+    time::Time,
+    words::{printable, some_of, span},
+};
+
+pub fn status(status: &Status, now: Time) -> anyhow::Result<String> {
+    let ends =
+        |until: Option<Time>| until.map_or("-".into(), |until| format!("in {}", span(until.since(now))));
+    let source = match status.role {
+        Role::Observer => "read from the cluster; timers are estimates".into(),
+        role => format!("reported by the daemon ({role})"),
+    };
+    let pods = status.rings.iter().flat_map(|ring| {
+        ring.pods.iter().filter(|pod| pod.reason != Reason::Healthy).map(|pod| {
+            let condition =
+                pod.cause.as_ref().map_or(pod.pod.to_string(), |cause| format!("{} ({cause})", pod.pod));
+            [
+                pod.name.clone(),
+                ring_name(&ring.name),
+                pod.state.to_string(),
+                condition,
+                ends(pod.until),
+                pod.reason.to_string(),
+                pod.explanation.to_string(),
+            ]
+        })
+    });
+    let disrupted = status.disruptions.iter().flat_map(|report| &report.disrupted).map(|pod| {
+        let zone = if pod.zone.is_empty() { "-" } else { &pod.zone };
+        [pod.name.clone(), zone.into(), pod.disruption.cause.to_string(), ends(pod.disruption.until)]
+    });
+    let mut missing: Vec<_> = status.missing_permissions.iter().map(Permission::to_string).collect();
+    if !missing.is_empty() {
+        missing.push(how_to_grant(&status.missing_permissions));
+    }
+
+    let sections = [
+        format!("Mode {}, {source}.\n", status.mode),
+        status
+            .stale_since
+            .map(|since| format!("STALE since {since}: what follows is as it was last seen.\n"))
+            .unwrap_or_default(),
+        table(
+            ["RING", "MEMBERS", "READY", "DESIRED", "QUORUM", "ROLLOUT"],
+            status.rings.iter().map(|ring| ring_row(ring, status)),
+        )?,
+        table(["POD", "RING", "STATE", "CONDITION", "ENDS", "REASON", "MEANING"], pods)?,
+        list("Disruptions", status.disruptions.iter().flat_map(guard_lines)),
+        table(["DISRUPTED", "ZONE", "CAUSE", "ENDS"], disrupted)?,
+        table(["READERS", "READY", "FLAGS"], status.readers.iter().map(group_row))?,
+        table(["READER", "FLAGS", "FILE"], status.reader_pods.iter().map(reader_row))?,
+        list(
+            "Problems",
+            status.problems.iter().map(|problem| format!("since {}: {}", problem.since, problem.message)),
+        ),
+        list("Warnings", status.warnings.iter().cloned()),
+        list("Missing permissions", missing.into_iter()),
+    ];
+    Ok(sections.into_iter().filter(|section| !section.is_empty()).collect::<Vec<_>>().join("\n"))
+}
+
+/// Nothing if there are no lines.
+fn list(title: &str, lines: impl Iterator<Item = String>) -> String {
+    let lines: String = lines.map(|line| format!("  {}\n", printable(&line))).collect();
+    if lines.is_empty() { lines } else { format!("{title}:\n{lines}") }
+}
+
+fn ring_row(ring: &RingReport, status: &Status) -> [String; 6] {
+    let is_published = status.published.is_some() || status.role == Role::DryRun;
+    let quorum = match ring.quorum {
+        _ if ring.waiting || !is_published => "not published",
+        _ if ring.members == 0 => "placeholder",
+        Some(true) => "holds",
+        Some(false) => "LOST",
+        None => "unknown",
+    };
+    let unfinished = ring.rollouts.iter().filter(|(_, rollout)| **rollout != Rollout::Done);
+    let unfinished: Vec<_> = unfinished.map(|(set, rollout)| format!("{set}: {rollout}")).collect();
+    let rollout = match (ring.rollouts.is_empty(), unfinished.is_empty()) {
+        (true, _) => "-".into(),
+        (false, true) => "done".into(),
+        (false, false) => unfinished.join("; "),
+    };
+    let count =
+        |count: Option<usize>| count.filter(|_| is_published).map_or("-".into(), |count| count.to_string());
+    [
+        ring_name(&ring.name),
+        count(Some(ring.members)),
+        count(ring.ready),
+        ring.desired.to_string(),
+        quorum.into(),
+        rollout,
+    ]
+}
+
+fn guard_lines(report: &disruption::Report) -> impl Iterator<Item = String> {
+    let ring = ring_name(&report.ring);
+    let unenforced = if report.budget.is_none() { " (no budget of ours enforces this)" } else { "" };
+    let unguarded = (!report.unguarded.is_empty()).then(|| {
+        format!("not guarded, so a new template ignores the budget: {}", some_of(&report.unguarded))
+    });
+    let state: &str = (&report.state).into();
+    let lines = [
+        Some(format!("{state}; {}{unenforced}", report.reason)),
+        report.rollout.as_ref().map(|rollout| format!("rollout: {rollout}")),
+        unguarded,
+    ];
+    lines.into_iter().flatten().map(move |line| format!("ring {ring}: {line}"))
+}
+
+fn group_row(group: &ReaderGroup) -> [String; 3] {
+    [group.workload.clone(), format!("{}/{}", group.ready, group.pods), group.flags.to_string()]
+}
+
+fn reader_row(reader: &ReaderPod) -> [String; 3] {
+    let file = match &reader.loaded {
+        LoadedFile::Published => "published".into(),
+        LoadedFile::Other => "NOT the published one".into(),
+        LoadedFile::Unknown(why) => format!("unknown: {why}"),
+    };
+    [reader.pod.clone(), reader.flags.to_string(), file]
+}

@@ -1,0 +1,131 @@
+//! `status`: why is this pod not in the ring?
+
+mod describe;
+
+use std::{collections::BTreeSet, time::Duration};
+
+use anyhow::{Context, bail, ensure};
+use futures::future::join_all;
+use http_body_util::{BodyExt, Empty, Limited};
+use hyper::{Uri, body::Bytes};
+use hyper_util::{client::legacy::Client, rt::TokioExecutor};
+
+use super::{
+    discovery::{FlagSource, Site},
+    routers, terminal,
+};
+use crate::{
+    cli::{Flags, Output, StatusArgs},
+    cluster::{Api, ApiError, Permission, Resource, Tasks, Verb},
+    controller::Observer,
+    observe::status::{Role, Status},
+    time::Time,
+    words::printable,
+};
+
+const ASK_DEADLINE: Duration = Duration::from_secs(10);
+const MAX_STATUS_BYTES: usize = 64 << 20;
+
+pub async fn of_daemon(url: &Uri, args: &StatusArgs) -> anyhow::Result<()> {
+    let status = ask_daemon(url).await.with_context(|| {
+        format!("cannot get the daemon's status from {url}; check --url and any port-forward")
+    })?;
+    show(&status, args)
+}
+
+pub async fn of_cluster(site: &Site, flags: &Flags, args: &StatusArgs) -> anyhow::Result<()> {
+    let (api, target) = (&site.api, flags.target()?);
+    let mut tasks = Tasks::default();
+    let mut observer =
+        Observer::start(api, &target, flags.base()?, &flags.budget_owner()?, flags.policy(), &mut tasks);
+    observer.answered(&mut tasks).await?;
+    if let Some(error) = observer.cluster.sets.view().error.as_ref().filter(|error| error.denied.is_empty()) {
+        bail!("{error}");
+    }
+    let (leaders, reader_pods) =
+        tokio::join!(ask_leader(site), routers::ask_all(api, &observer.cluster, &target.addressing));
+    let mut status = leaders.unwrap_or_else(|| {
+        let (now, published) = (Time::now(), observer.live());
+        let decisions = observer.decide(&published, now);
+        observer.status(decisions, &published, Role::Observer, now)
+    });
+    status.reader_pods = reader_pods;
+    let name = &target.generated.name;
+    if observer.cluster.generated.view().objects.as_ref().is_some_and(|found| found.is_empty()) {
+        let missing = format!(
+            "the generated ConfigMap {name} does not exist in namespace {}; check that name, and that the controller runs",
+            api.namespace()
+        );
+        status.warnings.insert(0, missing);
+    }
+
+    // Whoever lets the flags be found is not the one who must have the daemon's permissions.
+    if args.user.is_some() || (status.role == Role::Observer && site.flags != FlagSource::Inherited) {
+        let subject = args.user.as_ref().map_or_else(|| Ok(api.clone()), |user| api.impersonating(user))?;
+        status.missing_permissions =
+            missing_permissions(&subject, flags, name).await.context("cannot check permissions")?;
+    }
+    show(&status, args)
+}
+
+fn show(status: &Status, args: &StatusArgs) -> anyhow::Result<()> {
+    terminal::print(&match args.output {
+        Output::Json => serde_json::to_string_pretty(status)? + "\n",
+        Output::Table => describe::status(status, Time::now())?,
+    })?;
+    ensure!(status.is_ready(), "this may not be how the rings stand; see the problems listed");
+    Ok(())
+}
+
+async fn ask_daemon(url: &Uri) -> anyhow::Result<Status> {
+    let ask = async {
+        let response =
+            Client::builder(TokioExecutor::new()).build_http::<Empty<Bytes>>().get(url.clone()).await?;
+        ensure!(response.status().is_success(), "it answered {}", response.status());
+        let body = Limited::new(response.into_body(), MAX_STATUS_BYTES)
+            .collect()
+            .await
+            .map_err(anyhow::Error::from_boxed)?;
+        serde_json::from_slice(&body.to_bytes()).context("its answer is no status")
+    };
+    tokio::time::timeout(ASK_DEADLINE, ask).await.context("it does not answer")?
+}
+
+async fn ask_leader(site: &Site) -> Option<Status> {
+    let daemons = site.daemons.iter().filter(|_| site.flags != FlagSource::Differing);
+    let answers =
+        join_all(daemons.map(|daemon| site.home.ask_pod(&daemon.pod, daemon.flags.http_port(), "/status")))
+            .await;
+    let statuses = answers.iter().flatten().filter_map(|answer| serde_json::from_str::<Status>(answer).ok());
+    let leader = statuses.into_iter().find(|status| status.role == Role::Leader);
+    if leader.is_none() && !answers.is_empty() {
+        let why = answers
+            .iter()
+            .find_map(|answer| answer.as_ref().err())
+            .map_or("none answers as the leader".into(), ApiError::to_string);
+        terminal::note(&printable(&format!("note: cannot ask the controller itself: {why}")));
+    }
+    leader
+}
+
+async fn missing_permissions(
+    api: &Api,
+    flags: &Flags,
+    generated: &str,
+) -> Result<BTreeSet<Permission>, ApiError> {
+    let may = async |permission: Permission| {
+        // A Role may confine these to one name, which a create does not have yet.
+        let is_named = matches!(permission.resource, Resource::ConfigMaps | Resource::Leases)
+            && permission.verb != Verb::Create;
+        api.may(permission, is_named.then_some(generated)).await
+    };
+    let mut missing = BTreeSet::new();
+    for permission in flags.permissions() {
+        let has_substitute =
+            permission == Resource::Pods.to(Verb::Patch) && may(Resource::Pods.to(Verb::Update)).await?;
+        if !has_substitute && !may(permission).await? {
+            missing.insert(permission);
+        }
+    }
+    Ok(missing)
+}
