@@ -20,8 +20,9 @@ const CALM: Duration = Duration::from_millis(1_200);
 type Scenario = fn(&ControlPlane);
 
 fn main() {
-    let scenarios: [(&str, Scenario); 5] = [
+    let scenarios: [(&str, Scenario); 6] = [
         ("scale-down", scale_down),
+        ("eviction", eviction),
         ("rest", at_rest),
         ("takeover", takeover),
         ("size", sizes),
@@ -38,7 +39,7 @@ fn main() {
 }
 
 fn row(measure: &str, result: &str, target: &str) {
-    println!("{measure:<58} {result:<36} {target}");
+    println!("{measure:<60} {result:<36} {target}");
 }
 
 fn program() -> Program {
@@ -112,6 +113,40 @@ fn scale_down(plane: &ControlPlane) {
     row("Peak memory of `sync`", &format!("{:.1} MiB", sync.memory_mib("VmHWM")), "under 10 MiB");
 }
 
+/// The same for the guard: from the start of an eviction until a watch shows that the budget has closed.
+fn eviction(plane: &ControlPlane) {
+    const BUDGETS: &str = "poddisruptionbudgets";
+    let guarded = |_| {
+        let namespace = plane.namespace();
+        namespace.grant_disruptions();
+        namespace.deploy(&stateful_set("r", 30));
+        let daemon = leading(&namespace, "--manage-disruptions");
+        eventually("an open budget", || {
+            !namespace.list(BUDGETS).is_empty() && namespace.try_evict("r-0") == 201
+        });
+        (namespace, daemon)
+    };
+    let (mut our_times, mut bare_times) = (Vec::new(), Vec::new());
+    for _ in 0..21 {
+        let [(ours, _daemon), (bare, idle)] = [(); 2].map(guarded);
+        drop(idle);
+        let path = format!("{BUDGETS}/{}", bare.list(BUDGETS)[0]["metadata"]["name"].as_str().unwrap());
+        let time = |namespace: &Namespace, then: &dyn Fn()| {
+            let closed = namespace.when(BUDGETS, |budget| budget["spec"]["minAvailable"] == 30);
+            sleep(CALM / 3);
+            let began = Instant::now();
+            assert_eq!(namespace.evict("r-0"), 201);
+            then();
+            millis(closed.recv().unwrap() - began)
+        };
+        our_times.push(time(&ours, &|| {}));
+        bare_times.push(time(&bare, &|| _ = bare.patch(&path, json!({"spec": {"minAvailable": 30}}))));
+    }
+    let (ours, bare) = (median(our_times), median(bare_times));
+    let ratio = format!("{:.2}x ({ours:.1} ms to {bare:.1} ms)", ours / bare);
+    row("Eviction to updated budget, 30 pods, over a bare client", &ratio, "under 1.5x");
+}
+
 fn at_rest(plane: &ControlPlane) {
     const REST: Duration = Duration::from_mins(1);
     let namespace = hundred_pods(plane);
@@ -180,6 +215,10 @@ fn sizes(plane: &ControlPlane) {
         &format!("{:.1} MiB ({:.1}x)", large.peak_mib, large.peak_mib / small.peak_mib),
         "under 48 MiB",
     );
+    let crowded = ready_ring(plane, 1_000);
+    create_ready_pods(&crowded, &pods("other", 0..3_000));
+    let peak = format!("{:.1} MiB", first_ring(&crowded, 1_000).peak_mib);
+    row("Peak memory, 1,000 pods beside 3,000 of another StatefulSet", &peak, "under 16 MiB");
 }
 
 /// Two controllers see the same flapping, in turns.

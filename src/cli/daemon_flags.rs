@@ -90,6 +90,10 @@ impl Invocation {
         )
     }
 
+    pub fn in_namespace(&self, namespace: &str) -> Result<Self, clap::Error> {
+        self.inheriting(&DaemonFlags(BTreeMap::new()), namespace)
+    }
+
     /// How the daemon has each flag that this command reads and has otherwise.
     pub fn differences(&self, daemon: &DaemonFlags) -> Vec<String> {
         let (given, grammar) = (self.given(), grammar());

@@ -6,7 +6,7 @@ use anyhow::Context;
 
 use super::terminal;
 use crate::{
-    cli::{Command, DaemonFlags, Invocation, usage_error},
+    cli::{Command, DaemonFlags, Flags, Invocation, usage_error},
     cluster::{Api, ApiError, ControllerPod},
     words::{printable, some_of},
 };
@@ -20,7 +20,9 @@ pub struct Site {
     pub home: Api,
     /// The pods of that controller. The first is the one whose flags count.
     pub daemons: Vec<Daemon>,
-    pub flags: FlagSource,
+    /// Those that were typed, completed with those that were found.
+    pub flags: Flags,
+    pub source: FlagSource,
 }
 
 pub struct Daemon {
@@ -37,53 +39,58 @@ pub enum FlagSource {
     Differing,
 }
 
-/// Completes the flags of `invocation`.
-pub async fn locate(invocation: &mut Invocation) -> anyhow::Result<Site> {
-    let cluster = &invocation.flags.cluster;
-    let generated = cluster.configmap_generated_name.clone();
-    let is_named = generated.is_some()
-        && (cluster.configmap_name.is_some() || matches!(invocation.command, Some(Command::Wait(_))));
-    let api = match invocation.flags.api().await {
-        Err(error) if !is_named => {
-            return Err(
-                usage_error(format!("{error:#}; without a controller to find, pass {NAME_THEM}")).into()
-            );
-        }
-        api => api?,
-    };
+impl Site {
+    pub async fn find(invocation: &Invocation) -> anyhow::Result<Self> {
+        let cluster = &invocation.flags.cluster;
+        let needs_no_base = matches!(invocation.command, Some(Command::Wait(_)));
+        let is_named =
+            cluster.configmap_generated_name.is_some() && (cluster.configmap_name.is_some() || needs_no_base);
+        let api = match invocation.flags.api().await {
+            Err(error) if !is_named => {
+                return Err(usage_error(format!(
+                    "{error:#}; without a controller to find, pass {NAME_THEM}"
+                ))
+                .into());
+            }
+            api => api?,
+        };
+        let home = namespace(api, invocation, is_named).await;
+        let daemons = daemons_in(&home, invocation).await;
 
-    let mut home = api.clone();
-    let mut daemons = None;
-    if cluster.namespace.is_none() && api.context_namespace() != api.namespace() {
-        let nearby = api.in_namespace(api.context_namespace());
-        let found = daemons_in(&nearby, invocation).await.unwrap_or_default();
-        let mut is_there = !is_named && !found.is_empty();
-        for name in generated.iter().chain(&cluster.configmap_name) {
-            is_there = is_there || nearby.has_configmap(name).await.unwrap_or(false);
-        }
-        if is_there {
-            (home, daemons) = (nearby, Some(found).filter(|found| !found.is_empty()));
+        let (completed, source, daemons) = if is_named {
+            let mut daemons = daemons.unwrap_or_default();
+            daemons
+                .retain(|daemon| daemon.flags.namespace().is_none_or(|watched| watched == home.namespace()));
+            let source =
+                daemons.first().map_or(FlagSource::Typed, |daemon| point_out_differences(invocation, daemon));
+            (invocation.in_namespace(home.namespace())?, source, daemons)
+        } else {
+            let daemons =
+                daemons.with_context(|| format!("cannot look for the controller, so pass {NAME_THEM}"))?;
+            let (completed, source) =
+                inherit(invocation, the_only_one(&daemons, home.namespace())?, home.namespace())?;
+            (completed, source, daemons)
+        };
+        let api = home.in_namespace(super::checked(&completed.flags).namespace());
+        Ok(Self { api, home, daemons, flags: completed.flags, source })
+    }
+}
+
+/// The context's namespace wins over `default` only if what is looked for is there.
+async fn namespace(api: Api, invocation: &Invocation, is_named: bool) -> Api {
+    let cluster = &invocation.flags.cluster;
+    if cluster.namespace.is_some() || api.context_namespace() == api.namespace() {
+        return api;
+    }
+    let nearby = api.in_namespace(api.context_namespace());
+    for name in cluster.configmap_generated_name.iter().chain(&cluster.configmap_name) {
+        if nearby.has_configmap(name).await.unwrap_or(false) {
+            return nearby;
         }
     }
-    let daemons = match daemons {
-        Some(daemons) => Ok(daemons),
-        None => daemons_in(&home, invocation).await,
-    };
-
-    let (daemons, flags) = if is_named {
-        invocation.flags.cluster.namespace = Some(home.namespace().into());
-        let mut daemons = daemons.unwrap_or_default();
-        daemons.retain(|daemon| daemon.flags.namespace().is_none_or(|watched| watched == home.namespace()));
-        let source =
-            daemons.first().map_or(FlagSource::Typed, |daemon| point_out_differences(invocation, daemon));
-        (daemons, source)
-    } else {
-        let daemons =
-            daemons.with_context(|| format!("cannot look for the controller, so pass {NAME_THEM}"))?;
-        let source = inherit(invocation, the_only_one(&daemons, home.namespace())?, home.namespace())?;
-        (daemons, source)
-    };
-    Ok(Site { api: api.in_namespace(invocation.flags.namespace()), home, daemons, flags })
+    let has_controller =
+        !is_named && daemons_in(&nearby, invocation).await.is_ok_and(|found| !found.is_empty());
+    if has_controller { nearby } else { api }
 }
 
 /// Those that have the ConfigMaps that are named. One that writes comes before a dry run, and a new one before an old.
@@ -118,17 +125,22 @@ fn the_only_one<'a>(daemons: &'a [Daemon], namespace: &str) -> Result<&'a Daemon
     }
 }
 
-fn inherit(invocation: &mut Invocation, daemon: &Daemon, home: &str) -> Result<FlagSource, clap::Error> {
+fn inherit(
+    invocation: &Invocation,
+    daemon: &Daemon,
+    home: &str,
+) -> Result<(Invocation, FlagSource), clap::Error> {
     let namespace = daemon.flags.namespace().unwrap_or(home);
-    *invocation = invocation.inheriting(&daemon.flags, namespace)?;
+    let completed = invocation.inheriting(&daemon.flags, namespace)?;
     let elsewhere =
         if namespace == home { String::new() } else { format!(", which watches namespace {namespace}") };
     terminal::note(&format!("Using the flags of the controller {home}/{}{elsewhere}.", daemon.pod));
-    Ok(if invocation.differences(&daemon.flags).is_empty() {
+    let source = if completed.differences(&daemon.flags).is_empty() {
         FlagSource::Inherited
     } else {
         FlagSource::Differing
-    })
+    };
+    Ok((completed, source))
 }
 
 fn point_out_differences(invocation: &Invocation, daemon: &Daemon) -> FlagSource {

@@ -14,14 +14,14 @@ use std::process::ExitCode;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::{
-    cli::{self, Command, Invocation, StatusArgs},
+    cli::{self, Command, Flags, Invocation, StatusArgs},
     words::printable,
 };
+use discovery::Site;
 
-pub fn run(mut invocation: Invocation) -> ExitCode {
-    invocation.flags.warnings().for_each(|warning| tracing::warn!("{warning}"));
+pub fn run(invocation: Invocation) -> ExitCode {
     let is_service = matches!(invocation.command, None | Some(Command::Sync(_)));
-    let Err(error) = block_on(dispatch(&mut invocation)) else { return ExitCode::SUCCESS };
+    let Err(error) = block_on(dispatch(&invocation)) else { return ExitCode::SUCCESS };
     if let Some(usage) = error.downcast_ref::<clap::Error>() {
         usage.exit();
     }
@@ -33,27 +33,26 @@ pub fn run(mut invocation: Invocation) -> ExitCode {
     ExitCode::FAILURE
 }
 
-async fn dispatch(invocation: &mut Invocation) -> anyhow::Result<()> {
-    let site = match &invocation.command {
-        None => return daemon::run(&invocation.flags).await,
-        Some(Command::Sync(args)) => return sync::run(&invocation.flags, args).await,
-        Some(Command::Completions { shell }) => return terminal::print(&cli::completions(*shell)),
-        Some(Command::Status(args @ StatusArgs { url: Some(url), .. })) => {
-            return status::of_daemon(url, args).await;
-        }
-        Some(Command::Plan(args)) if !args.files.is_empty() && !args.live => {
-            return plan::offline(&invocation.flags, args);
-        }
-        Some(Command::Status(_) | Command::Wait(_) | Command::Plan(_)) => {
-            discovery::locate(invocation).await?
-        }
-    };
+async fn dispatch(invocation: &Invocation) -> anyhow::Result<()> {
+    let flags = &invocation.flags;
     match &invocation.command {
-        Some(Command::Status(args)) => status::of_cluster(&site, &invocation.flags, args).await,
-        Some(Command::Wait(args)) => wait::run(&site, &invocation.flags, args).await,
-        Some(Command::Plan(args)) => plan::live(&site.api, &invocation.flags, args).await,
-        None | Some(Command::Sync(_) | Command::Completions { .. }) => Ok(()),
+        None => daemon::run(checked(flags)).await,
+        Some(Command::Sync(args)) => sync::run(checked(flags), args).await,
+        Some(Command::Completions { shell }) => terminal::print(&cli::completions(*shell)),
+        Some(Command::Status(args @ StatusArgs { url: Some(url), .. })) => status::of_daemon(url, args).await,
+        Some(Command::Status(args)) => status::of_cluster(&Site::find(invocation).await?, args).await,
+        Some(Command::Wait(args)) => wait::run(&Site::find(invocation).await?, args).await,
+        Some(Command::Plan(args)) if args.files.is_empty() || args.live => {
+            plan::live(&Site::find(invocation).await?, args).await
+        }
+        Some(Command::Plan(args)) => plan::offline(checked(flags), args),
     }
+}
+
+/// Logs what is odd about them.
+fn checked(flags: &Flags) -> &Flags {
+    flags.warnings().for_each(|warning| tracing::warn!("{warning}"));
+    flags
 }
 
 /// One thread is plenty, and keeps every pass atomic with respect to the caches.

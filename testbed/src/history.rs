@@ -1,7 +1,7 @@
 //! Every version that the generated file has had, so that a test can speak of all of them.
 
 use std::{
-    sync::{Arc, Condvar, Mutex},
+    sync::{Arc, Condvar, Mutex, mpsc},
     time::Instant,
 };
 
@@ -49,6 +49,17 @@ impl Namespace<'_> {
             },
         );
         history
+    }
+
+    /// Gives the moment at which a watch shows an object of `resource` that passes `test`.
+    pub fn when(&self, resource: &str, test: fn(&Value) -> bool) -> mpsc::Receiver<Instant> {
+        let (sender, moments) = mpsc::channel();
+        self.plane.admin.watch(&self.url(&format!("{resource}?watch=true")), move |event| {
+            if test(&event["object"]) {
+                sender.send(Instant::now()).ok();
+            }
+        });
+        moments
     }
 }
 

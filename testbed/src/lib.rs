@@ -23,7 +23,7 @@ pub use history::{History, members_of};
 pub use namespace::{ACCOUNT, BASE, FILE, GENERATED, Namespace, yaml_documents};
 pub use relay::{Relay, Treatment};
 pub use wait::{eventually, eventually_eq, within};
-pub use workload::{LABEL, RING_LABEL, pods, stateful_set};
+pub use workload::{LABEL, RING_LABEL, managed_stateful_set, pods, stateful_set};
 
 /// A path in the repository.
 pub fn repository(path: &str) -> PathBuf {

@@ -137,14 +137,21 @@ impl Namespace<'_> {
     }
 
     fn await_permission(&self, resource: &str, verb: &str, is_allowed: bool) {
+        let (name, subresource) = resource.split_once('/').unwrap_or((resource, ""));
         let review = json!({"spec": {"user": self.user(ACCOUNT), "resourceAttributes": {
-            "namespace": self.name, "group": group(resource), "resource": resource, "verb": verb,
+            "namespace": self.name, "group": group(resource), "resource": name, "subresource": subresource, "verb": verb,
         }}});
         eventually("the Role to be in force", || {
             let answer =
                 self.plane.admin.call("POST", "/apis/authorization.k8s.io/v1/subjectaccessreviews", &review);
             answer["status"]["allowed"] == is_allowed
         });
+    }
+
+    /// Adds what `--manage-disruptions` needs.
+    pub fn grant_disruptions(&self) {
+        self.grant("poddisruptionbudgets", "list watch create patch delete");
+        self.grant("pods/eviction", "create");
     }
 
     pub fn user(&self, account: &str) -> String {

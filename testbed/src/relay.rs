@@ -3,7 +3,13 @@
 use std::sync::{Arc, Mutex};
 
 use http_body_util::BodyExt;
-use hyper::{Request, Response, body::Incoming, server::conn::http1, service::service_fn};
+use hyper::{
+    Request, Response,
+    body::Incoming,
+    header::{CONTENT_LENGTH, RETRY_AFTER},
+    server::conn::http1,
+    service::service_fn,
+};
 use hyper_util::rt::TokioIo;
 use kube::client::Body;
 use serde_json::json;
@@ -18,6 +24,12 @@ pub enum Treatment {
     Refuse(u16),
     /// Sent on with this path and query.
     Redirect(String),
+    /// A 429 as a proxy gives it: with this many seconds in `Retry-After`, and no status in its body.
+    Throttle(u8),
+    /// Sent on with the first text in its body replaced by the second, as a mutating webhook would.
+    Rewrite(&'static str, &'static str),
+    /// Answered with this text, as a pod behind the API server's proxy would.
+    Answer(String),
     /// Carried out, but answered with a 504.
     LoseAnswer,
     /// Kept back until [`Relay::release`].
@@ -132,13 +144,25 @@ async fn accept(listener: TcpListener, shared: Arc<Shared>) {
 
 async fn forward(request: Request<Incoming>, shared: Arc<Shared>) -> hyper::Result<Response<Body>> {
     let (mut head, body) = request.into_parts();
-    let body = body.collect().await?.to_bytes().to_vec();
+    let mut body = body.collect().await?.to_bytes().to_vec();
     let mut released = shared.released.subscribe();
     let summary = format!("{} {}", head.method, head.uri);
     let treatment = shared.rule.lock().unwrap()(&summary);
     shared.seen.lock().unwrap().push(summary);
     match &treatment {
         Treatment::Refuse(code) => return Ok(refusal(*code)),
+        Treatment::Throttle(seconds) => {
+            return Ok(Response::builder()
+                .status(429)
+                .header(RETRY_AFTER, u16::from(*seconds))
+                .body(Body::empty())
+                .unwrap());
+        }
+        Treatment::Answer(text) => return Ok(Response::new(text.clone().into_bytes().into())),
+        Treatment::Rewrite(from, to) => {
+            body = String::from_utf8(body).unwrap().replace(from, to).into_bytes();
+            head.headers.remove(CONTENT_LENGTH);
+        }
         Treatment::Redirect(path) => head.uri = path.parse().unwrap(),
         Treatment::Hold => released.changed().await.unwrap(),
         Treatment::Pass | Treatment::LoseAnswer => {}

@@ -5,7 +5,7 @@ use std::{ops::Range, time::Duration};
 use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 
-use crate::{Namespace, eventually};
+use crate::{FILE, GENERATED, Namespace, eventually};
 
 pub const LABEL: (&str, &str) = ("controller.receive.thanos.io", "thanos-receive-controller");
 pub const RING_LABEL: &str = "controller.receive.thanos.io/hashring";
@@ -24,6 +24,14 @@ pub fn stateful_set(name: &str, replicas: u32) -> Value {
             },
         },
     })
+}
+
+/// The same, with its rollouts left to the controller.
+pub fn managed_stateful_set(name: &str, replicas: u32) -> Value {
+    let mut set = stateful_set(name, replicas);
+    set["metadata"]["annotations"] = json!({"controller.receive.thanos.io/rollout": "managed"});
+    set["spec"]["updateStrategy"] = json!({"type": "OnDelete"});
+    set
 }
 
 pub fn pods(set: &str, ordinals: Range<u32>) -> Vec<String> {
@@ -77,6 +85,43 @@ impl Namespace<'_> {
         eventually(&format!("the pod {pod} to exist"), || {
             self.plane.admin.try_call("PATCH", &url, &status).is_ok()
         });
+    }
+
+    /// A pod with one container, which may mount the generated ConfigMap at /rings.
+    pub fn run_pod(&self, name: &str, arguments: &str) {
+        let container = json!({
+            "name": "main", "image": "any", "args": arguments.split_whitespace().collect::<Vec<_>>(),
+            "env": [{"name": "NAMESPACE", "valueFrom": {"fieldRef": {"fieldPath": "metadata.namespace"}}}],
+            "volumeMounts": [{"name": "rings", "mountPath": "/rings"}],
+        });
+        let spec = json!({"containers": [container], "volumes": [{"name": "rings", "configMap": {"name": GENERATED}}]});
+        self.create(&json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": spec}));
+    }
+
+    /// A reader of the generated file, with these further flags.
+    pub fn run_router(&self, name: &str, flags: &str) {
+        self.run_pod(name, &format!("receive --receive.hashrings-file=/rings/{FILE} {flags}"));
+        self.ready(name);
+    }
+
+    /// Asks as a node drain does, and returns the status code.
+    pub fn evict(&self, pod: &str) -> u16 {
+        self.post_eviction(pod, "")
+    }
+
+    /// The same, but nothing happens.
+    pub fn try_evict(&self, pod: &str) -> u16 {
+        self.post_eviction(pod, "?dryRun=All")
+    }
+
+    fn post_eviction(&self, pod: &str, query: &str) -> u16 {
+        let eviction = json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod}});
+        match self.plane.admin.try_call("POST", &self.url(&format!("pods/{pod}/eviction{query}")), &eviction)
+        {
+            Ok(_) => 201,
+            Err(kube::Error::Api(status)) => status.code,
+            Err(error) => panic!("{error}"),
+        }
     }
 
     pub fn await_terminating(&self, pod: &str) {

@@ -1,12 +1,15 @@
 //! The built binary against a real API server. Each test has a namespace and an account of its own.
 
+mod api_server;
 mod commands;
 mod compatibility;
+mod disruptions;
 mod election;
 mod faults;
 mod http;
 mod membership;
 mod publishing;
+mod readers;
 mod roles;
 mod safety;
 mod shipping;
@@ -51,8 +54,15 @@ fn assert_at_rest_after(ns: &Namespace, writes: usize) {
     base[0]["external_labels"] = serde_json::json!({"later": "edit"});
     ns.put_file(testbed::BASE, &base.to_string());
     testbed::eventually("the later edit", || ns.file().contains("later"));
-    testbed::eventually("the audit log to show it", || ns.writes_of("configmaps") > writes);
-    assert_eq!((sorted(), ns.writes_of("configmaps")), (members, writes + 1));
+    // A write that may not set the owner is sent again without it, and counts once.
+    let made = || {
+        ns.calls()
+            .iter()
+            .filter(|call| call.is_write() && call.resource == "configmaps" && call.code != 403)
+            .count()
+    };
+    testbed::eventually("the audit log to show it", || made() > writes);
+    assert_eq!((sorted(), made()), (members, writes + 1));
 }
 
 /// The first `count` pods of "r".
@@ -62,6 +72,19 @@ fn r(count: u32) -> Vec<String> {
 
 fn r_without(count: u32, absent: &[&str]) -> Vec<String> {
     r(count).into_iter().filter(|pod| !absent.contains(&pod.as_str())).collect()
+}
+
+/// The messages of the Events with that reason.
+fn events(ns: &Namespace, reason: &str) -> Vec<String> {
+    let events = ns.list(&format!("events?fieldSelector=reason={reason}"));
+    events.iter().map(|event| event["message"].as_str().unwrap().into()).collect()
+}
+
+/// A StatefulSet of another ring than "main".
+fn set_of_ring(name: &str, replicas: u32, ring: &str) -> Value {
+    let mut set = stateful_set(name, replicas);
+    set["metadata"]["labels"][testbed::RING_LABEL] = ring.into();
+    set
 }
 
 fn rings(ns: &Namespace) -> Value {

@@ -143,7 +143,7 @@ fn a_users_text_stays_text_in_the_log_and_the_metrics() {
         daemon.log()
     );
     eventually_eq(
-        || daemon.metric("hashring_nodes{name=\"a\\\"b\\\\c\\nlevel=error \u{1b}[2J\"}"),
+        || daemon.metric("hashring_nodes{name=\"a\\\"b\\\\c\\nlevel=error \\\\u{1b}[2J\"}"),
         Some(1.0),
     );
     assert_eq!(daemon.status()["rings"][0]["name"], name);

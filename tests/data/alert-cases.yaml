@@ -319,3 +319,149 @@ tests:
       - alertname: ThanosReceiveControllerRoutersOnOldRing
         eval_time: 11m
         exp_alerts: []
+
+  - name: a placeholder gets tenants
+    interval: 1m
+    input_series:
+      - series: 'thanos_receive_controller_hashring_placeholder{namespace="ns", job="thanos-receive-controller", name="main"}'
+        values: 1x60
+    alert_rule_test:
+      - alertname: ThanosReceiveControllerPlaceholderGetsWrites
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {namespace: ns, job: thanos-receive-controller, name: main, severity: critical}
+            exp_annotations:
+              summary: Ring main in ns has no members, so its tenants' writes fail.
+
+  - name: a first install is a placeholder for a minute
+    interval: 1m
+    input_series:
+      - series: 'thanos_receive_controller_hashring_placeholder{namespace="ns", job="thanos-receive-controller", name="main"}'
+        values: 1 1 0x60
+    alert_rule_test:
+      - alertname: ThanosReceiveControllerPlaceholderGetsWrites
+        eval_time: 3m
+        exp_alerts: []
+
+  - name: a router cannot load the file
+    interval: 1m
+    input_series:
+      - series: 'thanos_receive_controller_warnings{namespace="ns", job="thanos-receive-controller", kind="reader_cannot_load"}'
+        values: 1x60
+    alert_rule_test:
+      - alertname: ThanosReceiveControllerReaderCannotLoad
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {namespace: ns, job: thanos-receive-controller, severity: critical}
+            exp_annotations:
+              summary: A router in ns has flags with which it cannot load the published file.
+
+  - name: every router can load the file
+    interval: 1m
+    input_series:
+      - series: 'thanos_receive_controller_warnings{namespace="ns", job="thanos-receive-controller", kind="reader_cannot_load"}'
+        values: 0x60
+      - series: 'thanos_receive_controller_warnings{namespace="ns", job="thanos-receive-controller", kind="orphans"}'
+        values: 1x60
+    alert_rule_test:
+      - alertname: ThanosReceiveControllerReaderCannotLoad
+        eval_time: 3m
+        exp_alerts: []
+
+  - name: an edit of the base keeps waiting
+    interval: 1m
+    input_series:
+      - series: 'thanos_receive_controller_warnings{namespace="ns", job="thanos-receive-controller", kind="edit_waits"}'
+        values: 1x60
+    alert_rule_test:
+      - alertname: ThanosReceiveControllerSettingRisksWrites
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {namespace: ns, job: thanos-receive-controller, kind: edit_waits, severity: warning}
+            exp_annotations:
+              summary: A setting in ns puts writes at risk (edit_waits).
+
+  - name: replication factor 1 is meant
+    interval: 1m
+    input_series:
+      - series: 'thanos_receive_controller_warnings{namespace="ns", job="thanos-receive-controller", kind="no_spare_copy"}'
+        values: 1x60
+      - series: 'thanos_receive_controller_warnings{namespace="ns", job="thanos-receive-controller", kind="held"}'
+        values: 1x60
+    alert_rule_test:
+      - alertname: ThanosReceiveControllerSettingRisksWrites
+        eval_time: 16m
+        exp_alerts: []
+
+  - name: the first pod of a rollout never turns available
+    interval: 1m
+    input_series:
+      - series: 'thanos_receive_controller_hashring_outdated_nodes{namespace="ns", job="thanos-receive-controller", name="main"}'
+        values: 0x5 5x60
+    alert_rule_test:
+      - alertname: ThanosReceiveControllerRolloutStuck
+        eval_time: 22m
+        exp_alerts:
+          - exp_labels: {namespace: ns, job: thanos-receive-controller, name: main, severity: warning}
+            exp_annotations:
+              summary: The rollout of ring main in ns has replaced no pod for 15 minutes.
+
+  - name: a slow rollout goes on
+    interval: 1m
+    input_series:
+      - series: 'thanos_receive_controller_hashring_outdated_nodes{namespace="ns", job="thanos-receive-controller", name="main"}'
+        values: 0x5 5x9 4x9 3x9 2x9
+    alert_rule_test:
+      - alertname: ThanosReceiveControllerRolloutStuck
+        eval_time: 40m
+        exp_alerts: []
+
+  - name: a member is down for good
+    interval: 1m
+    input_series:
+      - series: 'thanos_receive_controller_hashring_disrupted_since_timestamp_seconds{namespace="ns", job="thanos-receive-controller", name="main"}'
+        values: 60x60
+      - series: 'thanos_receive_controller_hashring_disruption_state{namespace="ns", job="thanos-receive-controller", name="main", state="open"}'
+        values: 0x60
+    alert_rule_test:
+      - alertname: ThanosReceiveControllerBudgetShut
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: {namespace: ns, job: thanos-receive-controller, name: main, severity: warning}
+            exp_annotations:
+              summary: Ring main in ns has had a pod disrupted for 30 minutes, so node drains wait.
+
+  - name: a node upgrade disrupts one pod after another
+    interval: 1m
+    input_series:
+      - series: 'thanos_receive_controller_hashring_disrupted_since_timestamp_seconds{namespace="ns", job="thanos-receive-controller", name="main"}'
+        values: 1+60x60
+      - series: 'thanos_receive_controller_hashring_disruption_state{namespace="ns", job="thanos-receive-controller", name="main", state="open"}'
+        values: 0x60
+    alert_rule_test:
+      - alertname: ThanosReceiveControllerBudgetShut
+        eval_time: 50m
+        exp_alerts: []
+
+  - name: a budget cannot be written
+    interval: 1m
+    input_series:
+      - series: 'thanos_receive_controller_problem_since_timestamp_seconds{namespace="ns", job="thanos-receive-controller", problem="budget_failing"}'
+        values: 60x60
+    alert_rule_test:
+      - alertname: ThanosReceiveControllerGuardFailing
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {namespace: ns, job: thanos-receive-controller, severity: warning}
+            exp_annotations:
+              summary: The controller in ns cannot keep its PodDisruptionBudgets or cannot evict pods.
+
+  - name: one eviction fails
+    interval: 1m
+    input_series:
+      - series: 'thanos_receive_controller_problem_since_timestamp_seconds{namespace="ns", job="thanos-receive-controller", problem="eviction_failing"}'
+        values: 60 0x60
+    alert_rule_test:
+      - alertname: ThanosReceiveControllerGuardFailing
+        eval_time: 6m
+        exp_alerts: []

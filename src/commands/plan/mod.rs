@@ -7,10 +7,9 @@ mod simulation;
 
 use anyhow::{bail, ensure};
 
-use super::terminal;
+use super::{discovery::Site, terminal};
 use crate::{
     cli::{Flags, Output, PlanArgs},
-    cluster::Api,
     hashring::Loadable,
     time::Time,
     words::printable,
@@ -18,7 +17,7 @@ use crate::{
 use manifests::Manifests;
 use simulation::Simulation;
 
-pub async fn live(api: &Api, flags: &Flags, args: &PlanArgs) -> anyhow::Result<()> {
+pub async fn live(Site { api, flags, .. }: &Site, args: &PlanArgs) -> anyhow::Result<()> {
     let mut simulation = Simulation::live(api, flags).await?;
     let mut manifests = Manifests::read(flags, &args.files)?;
     if args.live {

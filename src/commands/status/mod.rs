@@ -33,8 +33,8 @@ pub async fn of_daemon(url: &Uri, args: &StatusArgs) -> anyhow::Result<()> {
     show(&status, args)
 }
 
-pub async fn of_cluster(site: &Site, flags: &Flags, args: &StatusArgs) -> anyhow::Result<()> {
-    let (api, target) = (&site.api, flags.target()?);
+pub async fn of_cluster(site: &Site, args: &StatusArgs) -> anyhow::Result<()> {
+    let (Site { api, flags, .. }, target) = (site, site.flags.target()?);
     let mut tasks = Tasks::default();
     let mut observer =
         Observer::start(api, &target, flags.base()?, &flags.budget_owner()?, flags.policy(), &mut tasks);
@@ -60,7 +60,7 @@ pub async fn of_cluster(site: &Site, flags: &Flags, args: &StatusArgs) -> anyhow
     }
 
     // Whoever lets the flags be found is not the one who must have the daemon's permissions.
-    if args.user.is_some() || (status.role == Role::Observer && site.flags != FlagSource::Inherited) {
+    if args.user.is_some() || (status.role == Role::Observer && site.source != FlagSource::Inherited) {
         let subject = args.user.as_ref().map_or_else(|| Ok(api.clone()), |user| api.impersonating(user))?;
         status.missing_permissions =
             missing_permissions(&subject, flags, name).await.context("cannot check permissions")?;
@@ -92,7 +92,7 @@ async fn ask_daemon(url: &Uri) -> anyhow::Result<Status> {
 }
 
 async fn ask_leader(site: &Site) -> Option<Status> {
-    let daemons = site.daemons.iter().filter(|_| site.flags != FlagSource::Differing);
+    let daemons = site.daemons.iter().filter(|_| site.source != FlagSource::Differing);
     let answers =
         join_all(daemons.map(|daemon| site.home.ask_pod(&daemon.pod, daemon.flags.http_port(), "/status")))
             .await;

@@ -8,7 +8,7 @@ use anyhow::bail;
 
 use super::{discovery::Site, routers, terminal};
 use crate::{
-    cli::{Flags, WaitArgs},
+    cli::WaitArgs,
     cluster::{Cache, Cluster, HashringsMap, Target, Tasks},
     observe::status::{LoadedFile, ReaderPod},
     time::Time,
@@ -26,9 +26,9 @@ struct Views {
     reconnect_delay: Duration,
 }
 
-pub async fn run(site: &Site, flags: &Flags, args: &WaitArgs) -> anyhow::Result<()> {
+pub async fn run(site: &Site, args: &WaitArgs) -> anyhow::Result<()> {
     let deadline = Time::now() + args.timeout;
-    let (api, target) = (&site.api, flags.target()?);
+    let (Site { api, flags, .. }, target) = (site, site.flags.target()?);
     let mut tasks = Tasks::default();
     let base =
         flags.cluster.configmap_name.as_deref().or_else(|| site.daemons.first()?.flags.get("configmap-name"));

@@ -1,5 +1,7 @@
 //! The operator commands.
 
+mod discovery;
+mod manifests;
 mod plan;
 mod status;
 mod sync;

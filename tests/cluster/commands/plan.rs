@@ -5,11 +5,11 @@ use testbed::{BASE, FILE, Finished, GENERATED, members_of};
 
 use crate::*;
 
-fn base(rings: &Value) -> Value {
+pub fn base(rings: &Value) -> Value {
     json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": BASE}, "data": {FILE: rings.to_string()}})
 }
 
-fn offline(flags: &str, manifests: &str) -> Finished {
+pub fn offline(flags: &str, manifests: &str) -> Finished {
     program().run_with_input(&format!("plan --replication-factor=3 {flags} -f -"), manifests)
 }
 
@@ -59,7 +59,7 @@ fn from_manifests_it_gives_the_shares_that_thanos_gives() {
     );
 }
 
-const YAML: &str = r#"
+pub const YAML: &str = r#"
 # A comment, and an empty document.
 ---
 ---

@@ -19,9 +19,12 @@ fn from_the_cluster_it_explains_each_pod_that_is_no_healthy_member_and_changes_n
     assert_eq!(row(table, "main"), ["main", "4", "3", "5", "holds", "r: 3 of 5 pods updated and available"]);
     assert_eq!(
         row(table, "r-1")[2..],
-        ["held", "terminating", "in 10m", "is being replaced, and stays while quorum holds"]
+        ["held", "terminating", "in 10m", "replacement", "is being replaced, and stays while quorum holds"]
     );
-    assert_eq!(row(table, "r-4")[2..], ["pending", "unready", "-", "joins once its pod is up"]);
+    assert_eq!(
+        row(table, "r-4")[2..],
+        ["pending", "unready", "-", "unavailable", "joins once its pod is up"]
+    );
     assert!(!table.contains("r-0") && !table.contains("Missing permissions"), "{table}");
 
     let as_json: Value =
@@ -85,4 +88,39 @@ fn a_rings_name_cannot_steer_the_terminal() {
         assert_contains(&finished.stdout, r"a\u{1b}[2J\tb\n");
         assert!(!(finished.stdout + &finished.stderr).contains('\u{1b}'));
     }
+}
+
+#[test]
+fn it_gives_each_pods_own_cause() {
+    let ns = healthy(5);
+    let (daemon, _) = running(&ns, &format!("{READY_ONLY} --removal-delay=1h"));
+    ns.delete("pods/r-0?gracePeriodSeconds=0");
+    eventually_eq(|| daemon.pod("r-0", "pod"), "not_running");
+    let unscheduled = json!({"type": "PodScheduled", "status": "False", "reason": "Unschedulable"});
+    ns.patch("pods/r-0/status", json!({"status": {"conditions": [unscheduled]}}));
+    for (pod, reason, last) in [
+        ("r-1", "CrashLoopBackOff", json!({"terminated": {"reason": "OOMKilled", "exitCode": 137}})),
+        ("r-2", "ImagePullBackOff", json!({})),
+    ] {
+        ns.unready(pod);
+        let container =
+            json!({"name": "receive", "state": {"waiting": {"reason": reason}}, "lastState": last});
+        ns.patch(&format!("pods/{pod}/status"), json!({"status": {"containerStatuses": [container]}}));
+    }
+    eventually_eq(|| daemon.pod("r-2", "cause"), "ImagePullBackOff");
+    let table = program().run(&format!("status --url={}", daemon.address())).stdout;
+    assert_eq!(
+        [row(&table, "r-0")[3], row(&table, "r-1")[3]],
+        ["not_running (Unschedulable)", "unready (CrashLoopBackOff after OOMKilled)"]
+    );
+    assert!(!table.contains("is being replaced"), "{table}");
+}
+
+#[test]
+fn a_missing_configmap_is_named_and_pods_that_only_settle_need_no_mending() {
+    let ns = healthy(3);
+    let table = program().run(&format!("status {} {READY_ONLY} --scale-timeout=2h", ns.flags())).stdout;
+    assert_eq!(row(&table, "main")[..5], ["main", "-", "-", "3", "not published"]);
+    assert_contains(&table, "the generated ConfigMap generated does not exist");
+    assert!(table.contains("this ends by itself") && !table.contains("mend the pods"), "{table}");
 }

@@ -78,6 +78,7 @@ fn the_last_file_outlives_garbage_a_deletion_and_an_outage() {
     eventually_eq(|| read(&path), SHORT);
     fs::remove_file(&path).unwrap();
     eventually_eq(|| read(&path), SHORT);
+    sync.await_log("refresh-interval");
 }
 
 #[test]
@@ -109,4 +110,22 @@ fn once_waits_for_the_configmap_and_exits() {
     let nowhere = program().run(&format!("{} sync --once --output={}/file", ns.flags(), path.display()));
     assert_eq!(nowhere.code, 1);
     assert_contains(&nowhere.stderr, "check --output");
+}
+
+#[test]
+fn a_file_that_cannot_grow_stays_whole() {
+    let ns = reader_namespace(&["list", "watch"]);
+    let path = ns.scratch("hashrings.json");
+    fs::write(&path, SHORT).unwrap();
+    ns.put_file(GENERATED, &json!([{"tenants": ["t".repeat(100_000)], "endpoints": ["a:1"]}]).to_string());
+    // A limit on the size of files stands in for a full volume, which would need root.
+    let script = format!(
+        "trap '' XFSZ; ulimit -f 64; exec {} sync {} --output={}",
+        program().0.display(),
+        ns.flags(),
+        path.display()
+    );
+    let sync = Daemon::spawn(&ns, std::process::Command::new("sh").args(["-c", &script]));
+    sync.await_log("File too large");
+    assert_eq!(read(&path), SHORT);
 }

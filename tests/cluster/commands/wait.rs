@@ -129,3 +129,65 @@ fn a_cluster_that_cannot_be_read_does_not_open_the_gate() {
     assert_eq!(finished.code, 1);
     assert_contains(&finished.stderr, "cannot list pods");
 }
+
+#[test]
+fn a_base_that_is_refused_or_waits_keeps_the_gate_shut() {
+    let ns = healthy(3);
+    let (_daemon, _) = running(&ns, READY_ONLY);
+    ns.put_file(BASE, "[{");
+    await_shut(&ns, "the base ConfigMap base is refused");
+    ns.put_file(BASE, r#"[{"hashring":"own","tenants":["big"]},{"hashring":"main"}]"#);
+    await_shut(&ns, "an edit of the base ConfigMap base is not published yet");
+    ns.put_file(BASE, r#"[{"hashring":"main"}]"#);
+    eventually_eq(|| gate(&ns, "").code, 0);
+}
+
+#[test]
+fn it_waits_for_min_ready_seconds_but_not_for_a_drained_pod_that_is_dead() {
+    let ns = healthy(4);
+    let (_daemon, history) = running(&ns, READY_ONLY);
+    ns.unready("r-3");
+    ns.drain("r", "3");
+    history.await_members(&r(3));
+    eventually_eq(|| gate(&ns, "").code, 0);
+    ns.patch("statefulsets/r", json!({"spec": {"minReadySeconds": 600}}));
+    ns.ready("r-1");
+    await_shut(&ns, "r-1 is Ready, and passes minReadySeconds");
+}
+
+#[test]
+fn with_routers_it_waits_for_each_and_names_one_that_cannot_be_asked() {
+    let ns = healthy(3);
+    let (daemon, _) = running(&ns, READY_ONLY);
+    assert_contains(&gate(&ns, "--routers").stderr, "no pod in this namespace is seen to read");
+    ns.run_router("new", "--receive.replication-factor=3");
+    ns.run_router("old", "--receive.replication-factor=3 --http-address=:9");
+    assert_contains(&gate(&ns, "--routers").stderr, "resources: [pods/proxy], verbs: [get]");
+
+    // The API server proxies to no pod on loopback, so the relay answers for them.
+    eventually("the hashes", || daemon.metric("configmap_hash").is_some());
+    let page = |hash: f64| Treatment::Answer(format!("# HELP\nthanos_receive_config_hash {hash:e}\n"));
+    let relay = Relay::start(ns.plane);
+    let answer = |of_old: Treatment| {
+        let of_new = page(daemon.metric("configmap_sha256_hash").unwrap());
+        relay.treat(move |request| match request.rsplit("/pods/").next() {
+            Some("new:10902/proxy/metrics") => of_new.clone(),
+            Some("old:9/proxy/metrics") => of_old.clone(),
+            _ => Treatment::Pass,
+        });
+    };
+    answer(page(1.0));
+    let flags = ns.flags_via(&relay.url);
+    let table = program().run(&format!("status {flags}")).stdout;
+    let readers = table.split("READER ").nth(1).unwrap();
+    assert_eq!(
+        [super::row(readers, "new")[2], super::row(readers, "old")[2]],
+        ["published", "NOT the published one"]
+    );
+    let mut waiting = program().start(&ns, &format!("{flags} wait --routers"));
+    waiting.await_log("old has not loaded the published file");
+    answer(Treatment::Refuse(503));
+    waiting.await_log("old cannot be asked");
+    answer(page(daemon.metric("configmap_hash").unwrap()));
+    assert_eq!(waiting.await_exit(), Some(0));
+}

@@ -34,7 +34,7 @@ fn kustomize(folder: &str) -> String {
     tool("kustomize", &format!("build manifests/{folder}"))
 }
 
-fn helm(namespace: &str, values: &str) -> Result<Vec<Value>, String> {
+pub fn helm(namespace: &str, values: &str) -> Result<Vec<Value>, String> {
     let arguments = format!("template {NAME} manifests/chart --namespace={namespace} {values}");
     Ok(yaml_documents(&try_tool("helm", &arguments)?).into_iter().filter(Value::is_object).collect())
 }
@@ -96,6 +96,10 @@ fn does_its_job(ns: &Namespace, objects: &[Value], generated: &str) {
     assert_eq!((daemon.get("/readyz").1.as_str(), ns.list("leases").len()), ("ready\n", 1));
 }
 
+fn guarding_budgets(ns: &Namespace) -> usize {
+    ns.list("poddisruptionbudgets?labelSelector=controller.receive.thanos.io/generated").len()
+}
+
 #[test]
 fn the_kustomize_base_does_its_job() {
     let objects = yaml_documents(&format!("{}---\n{}", kustomize(""), kustomize("monitoring")));
@@ -122,6 +126,11 @@ fn the_chart_does_its_job_with_all_options() {
         &ns.get("pods/r-0").unwrap()["metadata"]["annotations"].to_string(),
         "lastControllerUpdate",
     );
+    assert_eq!(
+        ns.get("configmaps/rings-generated").unwrap()["metadata"]["labels"],
+        json!({"team": "metrics"})
+    );
+    eventually_eq(|| guarding_budgets(&ns), 1);
 }
 
 /// `verb resource`, for all that the Role grants.
@@ -152,7 +161,7 @@ fn the_charts_role_grants_only_what_the_values_need() {
         writes(&format!("{least},annotatePods.enabled=true")),
         ["create configmaps", "patch pods", "update configmaps"]
     );
-    assert_eq!(writes("--set=dryRun=true,annotatePods.enabled=true"), [""; 0]);
+    assert_eq!(writes("--set=dryRun=true,annotatePods.enabled=true,manageDisruptions=true"), [""; 0]);
 }
 
 #[test]
@@ -195,7 +204,12 @@ fn the_chart_and_the_kustomize_base_render_the_same_objects() {
             object["kind"].as_str().unwrap(),
             object["metadata"]["name"].as_str().unwrap(),
         );
-        assert_eq!(&object, twin);
+        // The chart confines the alerts and the dashboard to its release.
+        if object["kind"] == "PrometheusRule" || object["metadata"]["labels"]["grafana_dashboard"] == "1" {
+            assert_eq!(object["metadata"], twin["metadata"]);
+        } else {
+            assert_eq!(&object, twin);
+        }
     }
     let image = format!("image: {NAME}:{}\n", env!("CARGO_PKG_VERSION"));
     assert_eq!(kustomize("example").matches(&image).count(), 3);
@@ -207,7 +221,13 @@ fn the_example_carries_a_ring_of_three_zones_to_a_routers_file() {
     let rendered = kustomize("example").replace("namespace: thanos\n", &format!("namespace: {}\n", ns.name));
     let objects = yaml_documents(&rendered);
     install(&ns, &objects);
-    let _daemon = start(&ns, &objects);
+    let monitoring =
+        kustomize("example/monitoring").replace("namespace: thanos\n", &format!("namespace: {}\n", ns.name));
+    install(&ns, &yaml_documents(&monitoring));
+    let selector =
+        &ns.get("servicemonitors/thanos-receive-router").unwrap()["spec"]["selector"]["matchLabels"];
+    assert_eq!(*selector, ns.get("services/thanos-receive-router").unwrap()["metadata"]["labels"]);
+    let daemon = start(&ns, &objects);
 
     let folder = ns.scratch("hashrings");
     fs::create_dir(&folder).unwrap();
@@ -225,6 +245,60 @@ fn the_example_carries_a_ring_of_three_zones_to_a_routers_file() {
         format!("thanos-receive-ingester-c-1.thanos-receive-ingester.{}.svc.cluster.local:10901", ns.name);
     assert_contains(&file(), &json!({"address": address, "az": "thanos-receive-ingester-c"}).to_string());
 
-    let flags = "--replication-factor=3 --hashrings-algorithm=ketama --use-az-aware-hashring";
-    assert_eq!(program().run_with_input(&format!("plan {flags} -o json -f -"), &rendered).stdout, file());
+    eventually_eq(|| guarding_budgets(&ns), 1);
+    ns.patch(
+        "statefulsets/thanos-receive-ingester-c",
+        json!({"spec": {"template": {"metadata": {"annotations": {"new": "template"}}}}}),
+    );
+    eventually("the rollout to be the controller's", || daemon.status()["disruptions"][0]["outdated"] == 2);
+
+    let flags =
+        "--manage-disruptions --replication-factor=3 --hashrings-algorithm=ketama --use-az-aware-hashring";
+    assert_eq!(
+        program().run_with_input(&format!("plan {flags} --strict -o json -f -"), &rendered).stdout,
+        file()
+    );
+}
+
+#[test]
+fn the_chart_works_as_a_subchart_beside_templates_of_common_names() {
+    let parent = tempfile::tempdir().unwrap();
+    let place = |path: &str| parent.path().join(path);
+    ["charts", "templates"].iter().for_each(|folder| fs::create_dir(place(folder)).unwrap());
+    tool("cp", &format!("-R manifests/chart {}", place("charts").join(NAME).display()));
+    let dependency =
+        json!({"name": NAME, "version": env!("CARGO_PKG_VERSION"), "condition": format!("{NAME}.enabled")});
+    fs::write(
+        place("Chart.yaml"),
+        json!({"apiVersion": "v2", "name": "parent", "version": "1.0.0", "dependencies": [dependency]})
+            .to_string(),
+    )
+    .unwrap();
+    fs::write(place("templates/_helpers.tpl"), r#"{{ define "controller.name" }}clash{{ end }}"#).unwrap();
+    let render = |values: &str| tool("helm", &format!("template all {} {values}", parent.path().display()));
+    assert!(
+        render("--set=global.a=b").contains("name: all-thanos-receive-controller")
+            && !render("").contains("clash")
+    );
+    assert_eq!(render(&format!("--set={NAME}.enabled=false")).trim(), "");
+    assert_eq!(
+        helm("ns", "--set=enabled=false,manageDisruptions=true,monitoring.enabled=true").unwrap(),
+        [Value::Null; 0]
+    );
+}
+
+#[test]
+fn the_image_takes_a_digest_and_a_whole_number_as_its_tag() {
+    let image = |values: &str| {
+        let objects = helm("ns", values)?;
+        Ok::<_, String>(
+            find(&objects, "Deployment", NAME)["spec"]["template"]["spec"]["containers"][0]["image"].clone(),
+        )
+    };
+    assert_eq!(image("--set=image.tag=1234567").unwrap(), format!("{NAME}:1234567"));
+    assert_eq!(
+        image("--values=tests/data/all-values.yaml").unwrap(),
+        format!("example.org/controller:20261225@sha256:{}", "0123456789abcdef".repeat(4))
+    );
+    assert_contains(&image("--set-json=image.tag=1.10").unwrap_err(), "put image.tag in quotes");
 }

@@ -3,7 +3,7 @@ use std::{collections::BTreeSet, fs};
 use serde_json::{Value, json};
 use testbed::{eventually, yaml_documents};
 
-use super::{read, tool};
+use super::{manifests::helm, read, tool};
 use crate::*;
 
 const PREFIX: &str = "thanos_receive_controller_";
@@ -70,17 +70,20 @@ fn every_query_of_the_dashboard_is_valid() {
     fs::write(&file, json!({"groups": [{"name": "dashboard", "rules": rules}]}).to_string()).unwrap();
     assert_contains(
         &tool("promtool", &format!("check rules {}", file.path().display())),
-        "SUCCESS: 15 rules",
+        "SUCCESS: 20 rules",
     );
 }
 
 #[test]
 fn every_metric_that_is_used_is_exported_and_every_one_exported_is_documented() {
     let ns = healthy(3);
-    let (daemon, _) = running(&ns, READY_ONLY);
+    ns.grant_disruptions();
+    ns.run_router("router", "--receive.replication-factor=3");
+    let (daemon, _) = running(&ns, &format!("{READY_ONLY} --manage-disruptions"));
     let sync = program().start(&ns, &format!("sync --output={}", ns.scratch("file").display()));
     eventually("both to have the file", || {
-        daemon.metric("configmap_hash").is_some() && sync.metric("sync_file_hash").is_some()
+        daemon.metric(r#"hashring_disrupted_nodes{name="main"}"#).is_some()
+            && sync.metric("sync_file_hash").is_some()
     });
     let page = daemon.get("/metrics").1;
     let exported = names_after(PREFIX, &page);
@@ -88,7 +91,7 @@ fn every_metric_that_is_used_is_exported_and_every_one_exported_is_documented() 
         let text = read(path);
         let used = names_after(PREFIX, &text);
         assert!(!used.is_empty() && used.is_subset(&exported), "{path}: {:?}", &used - &exported);
-        for label in ["problem", "reason", "resource"] {
+        for label in ["problem", "reason", "resource", "kind", "state"] {
             for value in [r#"=""#, r#"!=""#]
                 .iter()
                 .flat_map(|operator| names_after(&format!("{label}{operator}"), &text))
@@ -99,4 +102,85 @@ fn every_metric_that_is_used_is_exported_and_every_one_exported_is_documented() 
     }
     let documented = names_after("\n| `", read("docs/metrics.md").split("## Metrics").nth(1).unwrap());
     assert_eq!(documented, &exported | &names_after(PREFIX, &sync.get("/metrics").1));
+}
+
+#[test]
+fn every_kind_of_warning_that_an_alert_leaves_out_exists() {
+    let ns = namespace();
+    let (daemon, _) = running(&ns, "");
+    let (alerts, page) = (read(ALERTS), daemon.get("/metrics").1);
+    let lists = alerts.split("{kind").skip(1).map(|rest| rest.split('"').nth(1).unwrap());
+    lists
+        .flat_map(|list| list.split('|'))
+        .for_each(|kind| assert_contains(&page, &format!(r#"warnings{{kind="{kind}"}}"#)));
+}
+
+/// `expected` are the alerts that fire, each with its namespace, once these pages have been scraped for an hour.
+fn assert_firing(groups: Vec<Value>, pages: &[(&str, &str)], expected: &[(&str, &str)]) {
+    let series = pages.iter().flat_map(|&(namespace, page)| {
+        let samples = page.lines().filter(|line| line.starts_with(PREFIX)).chain(["up 1"]);
+        samples.map(move |line| {
+            let (series, value) = line.rsplit_once(' ').unwrap();
+            let (name, labels) = series.split_once('{').unwrap_or((series, "}"));
+            let series =
+                format!(r#"{name}{{namespace="{namespace}",job="thanos-receive-controller",{labels}"#);
+            json!({"series": series, "values": format!("{value}+0x60")})
+        })
+    });
+    let samples = expected.iter().map(|(alert, namespace)| {
+        json!({"labels": format!(r#"{{alertname="ThanosReceiveController{alert}",namespace="{namespace}"}}"#), "value": 1})
+    });
+    let check = json!({"expr": "count by (alertname, namespace) (ALERTS)", "eval_time": "1h", "exp_samples": samples.collect::<Value>()});
+    let test =
+        json!({"interval": "1m", "input_series": series.collect::<Value>(), "promql_expr_test": [check]});
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("rules.json"), json!({"groups": groups}).to_string()).unwrap();
+    fs::write(
+        folder.path().join("cases.json"),
+        json!({"rule_files": ["rules.json"], "tests": [test]}).to_string(),
+    )
+    .unwrap();
+    assert_contains(
+        &tool("promtool", &format!("test rules {}/cases.json", folder.path().display())),
+        "SUCCESS",
+    );
+}
+
+#[test]
+fn releases_that_share_a_prometheus_each_alert_once_on_their_own_daemons_real_metrics() {
+    let (well, ill) = (healthy(3), namespace());
+    let daemons = [&well, &ill].map(|ns| running(ns, READY_ONLY).0);
+    eventually("both files", || daemons.iter().all(|daemon| daemon.metric("configmap_hash").is_some()));
+    let (mut groups, mut dashboards) = (Vec::new(), BTreeSet::new());
+    for namespace in ["well", "ill", "vanished"] {
+        let objects = helm(
+            namespace,
+            "--set=monitoring.enabled=true,monitoring.runbookUrl=https://example.org/runbook",
+        )
+        .unwrap();
+        let mut group =
+            objects.iter().find(|object| object["kind"] == "PrometheusRule").unwrap()["spec"]["groups"][0]
+                .clone();
+        assert_eq!(
+            group["rules"][0]["annotations"]["runbook_url"],
+            "https://example.org/runbook#thanosreceivecontrollerdown"
+        );
+        group["name"] = namespace.into();
+        groups.push(group);
+        let files = objects
+            .iter()
+            .find(|object| object["metadata"]["labels"]["grafana_dashboard"] == "1")
+            .unwrap()["data"]
+            .clone();
+        let (file, text) = files.as_object().unwrap().iter().next().unwrap();
+        let dashboard: Value = serde_json::from_str(text.as_str().unwrap()).unwrap();
+        dashboards.extend([file.clone(), dashboard["uid"].to_string(), dashboard["title"].to_string()]);
+    }
+    assert_eq!(dashboards.len(), 9);
+    let pages = daemons.each_ref().map(|daemon| daemon.get("/metrics").1);
+    assert_firing(
+        groups,
+        &[("well", &pages[0]), ("ill", &pages[1])],
+        &[("PlaceholderGetsWrites", "ill"), ("Down", "vanished")],
+    );
 }

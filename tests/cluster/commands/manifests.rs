@@ -1,0 +1,132 @@
+//! `plan -f` on manifests as people and tools really write them.
+
+use std::{fs, process::Command};
+
+use serde_json::json;
+use testbed::members_of;
+
+use super::plan::{YAML, base, offline};
+use crate::*;
+
+#[test]
+fn strict_turns_any_warning_into_exit_1() {
+    let slip = format!("{YAML}---\n{}", set_of_ring("x", 3, "defualt"));
+    assert_eq!(
+        [offline("--strict", YAML).code, offline("", &slip).code, offline("--strict", &slip).code],
+        [0, 0, 1]
+    );
+}
+
+#[test]
+fn a_routers_deployment_sets_the_floor() {
+    let router = json!({"args": ["receive", "--receive.hashrings-file=/r/f", "--receive.replication-factor=5"], "volumeMounts": [{"name": "r", "mountPath": "/r"}]});
+    let deployment = json!({"kind": "Deployment", "metadata": {"name": "router"}, "spec": {"template": {"spec": {"containers": [router]}}}});
+    assert_contains(&offline("", &format!("{YAML}---\n{deployment}")).stderr, "fewer than 5 members");
+}
+
+#[test]
+fn without_replicas_the_autoscalers_minimum_counts() {
+    for (kind, field, target, replicas) in [
+        ("HorizontalPodAutoscaler", "minReplicas", "StatefulSet", 5),
+        ("ScaledObject", "minReplicaCount", "StatefulSet", 5),
+        ("ScaledObject", "minReplicaCount", "Deployment", 0),
+    ] {
+        let autoscaler =
+            json!({"kind": kind, "spec": {field: 5, "scaleTargetRef": {"kind": target, "name": "r"}}});
+        let manifests = format!("{}---\n{autoscaler}", YAML.replace("  replicas: 3\n", ""));
+        assert_eq!(members_of(&offline("-o json", &manifests).stdout), r(replicas), "{kind}");
+    }
+}
+
+#[test]
+fn a_statefulset_of_another_namespace_is_named_and_an_empty_one_is_none() {
+    let with = |namespace: &str| {
+        offline("-o json", &YAML.replace("  name: r\n", &format!("  name: r\n  namespace: {namespace:?}\n")))
+    };
+    assert_contains(&with("other").stderr, "left out, as they are not in namespace thanos: other/r");
+    assert_eq!(members_of(&with("").stdout), r(3));
+}
+
+#[test]
+fn a_type_error_names_the_object_the_field_and_the_remedy() {
+    for (from, to, words) in [
+        (
+            "replicas: 3",
+            "replicas: \"3\"",
+            "spec.replicas: invalid type: string \"3\", expected a whole number; remove the quotes",
+        ),
+        (
+            "  labels:",
+            "  annotations: {controller.receive.thanos.io/drain: 3}\n  labels:",
+            "thanos.io/drain: invalid type: integer `3`, expected a string; put",
+        ),
+        ("hashring: main", "hashring: 7", "metadata.labels.controller.receive.thanos.io/hashring"),
+    ] {
+        let stderr = offline("", &YAML.replace(from, to)).stderr;
+        assert_contains(&stderr, "StatefulSet r in standard input is not valid");
+        assert_contains(&stderr, words);
+    }
+}
+
+#[test]
+fn a_document_of_another_kind_cannot_stop_the_run() {
+    let aliases = format!("a: &x 1, b: [{}]", ["*x"; 100].join(", "));
+    for fields in ["a: 1, a: 2", "a: !!binary /w==", &aliases] {
+        for document in [
+            format!("kind: Secret\ndata: {{{fields}}}"),
+            format!("{{kind: Secret, {fields}}}"),
+            format!("kind: List\nitems: [{{kind: Secret, {fields}}}]"),
+        ] {
+            let finished = offline("--strict", &format!("{YAML}---\n{document}\n"));
+            assert_eq!(finished.code, 0, "{document}\n{}", finished.stderr);
+        }
+    }
+    assert_contains(
+        &offline("", &YAML.replace("replicas: 3", "replicas: 3\n  replicas: 4")).stderr,
+        "duplicate",
+    );
+}
+
+#[test]
+fn a_format_that_is_not_read_is_named() {
+    assert_contains(
+        &offline("", "kind: Template\nmetadata: {name: t}\nobjects: []").stderr,
+        "an OpenShift Template is not read",
+    );
+    assert_contains(
+        &offline("", "{{- if .Values.x }}\nkind: StatefulSet\n{{- end }}").stderr,
+        "`helm template`",
+    );
+    let file = tempfile::NamedTempFile::new().unwrap();
+    for start in ["\u{feff}", ""] {
+        fs::write(
+            &file,
+            format!("{start}kind: List").encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>(),
+        )
+        .unwrap();
+        assert_contains(&program().run(&format!("plan -f {}", file.path().display())).stderr, "UTF-16");
+    }
+}
+
+#[test]
+fn huge_input_gets_an_answer_or_a_refusal_within_512_mib() {
+    let base = base(&json!([{"hashring": "main"}]));
+    let sets = |replicas| {
+        (0..1_000).map(|n| stateful_set(&format!("s{n}"), replicas).to_string()).collect::<String>()
+    };
+    for (manifests, words) in [
+        (format!("{base}{}", sets(10_001)), "more than 10000 candidates"),
+        (format!("{base}{}", sets(10_000)), "more than 10000 candidates"),
+        ("---\na: 1\n".repeat(3 << 20), "more than 100000 documents"),
+        ("{}".repeat(14 << 20), "more than 100000 documents"),
+        (format!("[{}0]", "{},".repeat(9 << 20)), "more than 1000000 values"),
+    ] {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        fs::write(&file, manifests).unwrap();
+        let script =
+            format!("ulimit -v 524288; exec {} plan -f {}", program().0.display(), file.path().display());
+        let output = Command::new("sh").args(["-c", &script]).output().unwrap();
+        assert_eq!(output.status.code(), Some(1));
+        assert_contains(&String::from_utf8_lossy(&output.stderr), words);
+    }
+}

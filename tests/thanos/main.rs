@@ -1,0 +1,14 @@
+//! Real Thanos processes on loopback, reading what the controller writes.
+//!
+//! Plain `cargo test` leaves these out: run `THANOS=path/to/thanos cargo test --test thanos`.
+
+mod files;
+mod process;
+mod remote_write;
+mod writes;
+
+use testbed::Program;
+
+fn program() -> Program {
+    Program(env!("CARGO_BIN_EXE_thanos-receive-controller").into())
+}

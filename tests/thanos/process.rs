@@ -1,0 +1,66 @@
+//! `thanos receive`, as a router or an ingester.
+
+use std::{
+    env,
+    net::TcpListener,
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use testbed::{Daemon, Namespace, eventually, http_get};
+
+pub struct Thanos {
+    pub process: Daemon,
+    pub grpc: String,
+    pub remote_write: String,
+    http: String,
+}
+
+pub fn binary() -> PathBuf {
+    let on_path = || {
+        env::split_paths(&env::var_os("PATH")?)
+            .map(|folder| folder.join("thanos"))
+            .find(|path| path.is_file())
+    };
+    let found = env::var_os("THANOS").map(PathBuf::from).or_else(on_path).filter(|path| path.is_file());
+    found.expect("these tests need Thanos 0.41: put `thanos` on PATH, or name the binary in THANOS")
+}
+
+impl Thanos {
+    pub fn ingester(ns: &Namespace) -> Self {
+        Self::start(ns, &[])
+    }
+
+    pub fn router(ns: &Namespace, file: &Path, flags: &str) -> Self {
+        let file = format!("--receive.hashrings-file={}", file.display());
+        Self::start(ns, &flags.split_whitespace().chain([file.as_str()]).collect::<Vec<_>>())
+    }
+
+    /// Returns once it is ready or has exited.
+    fn start(ns: &Namespace, flags: &[&str]) -> Self {
+        let listeners = [(); 4].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
+        let [grpc, http, remote_write, capnproto] =
+            listeners.map(|listener| listener.local_addr().unwrap().to_string());
+        let mut command = Command::new(binary());
+        command.env_clear().arg("receive").args(flags).args([
+            format!("--grpc-address={grpc}"),
+            format!("--http-address={http}"),
+            format!("--remote-write.address={remote_write}"),
+            format!("--receive.capnproto-address={capnproto}"),
+            format!("--tsdb.path={}", ns.scratch("tsdb").display()),
+            format!("--label=replica=\"{grpc}\""),
+        ]);
+        let mut thanos = Self { process: Daemon::spawn(ns, &mut command), grpc, remote_write, http };
+        eventually("Thanos to be ready, or to exit", || thanos.is_ready() || !thanos.process.is_running());
+        thanos
+    }
+
+    pub fn is_ready(&self) -> bool {
+        http_get(&self.http, "/-/ready").is_ok_and(|(code, _)| code == 200)
+    }
+
+    pub fn metric(&self, series: &str) -> Option<f64> {
+        let (_, page) = http_get(&self.http, "/metrics").ok()?;
+        page.lines().find_map(|line| line.strip_prefix(series)?.strip_prefix(' ')?.parse().ok())
+    }
+}

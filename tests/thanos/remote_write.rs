@@ -1,0 +1,63 @@
+//! Just enough of Prometheus's remote write to send a sample.
+
+use std::{
+    io::{self, Read, Write},
+    net::TcpStream,
+    time::{Duration, SystemTime},
+};
+
+const SERIES: u32 = 40;
+
+/// One sample of each series, with no retry. The error is what Thanos said.
+pub fn send(address: &str, tenant: &str) -> Result<(), String> {
+    let body = snappy(&write_request());
+    let head = format!(
+        "POST /api/v1/receive HTTP/1.0\r\nTHANOS-TENANT: {tenant}\r\nContent-Length: {}\r\n\r\n",
+        body.len()
+    );
+    let exchange = || {
+        let mut stream = TcpStream::connect(address)?;
+        stream.set_read_timeout(Some(Duration::from_secs(30)))?;
+        stream.write_all(&[head.as_bytes(), &body].concat())?;
+        let mut answer = String::new();
+        stream.read_to_string(&mut answer).map(|_| answer)
+    };
+    let answer = exchange().map_err(|error: io::Error| error.to_string())?;
+    if answer.starts_with("HTTP/1.0 200") { Ok(()) } else { Err(answer) }
+}
+
+/// The time is also a label, since a slow copy of one write may arrive after the next.
+fn write_request() -> Vec<u8> {
+    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap().as_millis() as u64;
+    let sample = [&[0x09][..], &1f64.to_le_bytes(), &[0x10], &varint(now)].concat();
+    let label = |name: &str, value: &str| {
+        message(1, &[message(1, name.as_bytes()), message(2, value.as_bytes())].concat())
+    };
+    let series = |n| {
+        message(
+            1,
+            &[label("__name__", "probe"), label("n", &format!("{n}-{now}")), message(2, &sample)].concat(),
+        )
+    };
+    (0..SERIES).flat_map(series).collect()
+}
+
+fn message(field: u8, bytes: &[u8]) -> Vec<u8> {
+    [&[field << 3 | 2][..], &varint(bytes.len() as u64), bytes].concat()
+}
+
+/// As short literals, which need no compression.
+fn snappy(bytes: &[u8]) -> Vec<u8> {
+    let literals = bytes.chunks(60).flat_map(|chunk| [&[(chunk.len() as u8 - 1) << 2][..], chunk].concat());
+    varint(bytes.len() as u64).into_iter().chain(literals).collect()
+}
+
+fn varint(mut number: u64) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    while number >= 0x80 {
+        bytes.push(number as u8 | 0x80);
+        number >>= 7;
+    }
+    bytes.push(number as u8);
+    bytes
+}
