@@ -85,11 +85,11 @@ pub struct MembershipFlags {
     /// pods that flush at every ring change]
     #[arg(long, value_name = "DURATION", value_parser = values::removal_delay)]
     pub removal_delay: Option<RemovalDelay>,
-    /// How long replaced and orphaned pods stay, and how long the budget holds against lost quorum
+    /// How long replaced and orphaned pods stay, and how long --max-unavailable holds against lost quorum
     #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = values::duration)]
     pub disruption_grace: Duration,
-    /// How many pods of a ring, or of each zone, may be out for being unavailable
-    #[arg(long, value_name = "COUNT|PERCENT", default_value = "34%", value_parser = values::budget)]
+    /// How many pods of a ring, or of each zone, may be out for being unavailable, or be rolled at once
+    #[arg(long, value_name = "COUNT|PERCENT", default_value = "34%", value_parser = values::max_unavailable)]
     pub max_unavailable: MaxUnavailable,
     /// The replication factor of routers outside this namespace [default: from the readers that are found]
     #[arg(long, value_name = "N")]

@@ -64,7 +64,7 @@ fn durations_are_read_as_go_reads_them() {
 }
 
 #[test]
-fn a_budget_is_a_share_or_a_count() {
+fn max_unavailable_is_a_share_or_a_count() {
     assert_eq!(flags("").policy().max_unavailable, MaxUnavailable::Percent(34));
     assert_eq!(flags("--max-unavailable=2").policy().max_unavailable, MaxUnavailable::Count(2));
     assert!(refusal("--max-unavailable=101%").contains("--max-unavailable"));

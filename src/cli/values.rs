@@ -40,12 +40,12 @@ pub fn removal_delay(text: &str) -> Result<RemovalDelay, &'static str> {
     duration(text).map(RemovalDelay::After).map_err(|_| "write a duration such as 30s, or never")
 }
 
-pub fn budget(text: &str) -> Result<MaxUnavailable, &'static str> {
-    let budget = match text.strip_suffix('%') {
+pub fn max_unavailable(text: &str) -> Result<MaxUnavailable, &'static str> {
+    let limit = match text.strip_suffix('%') {
         Some(percent) => percent.parse().ok().filter(|percent| *percent <= 100).map(MaxUnavailable::Percent),
         None => text.parse().ok().map(MaxUnavailable::Count),
     };
-    budget.ok_or("write a count such as 2, or a share up to 100%")
+    limit.ok_or("write a count such as 2, or a share up to 100%")
 }
 
 pub fn object_name(text: &str) -> Result<String, &'static str> {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use super::budget::{Author, Budget, Budgets, LiveBudget, Naming, State};
 use crate::{
     hashring::{Endpoint, Readers, Ring},
-    membership::{self, Condition, Freshness, MAX_CANDIDATES, Pod, Policy, StatefulSet, Warning},
+    membership::{self, Condition, Freshness, MAX_CANDIDATES, Mode, Pod, Policy, StatefulSet, Warning},
 };
 
 pub struct Snapshot<'a> {
@@ -43,21 +43,22 @@ pub struct Receiver<'a> {
 
 impl Snapshot<'_> {
     /// Why no ring can have a budget.
-    pub(super) fn obstacle(&self) -> Option<Warning> {
-        if self.does_without_pods() {
+    pub(super) fn obstacle(&self, policy: &Policy) -> Option<Warning> {
+        if self.does_without_pods(policy) {
             return Some(Warning::GuardWithoutPods);
         }
         self.owner_uid.is_none().then(|| Warning::NoBudgetOwner(self.owner_name.into()))
     }
 
-    fn does_without_pods(&self) -> bool {
-        self.cluster.pods.is_none() && self.cluster.freshness == Freshness::PodsDenied
+    /// In static mode a Role may hide the pods for good. In the other modes that is a fault, and freezes.
+    fn does_without_pods(&self, policy: &Policy) -> bool {
+        policy.mode == Mode::Static && self.cluster.freshness == Freshness::PodsDenied
     }
 }
 
 impl<'a> Group<'a> {
     pub fn all(policy: &'a Policy, snapshot: &'a Snapshot) -> Vec<Self> {
-        if snapshot.does_without_pods() {
+        if snapshot.does_without_pods(policy) {
             return Vec::new();
         }
         let mut sets = BTreeMap::<_, Vec<_>>::new();

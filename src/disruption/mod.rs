@@ -18,6 +18,8 @@ mod tests;
 
 pub use budget::{Author, Budget, BudgetWrite, LiveBudget, Naming, Operator, Requirement, State};
 pub use group::Snapshot;
+#[cfg(test)]
+pub use memory::Cause;
 pub use memory::Memory;
 pub use report::Report;
 pub use rollout::Eviction;
@@ -64,7 +66,7 @@ pub fn decide(policy: &Policy, snapshot: &Snapshot, memory: &mut Memory, now: Ti
         memory.remember(verdict.state, group, now);
     }
     decision.writes = snapshot.budgets.map_or_else(Vec::new, |live| budget::writes(budgets, live));
-    decision.warnings.extend(snapshot.obstacle());
+    decision.warnings.extend(snapshot.obstacle(policy));
     decision.warnings = Warning::bounded(decision.warnings.into_iter());
     decision
 }

@@ -37,10 +37,6 @@ impl Stage {
         for pod in pods {
             let ingester = Thanos::ingester(&self.ns);
             assert!(ingester.is_ready());
-            // A tenant's first write to an ingester fails while its database opens, whatever the ring does.
-            TENANTS.iter().for_each(|tenant| {
-                eventually("a database", || remote_write::send(&ingester.remote_write, tenant).is_ok())
-            });
             self.ingesters.lock().unwrap().insert(pod.clone(), ingester);
             self.ns.ready(pod);
         }

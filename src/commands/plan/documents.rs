@@ -2,7 +2,7 @@
 
 use std::{fs::File, io::Read, path::Path};
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 use serde::de::IgnoredAny;
 use serde_json::Value;
 use serde_saphyr::DuplicateKeyPolicy;
@@ -87,6 +87,8 @@ fn parse_yaml(document: &str, wanted: fn(&str) -> bool) -> anyhow::Result<Value>
             max_events: 2 * MAX_VALUES,
             enforce_alias_anchor_ratio: false,
         },
+        // Aliases of aliases could make a short text take any time.
+        alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: 50 * document.len() },
         // A list may hold anything, and what is not read must not stop the run.
         duplicate_keys: if is_list { DuplicateKeyPolicy::LastWins } else { DuplicateKeyPolicy::Error },
         ignore_binary_tag_for_string: true,
@@ -95,6 +97,9 @@ fn parse_yaml(document: &str, wanted: fn(&str) -> bool) -> anyhow::Result<Value>
     };
     match serde_saphyr::from_str_multiple_with_options(document, options) {
         Ok(values) => Ok(Value::Array(values)),
+        Err(serde_saphyr::Error::Budget { .. }) => {
+            bail!("it has more than {MAX_VALUES} values, or is nested too deeply; {PASS_LESS}")
+        }
         Err(error) if document.contains("{{") => {
             Err(error).context("if this is a Helm template, pass the output of `helm template`")
         }

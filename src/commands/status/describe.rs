@@ -127,3 +127,32 @@ fn reader_row(reader: &ReaderPod) -> [String; 3] {
     };
     [reader.pod.clone(), reader.flags.to_string(), file]
 }
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use strum::{VariantArray, VariantNames};
+
+    use super::*;
+    use crate::{disruption::Cause, membership::Warning};
+
+    fn codes_under(heading: &str) -> BTreeSet<String> {
+        let page = std::fs::read_to_string(testbed::repository("docs/reasons.md")).unwrap();
+        let section = page.split("\n## ").find(|section| section.starts_with(heading)).unwrap();
+        section.split("\n| `").skip(1).map(|row| row.split('`').next().unwrap().into()).collect()
+    }
+
+    #[test]
+    fn the_manual_explains_exactly_the_codes_that_can_be_printed() {
+        assert_eq!(
+            codes_under("Why a pod is as it is"),
+            Reason::VARIANTS.iter().map(ToString::to_string).collect()
+        );
+        assert_eq!(
+            codes_under("Why a pod is disrupted"),
+            Cause::VARIANTS.iter().map(ToString::to_string).collect()
+        );
+        assert_eq!(codes_under("Warnings"), Warning::VARIANTS.iter().map(ToString::to_string).collect());
+    }
+}

@@ -1,5 +1,5 @@
 use super::cluster::*;
-use crate::disruption::{Author, Naming, Operator, Requirement};
+use crate::disruption::{Author, Naming, Operator, Requirement, State};
 
 const ALL: &str = "a-0 a-1 b-0 b-1 c-0 c-1";
 
@@ -102,6 +102,16 @@ fn a_frozen_view_closes_and_a_restart_changes_nothing() {
     cluster.world.stall(5);
     cluster.pass().wait(890).world.freshness = Freshness::Current;
     assert_eq!(Cluster::timeline(&cluster.pass().states), "0:open 0:zone a 110:closed 1000:open");
+}
+
+#[test]
+fn a_role_that_hides_the_pods_closes_the_budget_but_in_static_mode_removes_it() {
+    for (flags, states) in [(FLAT, &[State::Closed][..]), ("--replication-factor=3", &[])] {
+        let mut cluster = Cluster::new(flags, &[("r", 3)]);
+        cluster.world.freshness = Freshness::PodsDenied;
+        let budgets = cluster.restart().wait(600).our_budgets();
+        assert_eq!(budgets.iter().map(|budget| budget.state.clone()).collect::<Vec<_>>(), states);
+    }
 }
 
 #[test]

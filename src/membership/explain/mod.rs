@@ -45,7 +45,14 @@ pub(super) fn warnings(
             .chain(of_readers(input, memory))
             .chain(base::warnings(input.base))
             .chain(input.snapshot.sets.values().flat_map(|set| of_set(set, input)).flatten())
-            .chain(choices.all().flat_map(|choice| of_ring(choice, memory))),
+            .chain(choices.all().enumerate().flat_map(|(index, choice)| {
+                let is_waiting = index >= choices.rings.len();
+                of_ring(choice, memory).into_iter().map(move |warning| match warning {
+                    // It is in no file yet, so nothing is sent to it.
+                    Warning::Placeholder { ring, defect } if is_waiting => Warning::Held { ring, defect },
+                    other => other,
+                })
+            })),
     )
 }
 

@@ -17,7 +17,7 @@ pub struct Record(BTreeMap<String, PodRecord>);
 pub struct PodRecord {
     /// How often the pod has left for unavailability since its record was last cleared.
     pub departures: u32,
-    /// While it is out, the zone whose budget it uses.
+    /// While it is out, the zone whose removal limit it counts against.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub out_of: Option<String>,
 }

@@ -5,6 +5,7 @@ mod edits;
 mod histories;
 mod joining;
 mod leaving;
+mod manual;
 mod readers;
 mod usability;
 pub mod world;

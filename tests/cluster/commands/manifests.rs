@@ -118,6 +118,7 @@ fn huge_input_gets_an_answer_or_a_refusal_within_512_mib() {
         (format!("{base}{}", sets(10_001)), "more than 10000 candidates"),
         (format!("{base}{}", sets(10_000)), "more than 10000 candidates"),
         ("---\na: 1\n".repeat(3 << 20), "more than 100000 documents"),
+        ("- a\n".repeat(7 << 20), "more than 1000000 values"),
         ("{}".repeat(14 << 20), "more than 100000 documents"),
         (format!("[{}0]", "{},".repeat(9 << 20)), "more than 1000000 values"),
     ] {

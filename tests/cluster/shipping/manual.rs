@@ -62,16 +62,36 @@ fn the_readme_lists_every_page_and_no_link_is_dead() {
         .read_dir()
         .unwrap()
         .map(|page| format!("docs/{}", page.unwrap().file_name().display()));
-    for page in
-        pages.inspect(|page| assert_contains(&readme, &format!("]({page})"))).chain(["README.md".into()])
+    for page in pages
+        .inspect(|page| assert_contains(&readme, &format!("]({page})")))
+        .chain(["README.md".into(), "CHANGELOG.md".into()])
     {
-        for link in read(&page).split("](").skip(1).map(|rest| rest.split([')', '#']).next().unwrap()) {
+        for link in read(&page).split("](").skip(1).map(|rest| rest.split(')').next().unwrap()) {
+            let (path, anchor) = link.split_once('#').unwrap_or((link, ""));
+            let target =
+                if path.is_empty() { repository(&page) } else { repository(&page).with_file_name(path) };
+            let has_anchor = || {
+                std::fs::read_to_string(&target)
+                    .unwrap()
+                    .lines()
+                    .any(|line| anchor_of(line).as_deref() == Some(anchor))
+            };
             assert!(
-                link.starts_with("https://")
-                    || link.is_empty()
-                    || repository(&page).with_file_name(link).exists(),
+                link.starts_with("https://") || (target.exists() && (anchor.is_empty() || has_anchor())),
                 "{page}: {link}"
             );
         }
+    }
+}
+
+fn anchor_of(line: &str) -> Option<String> {
+    let heading = line.strip_prefix('#')?.trim_start_matches('#').trim().to_lowercase().replace(' ', "-");
+    Some(heading.replace(|c: char| !c.is_alphanumeric() && c != '-', ""))
+}
+
+#[test]
+fn the_manuals_commands_name_this_version() {
+    for page in ["README.md", "docs/installing.md", "CHANGELOG.md"] {
+        assert_contains(&read(page), env!("CARGO_PKG_VERSION"));
     }
 }

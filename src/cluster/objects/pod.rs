@@ -1,0 +1,171 @@
+//! A pod, and why it is not Ready.
+
+use k8s_openapi::jiff::Timestamp;
+use serde::Deserialize;
+
+use super::{Meta, Object, ReadOptions};
+use crate::{
+    cluster::{ControllerPod, Resource, command_line::CommandLine, pod_spec::PodSpec},
+    membership::{Condition, Labels, Pod},
+    time::Time,
+};
+
+/// Every pod of a StatefulSet has this label, and keeps it as an orphan.
+pub const POD_NAME_LABEL: &str = "statefulset.kubernetes.io/pod-name";
+
+#[derive(Clone, Deserialize)]
+pub struct PodObject {
+    #[serde(default)]
+    metadata: Meta,
+    #[serde(default)]
+    spec: PodSpec,
+    #[serde(default)]
+    status: PodStatus,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct PodStatus {
+    phase: Option<String>,
+    reason: Option<String>,
+    conditions: Option<Vec<PodCondition>>,
+    init_container_statuses: Option<Vec<ContainerStatus>>,
+    container_statuses: Option<Vec<ContainerStatus>>,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ContainerStatus {
+    ready: bool,
+    state: ContainerState,
+    last_state: ContainerState,
+}
+
+#[derive(Clone, Default, Deserialize)]
+struct ContainerState {
+    waiting: Option<Explained>,
+    terminated: Option<Explained>,
+}
+
+#[derive(Clone, Deserialize)]
+struct Explained {
+    reason: Option<String>,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct PodCondition {
+    r#type: String,
+    status: String,
+    reason: Option<String>,
+    last_transition_time: Option<String>,
+}
+
+impl PodObject {
+    pub fn annotation(&self, key: &str) -> Option<&String> {
+        self.metadata.annotation(key)
+    }
+
+    pub fn created(&self) -> Option<Time> {
+        time(self.metadata.creation_timestamp.as_ref())
+    }
+
+    /// One for each container that is told the name of a generated ConfigMap.
+    pub fn controllers(&self, namespace: &str) -> Vec<ControllerPod> {
+        let name = &self.metadata.name;
+        let is_alive = self.metadata.deletion_timestamp.is_none() && !self.has_ended();
+        let lines = self.spec.command_lines("configmap-generated-name", name, namespace).filter(|_| is_alive);
+        let pod = |(_, line): (_, CommandLine)| ControllerPod {
+            name: name.clone(),
+            created: self.created(),
+            words: line.words().to_vec(),
+        };
+        lines.map(pod).collect()
+    }
+
+    fn has_ended(&self) -> bool {
+        matches!(self.status.phase.as_deref(), Some("Succeeded" | "Failed"))
+    }
+
+    /// `None` for a pod that can be no receiver, and is no reader.
+    pub fn reduce(self, options: &ReadOptions) -> Option<Pod> {
+        let readers = if self.has_ended() {
+            Vec::new()
+        } else {
+            self.spec.readers(&self.metadata.name, self.metadata.workload(), options)
+        };
+        // A label can make any StatefulSet's pods receivers, and they must be known by then.
+        if self.metadata.label(POD_NAME_LABEL).is_none()
+            && !readers.iter().any(|reader| reader.has_generated_file)
+        {
+            return None;
+        }
+        let ready = self.status.conditions.iter().flatten().find(|condition| condition.r#type == "Ready");
+        let condition = if self.metadata.deletion_timestamp.is_some() {
+            Condition::Terminating
+        } else if ready.is_some_and(|ready| ready.status == "True") {
+            Condition::Available
+        } else if self.status.phase.as_deref() == Some("Running") {
+            Condition::Unready
+        } else {
+            Condition::NotRunning
+        };
+        Some(Pod {
+            condition,
+            ready_changed: ready.and_then(|ready| time(ready.last_transition_time.as_ref())),
+            zone: self.metadata.zone(&options.zone_keys),
+            revision: self.metadata.label("controller-revision-hash").cloned(),
+            host: self.spec.host(),
+            readers: readers.into(),
+            labels: self
+                .metadata
+                .labels
+                .as_ref()
+                .filter(|_| options.keeps_pod_labels)
+                .map(Labels::new)
+                .unwrap_or_default(),
+            cause: self.status.cause().filter(|_| condition != Condition::Available).map(Into::into),
+            uid: self.metadata.uid,
+        })
+    }
+}
+
+impl PodStatus {
+    fn cause(&self) -> Option<String> {
+        let mut conditions = self.conditions.iter().flatten();
+        let unscheduled =
+            conditions.find(|condition| condition.r#type == "PodScheduled" && condition.status == "False");
+        let containers =
+            [&self.init_container_statuses, &self.container_statuses].into_iter().flatten().flatten();
+        (self.reason.clone().or_else(|| unscheduled?.reason.clone()))
+            .or_else(|| containers.filter(|container| !container.ready).find_map(ContainerStatus::cause))
+    }
+}
+
+impl ContainerStatus {
+    /// A crash loop's cause is in how the last run ended.
+    fn cause(&self) -> Option<String> {
+        let reason =
+            |state: &ContainerState| state.waiting.as_ref().or(state.terminated.as_ref())?.reason.clone();
+        match (reason(&self.state), reason(&self.last_state)) {
+            (Some(now), Some(last)) if now != last => Some(format!("{now} after {last}")),
+            (now, last) => now.or(last),
+        }
+    }
+}
+
+fn time(text: Option<&String>) -> Option<Time> {
+    text?.parse::<Timestamp>().ok().map(Into::into)
+}
+
+impl Object for PodObject {
+    const RESOURCE: Resource = Resource::Pods;
+
+    fn name(&self) -> &str {
+        &self.metadata.name
+    }
+
+    fn version(&self) -> &str {
+        &self.metadata.resource_version
+    }
+}

@@ -1,0 +1,117 @@
+//! A StatefulSet, and how far its rollout is.
+
+use std::time::Duration;
+
+use serde::Deserialize;
+
+use super::{Meta, Object, ReadOptions};
+use crate::{
+    cluster::{Resource, pod_spec::PodSpec},
+    membership::{
+        DRAIN_ANNOTATION, Drain, PodId, PodManagement, Progress, RING_LABEL, ROLLOUT_ANNOTATION,
+        RolloutRequest, StatefulSet, UpdateStrategy, Updates,
+    },
+};
+
+#[derive(Clone, Deserialize)]
+pub struct SetObject {
+    metadata: Meta,
+    spec: SetSpec,
+    status: Option<SetStatus>,
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct SetSpec {
+    replicas: Option<u32>,
+    service_name: Option<String>,
+    min_ready_seconds: Option<u32>,
+    ordinals: Option<Ordinals>,
+    update_strategy: Option<StrategySpec>,
+    pod_management_policy: Option<PodManagement>,
+    template: Option<Template>,
+}
+
+#[derive(Clone, Deserialize)]
+struct Ordinals {
+    start: Option<u32>,
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct StrategySpec {
+    r#type: Option<UpdateStrategy>,
+    rolling_update: Option<RollingUpdate>,
+}
+
+#[derive(Clone, Deserialize)]
+struct RollingUpdate {
+    partition: Option<usize>,
+}
+
+#[derive(Clone, Default, Deserialize)]
+struct Template {
+    metadata: Option<Meta>,
+    spec: Option<PodSpec>,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct SetStatus {
+    observed_generation: i64,
+    replicas: usize,
+    ready_replicas: usize,
+    update_revision: Option<String>,
+}
+
+impl SetObject {
+    pub fn reduce(self, options: &ReadOptions) -> StatefulSet {
+        let Self { metadata, spec, status } = self;
+        let (status, template) = (status.unwrap_or_default(), spec.template.unwrap_or_default());
+        let first = spec.ordinals.and_then(|ordinals| ordinals.start).unwrap_or(0);
+        let (pod_spec, first_pod) =
+            (template.spec.unwrap_or_default(), PodId { set: &metadata.name, ordinal: first }.to_string());
+        StatefulSet {
+            ring: metadata.label(RING_LABEL).cloned(),
+            service: spec.service_name.unwrap_or_default(),
+            ordinals: first..first.saturating_add(spec.replicas.unwrap_or(1)),
+            min_ready: Duration::from_secs(spec.min_ready_seconds.unwrap_or(0).into()),
+            drain: metadata.annotation(DRAIN_ANNOTATION).map(|text| Drain::parse(text)).unwrap_or_default(),
+            readers: pod_spec.readers(&first_pod, &metadata.name, options),
+            server: pod_spec.server(&first_pod, &options.namespace),
+            template_zone: template.metadata.and_then(|metadata| metadata.zone(&options.zone_keys)),
+            updates: Updates {
+                strategy: spec
+                    .update_strategy
+                    .as_ref()
+                    .and_then(|strategy| strategy.r#type)
+                    .unwrap_or_default(),
+                request: metadata.annotation(ROLLOUT_ANNOTATION).map(|text| RolloutRequest::parse(text)),
+                pod_management: spec.pod_management_policy.unwrap_or_default(),
+            },
+            progress: Progress {
+                observed: status.observed_generation >= metadata.generation,
+                pods: status.replicas,
+                ready_pods: status.ready_replicas,
+                update_revision: status.update_revision,
+                partition: spec
+                    .update_strategy
+                    .and_then(|strategy| strategy.rolling_update?.partition)
+                    .unwrap_or(0),
+            },
+            name: metadata.name,
+        }
+    }
+}
+
+impl Object for SetObject {
+    const RESOURCE: Resource = Resource::StatefulSets;
+
+    fn name(&self) -> &str {
+        &self.metadata.name
+    }
+
+    fn version(&self) -> &str {
+        &self.metadata.resource_version
+    }
+}
