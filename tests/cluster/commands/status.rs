@@ -17,10 +17,12 @@ fn from_the_cluster_it_explains_each_pod_that_is_no_healthy_member_and_changes_n
     assert_eq!(finished.code, 0, "{finished:?}");
     let table = &finished.stdout;
     assert_eq!(row(table, "main"), ["main", "4", "3", "5", "holds", "r: 3 of 5 pods updated and available"]);
+    let [_, _, state, pod, ends, reason, why] = row(table, "r-1")[..] else { panic!("{table}") };
     assert_eq!(
-        row(table, "r-1")[2..],
-        ["held", "terminating", "in 10m", "replacement", "is being replaced, and stays while quorum holds"]
+        [state, pod, reason, why],
+        ["held", "terminating", "replacement", "is being replaced, and stays while quorum holds"]
     );
+    assert!(ends == "in 10m" || ends.starts_with("in 9m"), "{table}");
     assert_eq!(
         row(table, "r-4")[2..],
         ["pending", "unready", "-", "unavailable", "joins once its pod is up"]
