@@ -133,6 +133,8 @@ fn eviction(plane: &ControlPlane) {
         let path = format!("{BUDGETS}/{}", bare.list(BUDGETS)[0]["metadata"]["name"].as_str().unwrap());
         let time = |namespace: &Namespace, then: &dyn Fn()| {
             let closed = namespace.when(BUDGETS, |budget| budget["spec"]["minAvailable"] == 30);
+            // The watch has taken the open connection, and a handshake would dilute the ratio.
+            assert_eq!(namespace.try_evict("r-0"), 201);
             sleep(CALM / 3);
             let began = Instant::now();
             assert_eq!(namespace.evict("r-0"), 201);

@@ -54,11 +54,14 @@ impl Namespace<'_> {
     /// Gives the moment at which a watch shows an object of `resource` that passes `test`.
     pub fn when(&self, resource: &str, test: fn(&Value) -> bool) -> mpsc::Receiver<Instant> {
         let (sender, moments) = mpsc::channel();
-        self.plane.admin.watch(&self.url(&format!("{resource}?watch=true")), move |event| {
-            if test(&event["object"]) {
-                sender.send(Instant::now()).ok();
-            }
-        });
+        self.plane.admin.watch(
+            &self.url(&format!("{resource}?watch=true&resourceVersion=0")),
+            move |event| {
+                if test(&event["object"]) {
+                    sender.send(Instant::now()).ok();
+                }
+            },
+        );
         moments
     }
 }
