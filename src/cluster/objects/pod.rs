@@ -71,7 +71,7 @@ impl PodObject {
     }
 
     /// One for each container that is told the name of a generated ConfigMap.
-    pub fn controllers(&self, namespace: &str) -> Vec<ControllerPod> {
+    pub(in crate::cluster) fn controllers(&self, namespace: &str) -> Vec<ControllerPod> {
         let name = &self.metadata.name;
         let is_alive = self.metadata.deletion_timestamp.is_none() && !self.has_ended();
         let lines = self.spec.command_lines("configmap-generated-name", name, namespace).filter(|_| is_alive);

@@ -45,15 +45,17 @@ pub(super) fn warnings(
             .chain(of_readers(input, memory))
             .chain(base::warnings(input.base))
             .chain(input.snapshot.sets.values().flat_map(|set| of_set(set, input)).flatten())
-            .chain(choices.all().enumerate().flat_map(|(index, choice)| {
-                let is_waiting = index >= choices.rings.len();
-                of_ring(choice, memory).into_iter().map(move |warning| match warning {
-                    // It is in no file yet, so nothing is sent to it.
-                    Warning::Placeholder { ring, defect } if is_waiting => Warning::Held { ring, defect },
-                    other => other,
-                })
-            })),
+            .chain(choices.rings.iter().flat_map(|choice| of_ring(choice, memory)))
+            .chain(choices.waiting.iter().flat_map(|choice| of_waiting_ring(choice, memory))),
     )
+}
+
+/// It is in no file yet, so it cannot be a placeholder to which writes are sent.
+fn of_waiting_ring(choice: &Choice, memory: &Memory) -> impl Iterator<Item = Warning> {
+    of_ring(choice, memory).into_iter().map(|warning| match warning {
+        Warning::Placeholder { ring, defect } => Warning::Held { ring, defect },
+        other => other,
+    })
 }
 
 fn of_readers<'a>(input: &'a Input, memory: &Memory) -> impl Iterator<Item = Warning> + use<'a> {
