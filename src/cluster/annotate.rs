@@ -3,16 +3,13 @@
 
 use std::{collections::BTreeSet, convert::Infallible, time::Duration};
 
-use kube::api::Patch;
+use kube::api::{ListParams, Patch};
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 use tokio::{sync::watch, time::sleep};
 
 use super::{
-    Api, ApiError, Cluster, Resource, Retry, RingPods, Selector, Tasks,
-    api::Filter,
-    changed,
-    objects::{Object, PodObject},
+    Api, ApiError, Cluster, Resource, Retry, RingPods, Selector, Tasks, changed, objects::PodObject,
     reflector::CALL_SPACING,
 };
 use crate::time::Time;
@@ -88,13 +85,12 @@ impl Worker {
     }
 
     async fn annotate_all(&mut self, round: &mut Round) -> Result<(), ApiError> {
-        let filter = Filter { labels: Some(self.selector.to_string()), fields: None };
+        let selected = ListParams::default().labels(&self.selector.to_string());
         let needs_stamp = |pod: &PodObject| {
             pod.annotation(&self.key) != Some(&round.stamp.to_string())
                 && pod.created().is_none_or(|created| (created - CLOCK_SLACK).unix_seconds() <= round.stamp)
         };
-        let name = |pod: PodObject| needs_stamp(&pod).then(|| (pod.name().to_owned(), ()));
-        let names = match self.api.list(Resource::Pods, &filter, name).await {
+        let names = match self.api.list(selected, |pod| needs_stamp(&pod).then_some(())).await {
             Ok((pods, _)) => pods.into_keys().collect(),
             // Without `list` only the rings' own pods can be found, and each must be read for its labels.
             Err(error) if error.is_forbidden() => {

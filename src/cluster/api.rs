@@ -9,11 +9,9 @@ use hyper::{
     body::Bytes,
     header::{ACCEPT_ENCODING, HeaderValue},
 };
+use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{
-    api::{
-        DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams, Preconditions, WatchEvent,
-        WatchParams,
-    },
+    api::{DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams, Preconditions, WatchParams},
     client::Body,
     core::{Request, request},
 };
@@ -21,7 +19,11 @@ use serde::{Serialize, de::DeserializeOwned, de::IgnoredAny};
 use serde_json::{Value, json};
 
 use super::{
-    ApiError, Credentials, Permission, Resource, Verb, connection::Connection, decode, error::ApiErrorKind,
+    ApiError, Credentials, Permission, Resource, Verb,
+    connection::Connection,
+    decode::{self, Page},
+    error::ApiErrorKind,
+    objects::Object,
 };
 
 /// Short enough that a call which hung through an outage is retried within 10 s of its end.
@@ -30,7 +32,7 @@ const CALL_DEADLINE: Duration = Duration::from_secs(8);
 pub(super) const WATCH_LENGTH: Duration = Duration::from_secs(25);
 /// For a pod behind the API server's proxy, which may well be down.
 const PROXY_DEADLINE: Duration = Duration::from_secs(4);
-/// A page is the most that is ever held of whole objects.
+/// A page is the most that is ever held of a list's text.
 const PAGE_SIZE: u32 = 200;
 
 #[derive(Clone)]
@@ -40,14 +42,8 @@ pub struct Api {
     namespace: Arc<str>,
 }
 
-/// The label or field selector of a list or watch.
-#[derive(Default)]
-pub(super) struct Filter {
-    pub labels: Option<String>,
-    pub fields: Option<String>,
-}
-
-pub(super) type Watch<W> = BoxStream<'static, Result<WatchEvent<W>, ApiErrorKind>>;
+/// One line for each event.
+pub(super) type Watch = BoxStream<'static, io::Result<String>>;
 type Prepared = Result<hyper::Request<Vec<u8>>, request::Error>;
 
 impl Api {
@@ -89,25 +85,18 @@ impl Api {
         }
     }
 
-    /// Reduces each object as its page arrives. Also returns the version from which to watch.
-    pub(super) async fn list<W: DeserializeOwned, T>(
+    /// Keeps of each object only what `reduce` returns. Also returns the version from which to watch.
+    pub(super) async fn list<W: Object, T>(
         &self,
-        resource: Resource,
-        filter: &Filter,
-        reduce: impl Fn(W) -> Option<(String, T)>,
+        selectors: ListParams,
+        reduce: impl Fn(W) -> Option<T>,
     ) -> Result<(BTreeMap<String, T>, String), ApiError> {
-        let mut params = ListParams {
-            label_selector: filter.labels.clone(),
-            field_selector: filter.fields.clone(),
-            limit: Some(PAGE_SIZE),
-            ..ListParams::default()
-        };
+        let (call, mut params) = (W::RESOURCE.to(Verb::List), selectors.limit(PAGE_SIZE));
         let mut objects = BTreeMap::new();
         loop {
-            let read = async |body| decode::page(&collect(body).await?).map_err(kube::Error::SerdeError);
-            let page =
-                self.call(resource.to(Verb::List), None, self.request(resource).list(&params), read).await?;
-            objects.extend(page.items.into_iter().flatten().filter_map(&reduce));
+            let text = self.call(call, None, self.request(W::RESOURCE).list(&params), collect).await?;
+            let page: Page = decode::parse(&text).map_err(|error| self.failed(call, None, error.into()))?;
+            objects.extend(page.objects().filter_map(|own: W| Some((own.name().to_owned(), reduce(own)?))));
             params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
             if params.continue_token.is_none() {
                 return Ok((objects, page.metadata.resource_version.unwrap_or_default()));
@@ -115,33 +104,21 @@ impl Api {
         }
     }
 
-    pub(super) async fn watch<W: DeserializeOwned + Clone + Send + 'static>(
+    pub(super) async fn watch(
         &self,
         resource: Resource,
-        filter: &Filter,
+        ListParams { label_selector, field_selector, .. }: ListParams,
         version: &str,
-    ) -> Result<Watch<W>, ApiError> {
-        let params = WatchParams {
-            label_selector: filter.labels.clone(),
-            field_selector: filter.fields.clone(),
-            timeout: WATCH_LENGTH.as_secs().try_into().ok(),
-            ..WatchParams::default()
-        };
+    ) -> Result<Watch, ApiError> {
+        let timeout = WATCH_LENGTH.as_secs().try_into().ok();
+        let params = WatchParams { label_selector, field_selector, timeout, ..WatchParams::default() };
         let request = self.request(resource).watch(&params, version).map(|mut request| {
             // Compression would hold events back until a block is full.
             request.headers_mut().insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
             request
         });
-        self.call(resource.to(Verb::Watch), None, request, async |body| {
-            let lines = body.into_data_stream().map_err(io::Error::other).into_async_read().lines();
-            // A watch that is cut off has merely ended, and is resumed from its last whole event.
-            let events = lines.take_while(|line| ready(line.is_ok())).filter_map(|line| {
-                let event = line.ok().map(|line| decode::event(&line));
-                ready(event.filter(|event| !event.as_ref().is_err_and(serde_json::Error::is_eof)))
-            });
-            Ok(events.map_err(|error| kube::Error::SerdeError(error).into()).boxed())
-        })
-        .await
+        let body = self.call(resource.to(Verb::Watch), None, request, |body| ready(Ok(body))).await?;
+        Ok(body.into_data_stream().map_err(io::Error::other).into_async_read().lines().boxed())
     }
 
     pub(super) async fn create<T: DeserializeOwned>(
@@ -203,20 +180,14 @@ impl Api {
     pub async fn scale(&self, set: &str, version: &str, replicas: u32) -> Result<IgnoredAny, ApiError> {
         let patch =
             Patch::Merge(json!({"metadata": {"resourceVersion": version}, "spec": {"replicas": replicas}}));
-        let request = self.request(Resource::StatefulSets).patch_subresource(
-            "scale",
-            set,
-            &PatchParams::default(),
-            &patch,
-        );
+        let sets = self.request(Resource::StatefulSets);
+        let request = sets.patch_subresource("scale", set, &PatchParams::default(), &patch);
         self.fetch(Resource::Scale.to(Verb::Patch), Some(set), request).await
     }
 
     pub async fn has_configmap(&self, name: &str) -> Result<bool, ApiError> {
         // The Roles that work elsewhere need not allow `get`.
-        let filter = Filter { fields: Some(format!("metadata.name={name}")), labels: None };
-        let (found, _) =
-            self.list(Resource::ConfigMaps, &filter, |_: IgnoredAny| Some((String::new(), ()))).await?;
+        let (found, _) = self.list(named(name), |_: ConfigMap| Some(())).await?;
         Ok(!found.is_empty())
     }
 
@@ -264,9 +235,8 @@ impl Api {
         name: Option<&str>,
         request: Prepared,
     ) -> Result<T, ApiError> {
-        let read =
-            async |body| serde_json::from_slice(&collect(body).await?).map_err(kube::Error::SerdeError);
-        self.call(call, name, request, read).await
+        let text = self.call(call, name, request, collect).await?;
+        decode::parse(&text).map_err(|error| self.failed(call, name, error.into()))
     }
 
     async fn call<T, F: Future<Output = kube::Result<T>>>(
@@ -285,13 +255,18 @@ impl Api {
     }
 }
 
+pub(super) fn named(name: &str) -> ListParams {
+    ListParams::default().fields(&format!("metadata.name={name}"))
+}
+
 /// Collecting the frames first would hold the body twice.
-async fn collect(body: Body) -> kube::Result<Vec<u8>> {
+async fn collect(body: Body) -> kube::Result<String> {
     let append = |mut bytes: Vec<u8>, frame: Bytes| {
         bytes.extend_from_slice(&frame);
         ready(Ok(bytes))
     };
-    body.into_data_stream().try_fold(Vec::new(), append).await
+    let bytes = body.into_data_stream().try_fold(Vec::new(), append).await?;
+    String::from_utf8(bytes).map_err(kube::Error::FromUtf8)
 }
 
 fn only_if(uid: &str) -> DeleteParams {

@@ -1,15 +1,12 @@
 //! PodDisruptionBudgets as they go over the wire.
 
-use std::collections::BTreeMap;
-
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta};
-use kube::api::Patch;
-use serde::{Deserialize, de::IgnoredAny};
+use k8s_openapi::{api::policy::v1::PodDisruptionBudget, apimachinery::pkg::util::intstr::IntOrString};
+use kube::api::{ListParams, Patch, ResourceExt};
+use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use super::{
     Api, ApiError, Cache, Resource, Tasks,
-    api::Filter,
     objects::{Object, POD_NAME_LABEL},
     reflector::{self, Scope},
 };
@@ -30,31 +27,6 @@ pub struct BudgetClient {
     pub owner: String,
 }
 
-#[derive(Clone, Deserialize)]
-struct BudgetObject {
-    metadata: ObjectMeta,
-    #[serde(default)]
-    spec: Spec,
-    #[serde(default)]
-    status: Status,
-}
-
-#[derive(Clone, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Spec {
-    selector: Option<LabelSelector>,
-    min_available: Value,
-    unhealthy_pod_eviction_policy: Option<String>,
-}
-
-#[derive(Clone, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Status {
-    observed_generation: Option<i64>,
-    disruptions_allowed: i64,
-    disrupted_pods: BTreeMap<String, IgnoredAny>,
-}
-
 impl BudgetClient {
     pub fn new(api: &Api, generated: &str, owner: &str) -> Self {
         Self { api: api.clone(), naming: Naming::new(generated), owner: owner.into() }
@@ -63,17 +35,12 @@ impl BudgetClient {
     /// Every budget in the namespace, since anyone's may select our pods.
     pub fn follow(&self, tasks: &mut Tasks) -> Cache<LiveBudget> {
         let naming = self.naming.clone();
-        reflector::start(
-            &self.api,
-            Scope::All,
-            move |object: BudgetObject| Some(object.reduce(&naming)),
-            tasks,
-        )
+        reflector::start(&self.api, Scope::All, move |object| Some(read_budget(object, &naming)), tasks)
     }
 
     /// A patch rather than an update: every eviction changes a budget's status, and would make that conflict.
     pub async fn write(&self, write: &BudgetWrite) -> Result<IgnoredAny, ApiError> {
-        let resource = BudgetObject::RESOURCE;
+        let resource = Resource::PodDisruptionBudgets;
         match write {
             BudgetWrite::Create(budget) => self.api.create(resource, &self.object(budget)).await,
             BudgetWrite::Patch { budget, uid } => {
@@ -89,15 +56,11 @@ impl BudgetClient {
 
     /// Returns their names.
     pub async fn delete_ours(&self) -> Result<Vec<String>, ApiError> {
-        let filter =
-            Filter { labels: Some(format!("{GENERATED_LABEL}={}", self.naming.label())), fields: None };
-        let ours = |object: BudgetObject| {
-            let live = object.reduce(&self.naming);
-            Some((live.ours()?.name.clone(), live.uid))
-        };
-        let (budgets, _) = self.api.list(BudgetObject::RESOURCE, &filter, ours).await?;
-        for (name, uid) in &budgets {
-            self.api.delete(BudgetObject::RESOURCE, name, uid).await?;
+        let labelled = ListParams::default().labels(&format!("{GENERATED_LABEL}={}", self.naming.label()));
+        let ours = |object| Some(read_budget(object, &self.naming)).filter(|live| live.ours().is_some());
+        let (budgets, _) = self.api.list(labelled, ours).await?;
+        for (name, live) in &budgets {
+            self.api.delete(Resource::PodDisruptionBudgets, name, &live.uid).await?;
         }
         Ok(budgets.into_keys().collect())
     }
@@ -128,62 +91,59 @@ fn owner(Budget { owner, .. }: &Budget) -> Value {
     json!({"apiVersion": "v1", "kind": "ConfigMap", "name": owner.name, "uid": owner.uid})
 }
 
-impl BudgetObject {
-    fn reduce(self, naming: &Naming) -> LiveBudget {
-        let author = match self.metadata.labels.as_ref().and_then(|labels| labels.get(GENERATED_LABEL)) {
-            Some(label) if *label != naming.label() => Author::Peer(label.clone()),
-            Some(_) if naming.could_have_named(self.name()) => Author::Us(self.as_ours()),
-            _ => Author::Other,
-        };
-        LiveBudget {
-            author,
-            selector: self.spec.selector.and_then(|selector| selector.try_into().ok()),
-            allows_eviction: self.status.observed_generation >= self.metadata.generation
-                && self.status.disruptions_allowed > 0,
-            evicted: self.status.disrupted_pods.into_keys().collect(),
-            uid: self.metadata.uid.unwrap_or_default(),
-        }
-    }
-
-    /// One that was edited out of shape comes back without pods, and so is written again.
-    fn as_ours(&self) -> Budget {
-        let annotation = |key| {
-            self.metadata.annotations.as_ref().and_then(|all| all.get(key)).cloned().unwrap_or_default()
-        };
-        let min_available = self.spec.min_available.as_u64().and_then(|count| count.try_into().ok());
-        let is_in_shape = min_available.is_some()
-            && self.spec.unhealthy_pod_eviction_policy.as_deref() == Some(UNHEALTHY_POLICY);
-        let selector = self.spec.selector.clone().unwrap_or_default();
-        let pods = match selector.match_expressions.as_deref() {
-            Some([only]) if is_in_shape && only.key == POD_NAME_LABEL && only.operator == "In" => {
-                only.values.clone()
-            }
-            _ => None,
-        };
-        let owner = match self.metadata.owner_references.as_deref() {
-            Some([only]) => Owner { name: only.name.clone(), uid: only.uid.clone() },
-            _ => Owner::default(),
-        };
-        Budget {
-            name: self.name().into(),
-            pods: pods.into_iter().flatten().collect(),
-            match_labels: selector.match_labels.unwrap_or_default(),
-            min_available: min_available.unwrap_or_default(),
-            state: State::parse(&annotation(STATE_ANNOTATION)),
-            reason: annotation(REASON_ANNOTATION),
-            owner,
-        }
+fn read_budget(object: PodDisruptionBudget, naming: &Naming) -> LiveBudget {
+    let author = match object.labels().get(GENERATED_LABEL) {
+        Some(label) if *label != naming.label() => Author::Peer(label.clone()),
+        Some(_) if naming.could_have_named(object.name()) => Author::Us(as_ours(&object)),
+        _ => Author::Other,
+    };
+    let status = object.status.unwrap_or_default();
+    LiveBudget {
+        author,
+        selector: object.spec.and_then(|spec| spec.selector?.try_into().ok()),
+        allows_eviction: status.observed_generation >= object.metadata.generation
+            && status.disruptions_allowed > 0,
+        evicted: status.disrupted_pods.unwrap_or_default().into_keys().collect(),
+        uid: object.metadata.uid.unwrap_or_default(),
     }
 }
 
-impl Object for BudgetObject {
+/// One that was edited out of shape comes back without pods, and so is written again.
+fn as_ours(object: &PodDisruptionBudget) -> Budget {
+    let annotation = |key| object.annotations().get(key).cloned().unwrap_or_default();
+    let spec = object.spec.clone().unwrap_or_default();
+    let min_available = match spec.min_available {
+        Some(IntOrString::Int(count)) => count.try_into().ok(),
+        _ => None,
+    };
+    let is_in_shape =
+        min_available.is_some() && spec.unhealthy_pod_eviction_policy.as_deref() == Some(UNHEALTHY_POLICY);
+    let selector = spec.selector.unwrap_or_default();
+    let pods = match selector.match_expressions.as_deref() {
+        Some([only]) if is_in_shape && only.key == POD_NAME_LABEL && only.operator == "In" => {
+            only.values.clone()
+        }
+        _ => None,
+    };
+    let owner = match object.owner_references() {
+        [only] => Owner { name: only.name.clone(), uid: only.uid.clone() },
+        _ => Owner::default(),
+    };
+    Budget {
+        name: object.name_any(),
+        pods: pods.into_iter().flatten().collect(),
+        match_labels: selector.match_labels.unwrap_or_default(),
+        min_available: min_available.unwrap_or_default(),
+        state: State::parse(&annotation(STATE_ANNOTATION)),
+        reason: annotation(REASON_ANNOTATION),
+        owner,
+    }
+}
+
+impl Object for PodDisruptionBudget {
     const RESOURCE: Resource = Resource::PodDisruptionBudgets;
 
     fn name(&self) -> &str {
         self.metadata.name.as_deref().unwrap_or_default()
-    }
-
-    fn version(&self) -> &str {
-        self.metadata.resource_version.as_deref().unwrap_or_default()
     }
 }

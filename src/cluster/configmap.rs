@@ -2,14 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use k8s_openapi::{
-    api::core::v1::ConfigMap,
-    apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference},
-};
-use serde::Deserialize;
+use k8s_openapi::{api::core::v1::ConfigMap, apimachinery::pkg::apis::meta::v1::OwnerReference};
+use kube::{Resource as _, ResourceExt};
 
 use super::{
     Api, ApiError, Cache, Resource, Tasks, Verb,
+    decode::{Identified, Identity},
     error::ApiErrorKind,
     objects::Object,
     reflector::{self, Scope},
@@ -32,13 +30,6 @@ pub struct Metadata {
     pub disowned: Option<String>,
     pub labels: BTreeMap<String, String>,
     pub annotations: BTreeMap<String, String>,
-}
-
-/// What the API server answers to a write.
-#[derive(Clone, Debug, Default)]
-pub struct Written {
-    pub uid: Option<String>,
-    pub version: String,
 }
 
 /// A ConfigMap's name, and the key of the file in it.
@@ -117,19 +108,15 @@ impl ConfigMapRef {
         live: Option<&HashringsMap>,
         base: Option<&HashringsMap>,
     ) -> Write {
-        let new = || ConfigMap {
-            metadata: ObjectMeta { name: Some(self.name.clone()), ..ObjectMeta::default() },
-            ..ConfigMap::default()
-        };
-        let mut object = live.map_or_else(new, |live| live.object.clone());
+        let mut object = live.map(|live| live.object.clone()).unwrap_or_default();
+        object.metadata.name = Some(self.name.clone());
         object.data.get_or_insert_default().insert(self.key.clone(), file.rings().to_json());
         object.binary_data.get_or_insert_default().remove(&self.key);
-        let annotations = object.metadata.annotations.get_or_insert_default();
-        annotations.insert(RECORD_ANNOTATION.into(), record.to_annotation());
-        annotations.extend(metadata.annotations.clone());
-        object.metadata.labels.get_or_insert_default().extend(metadata.labels.clone());
+        object.annotations_mut().insert(RECORD_ANNOTATION.into(), record.to_annotation());
+        object.annotations_mut().extend(metadata.annotations.clone());
+        object.labels_mut().extend(metadata.labels.clone());
 
-        let owners = object.metadata.owner_references.get_or_insert_default();
+        let owners = object.owner_references_mut();
         let earlier = owners.clone();
         owners.retain(|owner| !metadata.disowns(owner));
         // With an absent owner, the garbage collector would delete every repair.
@@ -145,14 +132,10 @@ impl ConfigMapRef {
 }
 
 impl Metadata {
-    pub fn is_on(&self, map: &HashringsMap) -> bool {
-        let has = |own: &Option<BTreeMap<_, _>>, wanted: &BTreeMap<_, _>| {
-            wanted.iter().all(|(key, value)| own.as_ref().and_then(|own| own.get(key)) == Some(value))
-        };
-        let own = &map.object.metadata;
-        has(&own.labels, &self.labels)
-            && has(&own.annotations, &self.annotations)
-            && !own.owner_references.iter().flatten().any(|owner| self.disowns(owner))
+    pub fn is_on(&self, HashringsMap { object, .. }: &HashringsMap) -> bool {
+        self.labels.iter().all(|(key, value)| object.labels().get(key) == Some(value))
+            && self.annotations.iter().all(|(key, value)| object.annotations().get(key) == Some(value))
+            && !object.owner_references().iter().any(|owner| self.disowns(owner))
     }
 
     fn disowns(&self, owner: &OwnerReference) -> bool {
@@ -162,12 +145,12 @@ impl Metadata {
 
 impl HashringsMap {
     pub fn version(&self) -> &str {
-        self.object.version()
+        self.object.metadata.resource_version.as_deref().unwrap_or_default()
     }
 
     /// When the file last changed, if pods are to be told.
     pub fn stamp(&self) -> Option<i64> {
-        self.object.metadata.annotations.as_ref()?.get(CHANGED_ANNOTATION)?.parse().ok()
+        self.object.annotations().get(CHANGED_ANNOTATION)?.parse().ok()
     }
 
     pub fn text(&self) -> Option<&str> {
@@ -179,7 +162,7 @@ impl HashringsMap {
     }
 
     pub fn record_annotation(&self) -> Option<&str> {
-        Some(self.object.metadata.annotations.as_ref()?.get(RECORD_ANNOTATION)?)
+        Some(self.object.annotations().get(RECORD_ANNOTATION)?)
     }
 
     /// `None` if the annotation cannot be read. The Go controller leaves none, which is an empty record.
@@ -204,27 +187,20 @@ impl HashringsMap {
     }
 
     pub fn as_owner(&self) -> Option<OwnerReference> {
-        let metadata =
-            Some(&self.object.metadata).filter(|metadata| metadata.deletion_timestamp.is_none())?;
-        Some(OwnerReference {
-            api_version: "v1".into(),
-            kind: "ConfigMap".into(),
-            name: metadata.name.clone()?,
-            uid: metadata.uid.clone()?,
-            ..OwnerReference::default()
-        })
+        self.object.owner_ref(&()).filter(|_| self.object.metadata.deletion_timestamp.is_none())
     }
 }
 
 impl Write {
     pub fn stamped(mut self, stamp: Option<i64>) -> Self {
-        let annotations = self.object.metadata.annotations.get_or_insert_default();
-        annotations.extend(stamp.map(|stamp| (CHANGED_ANNOTATION.into(), stamp.to_string())));
+        self.object
+            .annotations_mut()
+            .extend(stamp.map(|stamp| (CHANGED_ANNOTATION.into(), stamp.to_string())));
         self
     }
 
     /// Nothing is sent after `deadline`.
-    pub async fn send(self, api: Api, deadline: Time) -> Result<Written, ApiError> {
+    pub async fn send(self, api: Api, deadline: Time) -> Result<Identity, ApiError> {
         let (call, name) = (Resource::ConfigMaps.to(self.verb()), self.object.name().to_owned());
         tokio::select! {
             // After a pause of the process, the deadline must be looked at first.
@@ -235,10 +211,10 @@ impl Write {
     }
 
     fn verb(&self) -> Verb {
-        if self.object.version().is_empty() { Verb::Create } else { Verb::Update }
+        if self.object.metadata.resource_version.is_none() { Verb::Create } else { Verb::Update }
     }
 
-    async fn with_or_without_owner(mut self, api: &Api) -> Result<Written, ApiError> {
+    async fn with_or_without_owner(mut self, api: &Api) -> Result<Identity, ApiError> {
         match (self.attempt(api).await, self.earlier_owners.take()) {
             // Some clusters demand `delete` for changing owners. The ring matters more.
             (Err(error), Some(earlier)) if error.is_forbidden() => {
@@ -249,15 +225,11 @@ impl Write {
         }
     }
 
-    async fn attempt(&self, api: &Api) -> Result<Written, ApiError> {
-        #[derive(Deserialize)]
-        struct Answer {
-            metadata: ObjectMeta,
-        }
-        let Answer { metadata } = match self.verb() {
+    async fn attempt(&self, api: &Api) -> Result<Identity, ApiError> {
+        let Identified { metadata } = match self.verb() {
             Verb::Create => api.create(Resource::ConfigMaps, &self.object).await?,
             _ => api.update(Resource::ConfigMaps, self.object.name(), &self.object).await?,
         };
-        Ok(Written { uid: metadata.uid, version: metadata.resource_version.unwrap_or_default() })
+        Ok(metadata)
     }
 }

@@ -1,6 +1,8 @@
 //! The pods that may run this controller, or the Go one.
 
-use super::{Api, ApiError, PodObject, Resource, api::Filter, objects::Object};
+use kube::api::ListParams;
+
+use super::{Api, ApiError, PodObject};
 use crate::time::Time;
 
 pub struct ControllerPod {
@@ -12,13 +14,8 @@ pub struct ControllerPod {
 
 impl ControllerPod {
     pub async fn all(api: &Api) -> Result<Vec<Self>, ApiError> {
-        let reduce = |pod: PodObject| {
-            Some((
-                pod.name().to_owned(),
-                Some(pod.controllers(api.namespace())).filter(|all| !all.is_empty())?,
-            ))
-        };
-        let (pods, _) = api.list(Resource::Pods, &Filter::default(), reduce).await?;
+        let reduce = |pod: PodObject| Some(pod.controllers(api.namespace())).filter(|all| !all.is_empty());
+        let (pods, _) = api.list(ListParams::default(), reduce).await?;
         Ok(pods.into_values().flatten().collect())
     }
 }

@@ -14,7 +14,7 @@ use crate::input::{DataDir, Server, Shipping, StorageSpec};
 const OTHER_THANOS_COMMANDS: [&str; 7] =
     ["compact", "query", "query-frontend", "rule", "sidecar", "store", "tools"];
 
-#[derive(Clone, Default, Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct PodSpec {
     hostname: Option<String>,
@@ -24,7 +24,7 @@ pub(super) struct PodSpec {
     volumes: Option<Vec<Volume>>,
 }
 
-#[derive(Clone, Deserialize)]
+#[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Container {
     image: Option<String>,
@@ -37,7 +37,7 @@ pub(super) struct Container {
     volume_mounts: Option<Vec<Mount>>,
 }
 
-#[derive(Clone, Deserialize)]
+#[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Variable {
     name: String,
@@ -45,14 +45,14 @@ struct Variable {
     value_from: Option<Box<serde_json::Value>>,
 }
 
-#[derive(Clone, Deserialize)]
+#[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Port {
     /// Older API servers accept any number in a template.
     container_port: Option<i32>,
 }
 
-#[derive(Clone, Deserialize)]
+#[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Mount {
     pub name: String,
@@ -62,7 +62,7 @@ pub(super) struct Mount {
 }
 
 /// Also a source of a projected volume.
-#[derive(Clone, Deserialize)]
+#[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Volume {
     name: Option<String>,
@@ -71,18 +71,18 @@ struct Volume {
     persistent_volume_claim: Option<IgnoredAny>,
 }
 
-#[derive(Clone, Deserialize)]
+#[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Lifecycle {
     pre_stop: Option<IgnoredAny>,
 }
 
-#[derive(Clone, Deserialize)]
+#[derive(Deserialize)]
 struct Reference {
     name: Option<String>,
 }
 
-#[derive(Clone, Deserialize)]
+#[derive(Deserialize)]
 struct Projection {
     sources: Option<Vec<Volume>>,
 }

@@ -6,7 +6,7 @@
 use std::{collections::BTreeMap, convert::Infallible, sync::Arc, time::Duration};
 
 use futures::{FutureExt, StreamExt};
-use kube::api::WatchEvent;
+use kube::api::ListParams;
 use tokio::{
     sync::{Notify, watch},
     time::sleep,
@@ -14,7 +14,8 @@ use tokio::{
 
 use super::{
     Api, ApiError, Cache, Permission, Retry, RingPods, Tasks, Verb, View,
-    api::{Filter, WATCH_LENGTH, Watch},
+    api::{WATCH_LENGTH, Watch, named},
+    decode,
     error::ApiErrorKind,
     objects::Object,
 };
@@ -143,13 +144,19 @@ impl<W: Object, T: PartialEq> Reflector<W, T> {
         }
     }
 
-    async fn watch(&mut self, mut events: Watch<W>, mut version: String) -> Result<(), ApiError> {
+    async fn watch(&mut self, mut events: Watch, mut version: String) -> Result<(), ApiError> {
         loop {
             let opened = Time::now();
             let stalled = (opened + WATCH_LENGTH + WATCH_SLACK).reached();
             let consume = async {
-                while let Some(event) = events.next().await {
-                    version = self.apply(event?)?;
+                // A watch that is cut off has merely ended, and is resumed from its last whole event.
+                while let Some(Ok(line)) = events.next().await {
+                    let (identity, object) = match decode::event(&line) {
+                        Err(kube::Error::SerdeError(error)) if error.is_eof() => continue,
+                        event => event?,
+                    };
+                    version = identity.resource_version;
+                    self.apply(identity.name, object.and_then(&self.reduce));
                 }
                 Ok(())
             };
@@ -167,23 +174,14 @@ impl<W: Object, T: PartialEq> Reflector<W, T> {
         }
     }
 
-    /// Returns the version that the view has reached.
-    fn apply(&self, event: WatchEvent<W>) -> Result<String, ApiErrorKind> {
-        let (version, change) = match event {
-            WatchEvent::Added(object) | WatchEvent::Modified(object) => {
-                (object.version().into(), Some((object.name().to_owned(), (self.reduce)(object))))
-            }
-            WatchEvent::Deleted(object) => (object.version().into(), Some((object.name().to_owned(), None))),
-            WatchEvent::Bookmark(bookmark) => (bookmark.metadata.resource_version, None),
-            WatchEvent::Error(status) => return Err(kube::Error::Api(status).into()),
-        };
+    fn apply(&self, name: String, kept: Option<T>) {
         self.view.send_if_modified(|view| {
             view.heard_at = Time::now();
             let objects = view.objects.get_or_insert_default();
             // Most updates touch nothing that was kept, and wake nobody.
-            let Some((name, kept)) = change.filter(|(name, kept)| objects.get(name) != kept.as_ref()) else {
+            if objects.get(&name) == kept.as_ref() {
                 return false;
-            };
+            }
             let matters = kept.iter().chain(objects.get(&name)).any(|object| (self.matters)(&name, object));
             match kept {
                 Some(kept) => objects.insert(name, kept),
@@ -192,7 +190,6 @@ impl<W: Object, T: PartialEq> Reflector<W, T> {
             view.revision += 1;
             matters
         });
-        Ok(version)
     }
 
     async fn poll(
@@ -219,21 +216,20 @@ impl<W: Object, T: PartialEq> Reflector<W, T> {
         }
     }
 
-    fn filter(&self) -> Filter {
+    fn selectors(&self) -> ListParams {
         match &self.scope {
-            Scope::Named(name) => Filter { fields: Some(format!("metadata.name={name}")), labels: None },
-            Scope::Labelled(selector) => Filter { labels: Some(selector.clone()), fields: None },
-            Scope::All | Scope::Optional | Scope::Pods(_) => Filter::default(),
+            Scope::Named(name) => named(name),
+            Scope::Labelled(selector) => ListParams::default().labels(selector),
+            Scope::All | Scope::Optional | Scope::Pods(_) => ListParams::default(),
         }
     }
 
     async fn list(&self) -> Result<(BTreeMap<String, T>, String), ApiError> {
-        let reduce = |object: W| Some((object.name().to_owned(), (self.reduce)(object)?));
-        self.api.list(W::RESOURCE, &self.filter(), reduce).await
+        self.api.list(self.selectors(), &self.reduce).await
     }
 
-    async fn open_watch(&self, version: &str) -> Result<Watch<W>, ApiError> {
-        self.api.watch(W::RESOURCE, &self.filter(), version).await
+    async fn open_watch(&self, version: &str) -> Result<Watch, ApiError> {
+        self.api.watch(W::RESOURCE, self.selectors(), version).await
     }
 
     async fn get_each(&mut self) -> Result<BTreeMap<String, T>, ApiError> {

@@ -30,8 +30,8 @@ use writer::{Alteration, Update, Writer};
 
 use crate::{
     cluster::{
-        Annotator, Api, ApiError, BudgetClient, ConfigMapRef, Leadership, Metadata, Recorder, Selector,
-        Target, Tasks, Term, Written, changed,
+        Annotator, Api, ApiError, BudgetClient, ConfigMapRef, Identity, Leadership, Metadata, Recorder,
+        Selector, Target, Tasks, Term, changed,
     },
     input::Publication,
     membership::Decision,
@@ -68,7 +68,7 @@ pub struct Controller {
     observer: Observer,
     writer: Writer,
     /// At most one.
-    write: JoinSet<(Update, Result<Written, ApiError>)>,
+    write: JoinSet<(Update, Result<Identity, ApiError>)>,
     guard: Option<Guard>,
     /// Only while in charge.
     asker: Option<Asker>,
@@ -246,13 +246,15 @@ impl Controller {
         None
     }
 
-    fn answered(&mut self, update: Update, result: Result<Written, ApiError>) {
+    fn answered(&mut self, update: Update, result: Result<Identity, ApiError>) {
         if let Err(error) = &result {
             self.reporter.write_failed(error);
         }
-        if let Some(update) =
-            self.writer.answered(update, result.as_ref().map(|written| written.version.as_str()), Time::now())
-        {
+        if let Some(update) = self.writer.answered(
+            update,
+            result.as_ref().map(|written| written.resource_version.as_str()),
+            Time::now(),
+        ) {
             self.announce(&update, result.ok().and_then(|written| written.uid));
         }
     }

@@ -18,11 +18,10 @@ pub use stateful_set::SetObject;
 
 use super::Resource;
 
-pub(super) trait Object: DeserializeOwned + Clone + Send + 'static {
+pub(super) trait Object: DeserializeOwned + Send + 'static {
     const RESOURCE: Resource;
 
     fn name(&self) -> &str;
-    fn version(&self) -> &str;
 }
 
 /// Where a pod says which zone it is in. The annotation wins.
@@ -45,7 +44,7 @@ pub struct ReadOptions {
 }
 
 /// Fields are optional throughout, because manifests written by hand leave them out or null.
-#[derive(Clone, Default, Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", bound = "M: Default + DeserializeOwned")]
 struct Meta<M = IgnoredAny> {
     name: String,
@@ -89,9 +88,5 @@ impl Object for ConfigMap {
 
     fn name(&self) -> &str {
         self.metadata.name.as_deref().unwrap_or_default()
-    }
-
-    fn version(&self) -> &str {
-        self.metadata.resource_version.as_deref().unwrap_or_default()
     }
 }

@@ -13,7 +13,7 @@ use crate::{
 /// Every pod of a StatefulSet has this label, and keeps it as an orphan.
 pub const POD_NAME_LABEL: &str = "statefulset.kubernetes.io/pod-name";
 
-#[derive(Clone, Deserialize)]
+#[derive(Deserialize)]
 pub struct PodObject {
     #[serde(default)]
     metadata: Meta,
@@ -23,7 +23,7 @@ pub struct PodObject {
     status: PodStatus,
 }
 
-#[derive(Clone, Default, Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct PodStatus {
     phase: Option<String>,
@@ -35,7 +35,7 @@ struct PodStatus {
     container_statuses: Option<Vec<ContainerStatus>>,
 }
 
-#[derive(Clone, Default, Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct ContainerStatus {
     ready: bool,
@@ -44,18 +44,18 @@ struct ContainerStatus {
     last_state: ContainerState,
 }
 
-#[derive(Clone, Default, Deserialize)]
+#[derive(Default, Deserialize)]
 struct ContainerState {
     waiting: Option<Explained>,
     terminated: Option<Explained>,
 }
 
-#[derive(Clone, Deserialize)]
+#[derive(Deserialize)]
 struct Explained {
     reason: Option<String>,
 }
 
-#[derive(Clone, Default, Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct PodCondition {
     r#type: String,
@@ -190,9 +190,5 @@ impl Object for PodObject {
 
     fn name(&self) -> &str {
         &self.metadata.name
-    }
-
-    fn version(&self) -> &str {
-        &self.metadata.resource_version
     }
 }

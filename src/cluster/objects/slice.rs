@@ -5,13 +5,13 @@ use serde::Deserialize;
 use super::{Meta, Object};
 use crate::{cluster::Resource, input::SliceEntry};
 
-#[derive(Clone, Deserialize)]
+#[derive(Deserialize)]
 pub struct SliceObject {
     metadata: Meta,
     endpoints: Option<Vec<Entry>>,
 }
 
-#[derive(Clone, Deserialize)]
+#[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Entry {
     hostname: Option<String>,
@@ -19,7 +19,7 @@ struct Entry {
     target_ref: Option<Target>,
 }
 
-#[derive(Clone, Deserialize)]
+#[derive(Deserialize)]
 struct Target {
     uid: Option<String>,
 }
@@ -45,9 +45,5 @@ impl Object for SliceObject {
 
     fn name(&self) -> &str {
         &self.metadata.name
-    }
-
-    fn version(&self) -> &str {
-        &self.metadata.resource_version
     }
 }

@@ -14,14 +14,14 @@ use crate::{
     },
 };
 
-#[derive(Clone, Deserialize)]
+#[derive(Deserialize)]
 pub struct SetObject {
     metadata: Meta<Option<Vec<Manager>>>,
     spec: SetSpec,
     status: Option<SetStatus>,
 }
 
-#[derive(Clone, Deserialize)]
+#[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct SetSpec {
     replicas: Option<u32>,
@@ -35,35 +35,35 @@ struct SetSpec {
     volume_claim_templates: Option<Vec<ClaimTemplate>>,
 }
 
-#[derive(Clone, Deserialize)]
+#[derive(Deserialize)]
 struct ClaimTemplate {
     metadata: Option<Meta>,
 }
 
-#[derive(Clone, Deserialize)]
+#[derive(Deserialize)]
 struct Ordinals {
     start: Option<u32>,
 }
 
-#[derive(Clone, Deserialize)]
+#[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct StrategySpec {
     r#type: Option<UpdateStrategy>,
     rolling_update: Option<RollingUpdate>,
 }
 
-#[derive(Clone, Deserialize)]
+#[derive(Deserialize)]
 struct RollingUpdate {
     partition: Option<usize>,
 }
 
-#[derive(Clone, Default, Deserialize)]
+#[derive(Default, Deserialize)]
 struct Template {
     metadata: Option<Meta>,
     spec: Option<PodSpec>,
 }
 
-#[derive(Clone, Default, Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct SetStatus {
     observed_generation: i64,
@@ -73,7 +73,7 @@ struct SetStatus {
 }
 
 /// An entry of `managedFields`.
-#[derive(Clone, Default, Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Manager {
     manager: String,
@@ -82,14 +82,14 @@ struct Manager {
 }
 
 /// The fields that a manager owns, or that a manifest has.
-#[derive(Clone, Default, Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(default)]
 struct Fields {
     #[serde(alias = "f:spec")]
     spec: SpecFields,
 }
 
-#[derive(Clone, Default, Deserialize)]
+#[derive(Default, Deserialize)]
 struct SpecFields {
     #[serde(alias = "f:replicas")]
     replicas: Option<IgnoredAny>,
@@ -163,9 +163,5 @@ impl Object for SetObject {
 
     fn name(&self) -> &str {
         &self.metadata.name
-    }
-
-    fn version(&self) -> &str {
-        &self.metadata.resource_version
     }
 }
