@@ -65,7 +65,7 @@ pub struct Target {
 /// The StatefulSets, their pods and EndpointSlices, and the generated ConfigMap, kept up to date in the background.
 pub struct Cluster {
     pub sets: Cache<StatefulSet>,
-    pub pods: Cache<Pod>,
+    pub pods: Cache<Box<Pod>>,
     pub slices: Cache<Vec<SliceEntry>>,
     pub generated: Cache<HashringsMap>,
     ring_pods: RingPods,
@@ -83,7 +83,7 @@ impl Cluster {
         let (options, of_rings) = (target.options.clone(), ring_pods.clone());
         let scope = Scope::Pods(Box::new(ring_pods.clone()));
         let reduce = move |pod: PodObject| pod.reduce(&options);
-        let matters = move |name: &str, pod: &Pod| {
+        let matters = move |name: &str, pod: &Box<Pod>| {
             pod.readers.iter().any(|reader| reader.has_generated_file) || of_rings.include(name)
         };
         let pods = reflector::start_waking_for(matters, api, scope, reduce, tasks);

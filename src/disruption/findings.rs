@@ -117,18 +117,14 @@ impl<'a> Findings<'a> {
 
     /// Of all the reasons for no answer, only this one can be mended.
     pub fn warning(&self, input: &GuardInput) -> Option<Warning> {
-        let is_blocked = |answers: &&Answers| {
-            let pod = input.roster.snapshot.pods.and_then(|pods| pods.get(&answers.source.pod));
-            let is_up = |pod: &Pod| {
-                pod.condition == Condition::Available
-                    && Source::of(&answers.source.pod, pod, Some(answers.source.address.port())).as_ref()
-                        == Some(&answers.source)
-            };
-            matches!(answers.error, Some(NoAnswer::NoConnection(_)))
-                && answers.latest().is_none()
-                && pod.is_some_and(is_up)
+        let is_blocked = |Answers { source, error, .. }: &Answers| {
+            let pod =
+                input.roster.snapshot.pod(&source.pod).filter(|pod| pod.condition == Condition::Available);
+            let own = pod.and_then(|pod| self.evidence?.of(pod, Some(source.address.port())));
+            matches!(error, Some(NoAnswer::NoConnection(_)))
+                && own.is_some_and(|own| own.source == *source && own.latest().is_none())
         };
-        let Source { pod, address, .. } = &self.evidence?.all().find(is_blocked)?.source;
+        let Source { pod, address, .. } = &self.evidence?.all().find(|own| is_blocked(own))?.source;
         Some(Warning::MetricsBlocked { pod: pod.clone(), port: address.port() })
     }
 }

@@ -181,7 +181,7 @@ pub fn pod_name<'a>(ring: &RingRoster, member: &'a Endpoint) -> Option<&'a str> 
 }
 
 fn line_up<'a>(rings: &[&'a RingRoster<'a>]) -> BTreeMap<&'a str, Receiver<'a>> {
-    let pod = |name: &str| rings[0].snapshot.pods.and_then(|pods| pods.get(name));
+    let pod = |name: &str| rings[0].snapshot.pod(name);
     let members = || rings.iter().flat_map(|ring| ring.members().iter().map(move |member| (ring, member)));
     let mut receivers = BTreeMap::new();
     for (ring, member) in members() {

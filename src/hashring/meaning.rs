@@ -46,10 +46,11 @@ impl Endpoint {
     pub fn serves_as(&self, wanted: &Self) -> bool {
         // Every Thanos reads strings, but those who ask for strings cannot read objects.
         let readable = self.format == EndpointFormat::String || wanted.format == EndpointFormat::Object;
+        let unknown = |own: &Self| own.unknown.as_deref().map(without_zeros).filter(|keys| !keys.is_empty());
         readable
             && (&self.address, &self.capnproto_address, &self.az)
                 == (&wanted.address, &wanted.capnproto_address, &wanted.az)
-            && without_zeros(&self.unknown) == without_zeros(&wanted.unknown)
+            && unknown(self) == unknown(wanted)
     }
 }
 

@@ -65,7 +65,8 @@ pub struct Endpoint {
     pub address: String,
     pub capnproto_address: String,
     pub az: String,
-    pub unknown: Map<String, Value>,
+    /// Boxed, since an empty map would be half of every endpoint.
+    pub unknown: Option<Box<Map<String, Value>>>,
     pub format: EndpointFormat,
 }
 
@@ -198,7 +199,7 @@ impl Ring {
 
     /// The keys that Thanos does not know, wherever in the ring they are.
     pub fn unknown_keys(&self) -> impl Iterator<Item = &String> {
-        let of_endpoints = self.endpoints.iter().flat_map(|endpoint| endpoint.unknown.keys());
+        let of_endpoints = self.endpoints.iter().filter_map(|own| own.unknown.as_deref()).flat_map(Map::keys);
         self.unknown.keys().chain(of_endpoints).chain(self.sharding.iter().flat_map(Sharding::unknown_keys))
     }
 }

@@ -209,7 +209,7 @@ impl<'de> Visitor<'de> for EndpointVisitor {
                 "address" => endpoint.address = next_or_empty(&mut map)?,
                 "capnproto_address" => endpoint.capnproto_address = next_or_empty(&mut map)?,
                 "az" => endpoint.az = next_or_empty(&mut map)?,
-                _ => drop(endpoint.unknown.insert(key, map.next_value()?)),
+                _ => drop(endpoint.unknown.get_or_insert_default().insert(key, map.next_value()?)),
             }
         }
         addressed(endpoint)

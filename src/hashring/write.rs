@@ -35,7 +35,7 @@ impl Serialize for Endpoint {
             map.serialize_entry("capnproto_address", &self.capnproto_address)?;
         }
         map.serialize_entry("az", &self.az)?;
-        for (key, value) in &self.unknown {
+        for (key, value) in self.unknown.as_deref().into_iter().flatten() {
             map.serialize_entry(key, value)?;
         }
         map.end()

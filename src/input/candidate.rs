@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 
 use super::{
-    Condition, DomainEvidence, Misfit, Pod, PodId, Policy, SliceEntry, Snapshot, StatefulSet, Suffix, Wanted,
-    Zones, slices::SliceIndex, zone::SetZones,
+    Condition, DomainEvidence, Misfit, Pod, PodId, RingRoster, SliceEntry, StatefulSet, Suffix, Zones,
+    slices::SliceIndex, zone::SetZones,
 };
 use crate::hashring::Endpoint;
 
@@ -35,14 +35,6 @@ pub enum Exclusion {
     NotReceive,
 }
 
-/// A ring's candidates, and its other members.
-#[derive(Default)]
-pub(super) struct LineUp<'a> {
-    pub candidates: Vec<Candidate<'a>>,
-    pub other_members: Vec<&'a Endpoint>,
-    pub held_suffix: Option<Suffix<'a>>,
-}
-
 impl Candidate<'_> {
     pub fn is_wanted(&self) -> bool {
         self.exclusion.is_none()
@@ -58,64 +50,43 @@ impl Candidate<'_> {
     }
 }
 
-/// What the replicas annotation asks for, where it is in force.
-pub(super) fn wanted<'a>(
-    policy: &Policy,
-    snapshot: &Snapshot<'a>,
-    set: &'a StatefulSet,
-) -> Option<Wanted<'a>> {
-    let is_guarded = policy.manages_disruptions && !snapshot.does_without_pods(policy);
-    Wanted::of(set, snapshot.sets).filter(|_| is_guarded)?.ok()
-}
-
-impl<'a> LineUp<'a> {
-    pub fn of(
-        policy: &'a Policy,
-        snapshot: &'a Snapshot,
-        slices: Option<&SliceIndex<'a>>,
-        sets: &[&'a StatefulSet],
-        members: &'a [Endpoint],
-    ) -> Self {
+impl<'a> RingRoster<'a> {
+    /// Finds its candidates, and its other members.
+    pub(super) fn line_up(&mut self, slices: Option<&SliceIndex<'a>>) {
+        let (policy, snapshot, members) = (self.policy, self.snapshot, self.members());
         let (addressing, flags) = (&policy.addressing, policy.addressing.suffix());
-        let old = snapshot.old_suffix(members, addressing);
+        let old = snapshot.old_suffix(members, addressing).unwrap_or(flags);
         let domain = match snapshot.domain_evidence {
             DomainEvidence::Against { old_domain } => old_domain,
-            DomainEvidence::Awaited if snapshot.look_up(members, addressing).is_some() => {
-                old.unwrap_or(flags).domain
-            }
+            DomainEvidence::Awaited if snapshot.look_up(members, addressing).is_some() => old.domain,
             DomainEvidence::Awaited | DomainEvidence::Lacking => flags.domain,
         };
         let mut unclaimed: HashMap<_, _> =
             members.iter().map(|member| (member.address.as_str(), member)).collect();
-        let mut line_up = Self::default();
-        line_up.candidates.reserve(sets.iter().map(|set| set.ordinals.len()).sum());
-        for &set in sets {
-            let (kept, first) = (
-                wanted(policy, snapshot, set).map(|wanted| set.ordinals_at(wanted.replicas)),
-                line_up.candidates.len(),
-            );
+        let mut candidates = Vec::with_capacity(self.replicas());
+        for &set in self.sets.iter() {
+            let kept = set.ordinals_at(self.wanted(set).map_or(set.replicas(), |wanted| wanted.replicas));
+            let first = candidates.len();
             for id in set.ordinals.clone().map(|ordinal| set.pod(ordinal)) {
                 let name = id.to_string();
-                let pod = snapshot.pods.and_then(|pods| pods.get(&name));
+                let pod = snapshot.pod(&name);
                 let host =
                     pod.and_then(|pod| pod.host.clone()).unwrap_or_else(|| format!("{name}.{}", set.service));
                 let misfit = pod.map_or(set.server.misfit(flags.port), |pod| pod.misfit);
-                let port = old.filter(|_| misfit == Some(Misfit::OtherPort)).unwrap_or(flags).port;
+                let port = if misfit == Some(Misfit::OtherPort) { old.port } else { flags.port };
                 let suffix = Suffix { domain, port };
-                line_up.held_suffix = Some(suffix).filter(|&suffix| suffix != flags).or(line_up.held_suffix);
+                self.held_suffix = Some(suffix).filter(|&suffix| suffix != flags).or(self.held_suffix);
 
                 let address = addressing.address(&host, suffix);
                 let entry = pod.and_then(|pod| slices?.entry(&host, &pod.uid));
                 let node_zone =
                     entry.filter(|_| policy.zones == Zones::ByNode).and_then(|entry| entry.zone.as_deref());
-                line_up.candidates.push(Candidate {
+                candidates.push(Candidate {
                     condition: pod
                         .map_or_else(|| snapshot.condition(&address, addressing), |pod| pod.condition),
                     published: unclaimed.remove(address.as_str()),
                     exclusion: match () {
-                        () if kept.as_ref().is_some_and(|kept| !kept.contains(&id.ordinal)) => {
-                            Some(Exclusion::Retiring)
-                        }
+                        () if !kept.contains(&id.ordinal) => Some(Exclusion::Retiring),
                         () if set.drain.covers(id.ordinal) => Some(Exclusion::Drained),
                         () => (misfit == Some(Misfit::OtherCommand)).then_some(Exclusion::NotReceive),
                     },
@@ -130,18 +101,14 @@ impl<'a> LineUp<'a> {
                     entry,
                 });
             }
-            SetZones::assign(&mut line_up.candidates[first..], policy.zones, &snapshot.published.record);
+            SetZones::assign(&mut candidates[first..], policy.zones, &snapshot.published.record);
         }
-        if line_up
-            .candidates
-            .iter()
-            .any(|candidate| candidate.published.is_some() && candidate.entry.is_some())
-        {
-            let outsiders = line_up.candidates.iter_mut().filter(|candidate| candidate.published.is_none());
+        if candidates.iter().any(|candidate| candidate.published.is_some() && candidate.entry.is_some()) {
+            let outsiders = candidates.iter_mut().filter(|candidate| candidate.published.is_none());
             outsiders.for_each(|candidate| candidate.lacks_dns_name = candidate.entry.is_none());
         }
-        line_up.other_members =
+        self.candidates = candidates;
+        self.other_members =
             members.iter().filter_map(|member| unclaimed.remove(member.address.as_str())).collect();
-        line_up
     }
 }

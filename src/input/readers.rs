@@ -85,7 +85,7 @@ impl Reader {
         let own_sets: BTreeSet<_> =
             members.map(|pod| pod.set).chain(snapshot.sets.keys().map(String::as_str)).collect();
         let pods = snapshot.pods.into_iter().flatten();
-        pods.flat_map(|(name, pod)| pod.readers.iter().map(move |reader| (name.as_str(), pod, reader)))
+        pods.flat_map(|(name, pod)| pod.readers.iter().map(move |reader| (name.as_str(), &**pod, reader)))
             .filter(|(name, _, reader)| {
                 reader.has_generated_file || PodId::named(name).is_some_and(|pod| own_sets.contains(pod.set))
             })

@@ -4,9 +4,7 @@ use std::{collections::BTreeMap, rc::Rc};
 
 use super::{
     Candidate, Condition, Freshness, PodId, Policy, ReaderGroup, Snapshot, StatefulSet, Suffix, Wanted,
-    Zones,
-    candidate::{LineUp, wanted},
-    slices::SliceIndex,
+    Zones, slices::SliceIndex,
 };
 use crate::hashring::{Algorithm, Endpoint, EndpointFormat, Hashrings, Ring, RingId};
 
@@ -36,7 +34,7 @@ pub struct RingRoster<'a> {
     pub sets: Rc<[&'a StatefulSet]>,
     /// Past [`MAX_CANDIDATES`] this stays empty, so that a wild `spec.replicas` allocates nothing.
     pub candidates: Vec<Candidate<'a>>,
-    /// The members that are no candidates. Past the limit, that is all of them.
+    /// The members that are no candidates. Past the limit, this stays empty too.
     pub other_members: Vec<&'a Endpoint>,
     /// What some candidates' addresses still end in, since there is evidence against the flags.
     pub held_suffix: Option<Suffix<'a>>,
@@ -87,7 +85,7 @@ impl<'a> RingRoster<'a> {
     }
 
     pub fn replicas(&self) -> usize {
-        replicas(&self.sets)
+        self.sets.iter().map(|set| set.ordinals.len()).sum()
     }
 
     pub fn has_too_many_candidates(&self) -> bool {
@@ -98,8 +96,10 @@ impl<'a> RingRoster<'a> {
         self.snapshot.sets.get(name).filter(|set| set.ring.as_ref() == Some(&self.base.name))
     }
 
+    /// What the replicas annotation asks for, where it is in force.
     pub fn wanted(&self, set: &'a StatefulSet) -> Option<Wanted<'a>> {
-        wanted(self.policy, self.snapshot, set)
+        let is_guarded = self.policy.manages_disruptions && !self.snapshot.does_without_pods(self.policy);
+        Wanted::of(set, self.snapshot.sets).filter(|_| is_guarded)?.ok()
     }
 
     pub fn is_in_a_ring(&self, set: &str) -> bool {
@@ -158,29 +158,31 @@ fn ring_rosters<'a>(
     }
     let sets_by_ring: Rc<BTreeMap<_, Rc<[_]>>> =
         Rc::new(by_ring.into_iter().map(|(ring, sets)| (ring, sets.into())).collect());
-    let sets_of = |ring: &Ring| sets_by_ring[ring.name.as_str()].clone();
-    let fitting = within_limit(rings.iter().map(|(_, ring, ..)| replicas(&sets_of(ring))));
-    let ring_roster = |((id, base, is_stand_in, published), fits): ((_, _, _, Option<&'a Ring>), _)| {
-        let (sets, sets_by_ring) = (sets_of(base), sets_by_ring.clone());
-        let members = published.map_or(&[][..], |ring| &ring.endpoints);
-        let LineUp { candidates, other_members, held_suffix } =
-            LineUp::of(policy, snapshot, slices, if fits { &sets } else { &[] }, members);
-        RingRoster {
-            policy,
-            snapshot,
-            id,
-            base,
-            is_stand_in,
-            format,
-            published,
-            sets,
-            candidates,
-            other_members,
-            held_suffix,
-            sets_by_ring,
-        }
+    let ring_roster = |(id, base, is_stand_in, published): (_, &'a Ring, _, _)| RingRoster {
+        policy,
+        snapshot,
+        id,
+        base,
+        is_stand_in,
+        format,
+        published,
+        sets: sets_by_ring[base.name.as_str()].clone(),
+        candidates: Vec::new(),
+        other_members: Vec::new(),
+        held_suffix: None,
+        sets_by_ring: sets_by_ring.clone(),
     };
-    rings.into_iter().zip(fitting).map(ring_roster).collect()
+    let mut rosters: Vec<_> = rings.into_iter().map(ring_roster).collect();
+    // The largest is refused first, so that one slip stops no other ring.
+    let (mut by_size, mut total): (Vec<_>, _) = (rosters.iter_mut().collect(), 0);
+    by_size.sort_by_key(|ring| ring.replicas());
+    for ring in by_size {
+        total += ring.replicas();
+        if total <= MAX_CANDIDATES {
+            ring.line_up(slices);
+        }
+    }
+    rosters
 }
 
 /// Thanos before 0.32 exits on objects, so a file of strings stays one unless something needs objects.
@@ -195,20 +197,4 @@ fn format(policy: &Policy, base: &Hashrings, published: &Hashrings) -> EndpointF
     } else {
         EndpointFormat::Object
     })
-}
-
-fn replicas(sets: &[&StatefulSet]) -> usize {
-    sets.iter().map(|set| set.ordinals.len()).sum()
-}
-
-/// Which rings fit under the limit. The largest is refused first, so that one slip stops no other ring.
-fn within_limit(sizes: impl Iterator<Item = usize>) -> Vec<bool> {
-    let mut sizes: Vec<_> = sizes.enumerate().collect();
-    sizes.sort_by_key(|&(_, size)| size);
-    let (mut fitting, mut total) = (vec![false; sizes.len()], 0);
-    for (index, size) in sizes {
-        total += size;
-        fitting[index] = total <= MAX_CANDIDATES;
-    }
-    fitting
 }

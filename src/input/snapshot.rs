@@ -59,6 +59,10 @@ impl<'a> Snapshot<'a> {
         }
     }
 
+    pub fn pod(&self, name: &str) -> Option<&'a Pod> {
+        self.pods?.get(name).map(Box::as_ref)
+    }
+
     /// Static mode can tell from a StatefulSet's status when to grow, so there a Role may hide the pods for good.
     pub fn does_without_pods(&self, policy: &Policy) -> bool {
         self.freshness == Freshness::PodsDenied && policy.mode == Mode::Static
@@ -87,7 +91,7 @@ impl<'a> Snapshot<'a> {
 
     /// Of the pod at a published address.
     pub fn condition(&self, address: &str, addressing: &Addressing) -> Condition {
-        let Some((pods, name)) = self.pods.zip(addressing.pod_name_at(address)) else {
+        let Some(name) = self.pods.and(addressing.pod_name_at(address)) else {
             return Condition::Unknown;
         };
         let answers = |pod: &&Pod| {
@@ -95,6 +99,6 @@ impl<'a> Snapshot<'a> {
                 .as_ref()
                 .is_none_or(|host| address.strip_prefix(host).is_some_and(|rest| rest.starts_with('.')))
         };
-        pods.get(name).filter(answers).map_or(Condition::Missing, |pod| pod.condition)
+        self.pod(name).filter(answers).map_or(Condition::Missing, |pod| pod.condition)
     }
 }

@@ -11,7 +11,8 @@ use crate::time::Time;
 pub const RING_LABEL: &str = "controller.receive.thanos.io/hashring";
 
 pub type StatefulSets = BTreeMap<String, StatefulSet>;
-pub type Pods = BTreeMap<String, Pod>;
+/// Boxed, because a map that is filled in order leaves half of its slots empty.
+pub type Pods = BTreeMap<String, Box<Pod>>;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct StatefulSet {

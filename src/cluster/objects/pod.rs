@@ -91,7 +91,7 @@ impl PodObject {
     }
 
     /// `None` for a pod that can be no receiver, and is no reader.
-    pub fn reduce(self, options: &ReadOptions) -> Option<Pod> {
+    pub fn reduce(self, options: &ReadOptions) -> Option<Box<Pod>> {
         let readers = if self.has_ended() {
             Vec::new()
         } else {
@@ -114,7 +114,7 @@ impl PodObject {
             Condition::NotRunning
         };
         let for_guard = if options.is_for_guard { self.for_guard(options) } else { Pod::default() };
-        Some(Pod {
+        Some(Box::new(Pod {
             created: self.created(),
             condition,
             ready_changed: ready.and_then(|ready| time(ready.last_transition_time.as_ref())),
@@ -127,7 +127,7 @@ impl PodObject {
             cause: self.status.cause().filter(|_| condition != Condition::Available).map(Into::into),
             uid: self.metadata.uid,
             ..for_guard
-        })
+        }))
     }
 
     fn for_guard(&self, options: &ReadOptions) -> Pod {

@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::{Context, anyhow, bail, ensure};
-use k8s_openapi::api::{core::v1::ConfigMap, policy::v1::PodDisruptionBudget};
+use k8s_openapi::{api::core::v1::ConfigMap, apimachinery::pkg::apis::meta::v1::LabelSelector};
 use kube::core::{Selector, SelectorExt};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
@@ -178,7 +178,7 @@ impl<'a> Manifests<'a> {
             if !matches!(manifest.kind, Kind::StatefulSet | Kind::Deployment | Kind::DaemonSet) {
                 continue;
             }
-            let (body, name) = (manifest.parse::<Value>()?, &manifest.name);
+            let (body, name) = (manifest.tree()?, &manifest.name);
             let selector = self.flags.selector();
             let may_be_ours =
                 manifest.kind == Kind::StatefulSet && body["metadata"]["labels"].get(&selector.key).is_some();
@@ -218,12 +218,11 @@ impl<'a> Manifests<'a> {
                     simulation.sets.remove(name);
                 }
                 // Its template may be a router's.
-                let pod = PodObject::deserialize(
-                    json!({"metadata": {"name": name}, "spec": body["spec"]["template"]["spec"]}),
-                );
-                simulation.pods.extend(
-                    pod.ok().and_then(|pod| Some((format!("{name}/template"), pod.reduce(&options)?))),
-                );
+                let pod = json!({"metadata": {"name": name}, "spec": body["spec"]["template"]["spec"]});
+                let pod = serde_json::from_str::<PodObject>(&pod.to_string()).ok();
+                simulation
+                    .pods
+                    .extend(pod.and_then(|pod| Some((format!("{name}/template"), pod.reduce(&options)?))));
             }
         }
         self.warnings.extend(warnings);
@@ -241,7 +240,7 @@ impl<'a> Manifests<'a> {
         let all = self.of_kind(Kind::HorizontalPodAutoscaler).chain(self.of_kind(Kind::ScaledObject));
         all.filter(|manifest| manifest.is_in(namespace))
             .filter_map(|manifest| {
-                let body = manifest.parse::<Value>().ok()?;
+                let body = manifest.tree().ok()?;
                 let target =
                     Some(&body["spec"]["scaleTargetRef"]).filter(|target| target["kind"] == "StatefulSet")?;
                 Some((target["name"].as_str()?.into(), manifest))
@@ -254,9 +253,9 @@ impl<'a> Manifests<'a> {
         let is_in_the_way =
             |budget: &&Manifest| self.flags.disruptions.manage_disruptions && budget.is_in(namespace);
         let selector = |manifest: &Manifest| {
-            let budget = manifest.parse::<PodDisruptionBudget>().ok()?;
-            let is_ours = budget.metadata.labels.is_some_and(|labels| labels.contains_key(GENERATED_LABEL));
-            budget.spec?.selector.filter(|_| !is_ours)?.try_into().ok()
+            let body =
+                manifest.tree().ok().filter(|body| body["metadata"]["labels"][GENERATED_LABEL].is_null())?;
+            LabelSelector::deserialize(&body["spec"]["selector"]).ok()?.try_into().ok()
         };
         let budgets = self.of_kind(Kind::PodDisruptionBudget).filter(is_in_the_way);
         budgets.filter_map(|manifest| Some((manifest.name.as_str(), selector(manifest)?))).collect()
@@ -340,9 +339,13 @@ impl Manifest {
             .unwrap_or(u32::from(self.kind == Kind::HorizontalPodAutoscaler)))
     }
 
+    fn tree(&self) -> serde_json::Result<Value> {
+        serde_json::from_str(&self.json)
+    }
+
     fn parse<T: DeserializeOwned>(&self) -> anyhow::Result<T> {
         // By way of a tree, or errors would give positions in a text that the user never saw.
-        serde_path_to_error::deserialize(serde_json::from_str::<Value>(&self.json)?).map_err(|error| {
+        serde_path_to_error::deserialize(self.tree()?).map_err(|error| {
             let cause = error.inner().to_string().replace("expected u32", "expected a whole number");
             let remedy = match () {
                 () if cause.ends_with("expected a string") => "put the value in quotes",

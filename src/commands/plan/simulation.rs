@@ -162,7 +162,7 @@ impl Simulation {
                     misfit: candidate.set.server.misfit(self.policy.addressing.port.get()),
                     ..Pod::default()
                 };
-                pods.insert(candidate.name.clone(), pod);
+                pods.insert(candidate.name.clone(), pod.into());
             }
             of_set.iter().filter(|own| !own.is_wanted()).for_each(|own| _ = pods.remove(&own.name));
         }

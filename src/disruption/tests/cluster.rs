@@ -252,7 +252,7 @@ impl Cluster {
                 ip,
                 ..Pod::default()
             };
-            self.world.pods.insert(name.clone(), pod);
+            self.world.pods.insert(name.clone(), pod.into());
             self.traffic.routers.insert(name, Router { lag, started: self.world.now, has_old_file: false });
         }
         self.pass()

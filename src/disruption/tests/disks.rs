@@ -44,7 +44,7 @@ impl Disks {
     /// From the world's time on, during which no pod changes.
     pub fn run_until(&mut self, end: Time, world: &World) {
         let (time, members) = (end.since(world.now), world.members());
-        let is_up = |(name, pod): &(&String, &Pod)| {
+        let is_up = |(name, pod): &(&String, &Box<Pod>)| {
             pod.condition == Condition::Available && PodId::named(name).is_some()
         };
         for (name, pod) in world.pods.iter().filter(is_up).filter(|_| !time.is_zero()) {

@@ -85,6 +85,8 @@ pub fn reports(choices: &Choices, refusal: Option<&Defect>, memory: &Memory) -> 
         let pods = choice.selection.iter().flat_map(|selection| {
             (0..receivers.len()).map(move |index| pod_report(choice, selection, index, memory.clock()))
         });
+        let seen_pods = ring.snapshot.pods.filter(|_| !ring.has_too_many_candidates());
+        let rollout = |set| Rollout::of(set, ring.wanted(set), seen_pods);
         RingReport {
             name: ring.base.name.clone(),
             waiting,
@@ -105,20 +107,7 @@ pub fn reports(choices: &Choices, refusal: Option<&Defect>, memory: &Memory) -> 
                 .or_else(|| warning::of_obstacle(choice, memory.clock().now()))
                 .or_else(|| warning::of_held_address(ring))
                 .map(|why| why.to_string()),
-            rollouts: ring
-                .sets
-                .iter()
-                .map(|set| {
-                    (
-                        set.name.clone(),
-                        Rollout::of(
-                            set,
-                            ring.wanted(set),
-                            ring.snapshot.pods.filter(|_| !ring.has_too_many_candidates()),
-                        ),
-                    )
-                })
-                .collect(),
+            rollouts: ring.sets.iter().map(|set| (set.name.clone(), rollout(set))).collect(),
             pods: pods.collect(),
         }
     };
@@ -142,7 +131,7 @@ fn pod_report(choice: &Choice, selection: &Selection, index: Index, clock: &Cloc
         false if receiver.candidacy == Candidacy::Excluded(Exclusion::Retiring) => PodState::Retiring,
         false => PodState::Pending,
     };
-    let pod = choice.roster.snapshot.pods.and_then(|pods| pods.get(&*receiver.name));
+    let pod = choice.roster.snapshot.pod(&receiver.name);
     let cause = pod.and_then(|pod| pod.cause.clone());
     let is_stuck = cause
         .as_deref()

@@ -4,7 +4,7 @@ use std::{ops::Range, time::Duration};
 
 use super::clock::{Clock, Tick};
 use crate::{
-    input::{Candidate, Condition, Mode, PodRecord, RemovalDelay},
+    input::{Candidate, Condition, Mode, PodRecord, Policy, RemovalDelay},
     time::Time,
 };
 
@@ -43,25 +43,15 @@ struct Outage {
     seen_terminating: bool,
 }
 
-pub(super) struct Observation<'a> {
-    pub candidate: &'a Candidate<'a>,
-    /// Whether the pod is fit to join in this mode.
-    pub qualifies: bool,
-    /// Only at start does the pod's own account of its past count.
-    pub is_first: bool,
-}
-
 /// The durations that turn a history into deadlines.
-pub(super) struct Delays {
-    pub mode: Mode,
+pub(super) struct Delays<'a> {
+    pub policy: &'a Policy,
     pub settle: Duration,
     /// For queriers to find a pod that is new to the ring.
     pub discovery: Duration,
     /// The part of that which a pod that returns waits too.
     pub rediscovery: Duration,
     pub removal_delay: RemovalDelay,
-    pub reconnect: Duration,
-    pub grace: Duration,
 }
 
 /// Each holds only as long as the pod stays as it is.
@@ -104,8 +94,16 @@ impl History {
         }
     }
 
-    pub fn observe(&mut self, observation: &Observation, delays: &Delays, clock: &Clock) {
-        let (seen, now) = (observation.candidate, clock.now());
+    /// `qualifies` is whether the pod is fit to join. Only at the first look does its own account of its past count.
+    pub fn observe(
+        &mut self,
+        seen: &Candidate,
+        qualifies: bool,
+        is_first: bool,
+        delays: &Delays,
+        clock: &Clock,
+    ) {
+        let now = clock.now();
         let uid = seen.pod.map(|pod| &pod.uid);
         let ready_changed = seen.pod.and_then(|pod| pod.ready_changed);
         if self.uid.as_ref() != uid {
@@ -115,24 +113,22 @@ impl History {
         }
         // A new transition time betrays a blip between two looks at the pod.
         if std::mem::replace(&mut self.ready_changed, ready_changed) != ready_changed
-            && delays.mode != Mode::Static
+            && delays.policy.mode != Mode::Static
         {
             self.qualified_since = None;
         }
         let since = match ready_changed {
-            Some(changed) if observation.is_first && seen.condition != Condition::Terminating => {
-                clock.at(changed)
-            }
+            Some(changed) if is_first && seen.condition != Condition::Terminating => clock.at(changed),
             _ => now,
         };
         self.seen_available |= seen.condition == Condition::Available;
-        if self.batch == Batch::Overdue && !(observation.qualifies && self.qualified_since.is_some()) {
+        if self.batch == Batch::Overdue && !(qualifies && self.qualified_since.is_some()) {
             self.batch = Batch::Missed;
         }
         if self.qualified_since.is_none() {
             self.discovery = delays.discovery;
         }
-        self.qualified_since = observation.qualifies.then(|| self.qualified_since.unwrap_or(since));
+        self.qualified_since = qualifies.then(|| self.qualified_since.unwrap_or(since));
 
         if seen.published.is_none() {
             // A pod joins with a clean slate, or its start-up would count against it.
@@ -165,16 +161,17 @@ impl History {
         let mut deadlines = Deadlines {
             settled: qualified_for(delays.settle),
             trusted: qualified_for(delays.settle.max(record.probation()).max(discovery)),
-            reached: qualified_for(delays.reconnect).filter(|_| candidate.is_misplaced()),
+            reached: qualified_for(delays.policy.reconnect_delay).filter(|_| candidate.is_misplaced()),
             cleared: qualified_for(PodRecord::CLEARED_AFTER).filter(|_| record.departures > 0),
             ..Deadlines::default()
         };
         if let (Some(outage), RemovalDelay::After(delay)) = (&self.outage, delays.removal_delay) {
-            let at_once = delays.mode == Mode::Dynamic && outage.seen_terminating;
+            let at_once = delays.policy.mode == Mode::Dynamic && outage.seen_terminating;
             deadlines.due =
                 Some(if at_once { outage.since } else { self.downtime_reaches(delay, outage.since) });
-            if delays.mode == Mode::ReadyOnly {
-                deadlines.grace_over = outage.replaced_since.map(|since| since + delays.grace);
+            if delays.policy.mode == Mode::ReadyOnly {
+                deadlines.grace_over =
+                    outage.replaced_since.map(|since| since + delays.policy.disruption_grace);
             }
         }
         deadlines

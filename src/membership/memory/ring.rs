@@ -1,13 +1,13 @@
 //! What has been seen of one ring: its pods, its StatefulSets and its quorum.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
     time::Duration,
 };
 
 use super::{
     clock::{Clock, Tick},
-    history::{Batch, Deadlines, Delays, History, Observation},
+    history::{Batch, Deadlines, Delays, History},
 };
 use crate::{
     hashring::{Endpoint, Member, Readers},
@@ -128,36 +128,31 @@ impl RingMemory {
 
     fn observe_pods(&mut self, ring: &RingRoster, clock: &Clock) {
         let is_first = self.histories.is_none();
-        let has_joined = |candidate: &Candidate| {
-            candidate.published.is_some() && self.history(candidate).is_some_and(History::is_new_to_queriers)
-        };
-        self.last_join = ring.candidates.iter().any(has_joined).then_some(clock.now()).or(self.last_join);
-        let has_ended_a_batch = ring
-            .candidates
-            .iter()
-            .any(|candidate| candidate.published.is_some() && self.batch(candidate) == Batch::Overdue);
-        let mut earlier = self.histories.take().unwrap_or_default();
-        let observe = |candidate: &Candidate| {
-            let qualifies = match (ring.policy.mode, ring.snapshot.freshness) {
-                (Mode::Static, Freshness::PodsDenied) => candidate.set.reports_all_ready(),
-                (Mode::Static, _) => matches!(candidate.condition, Condition::Available | Condition::Unready),
-                _ => candidate.condition == Condition::Available,
-            };
-            let qualifies = qualifies && !candidate.lacks_dns_name;
-            let (name, mut history) = earlier
-                .remove_entry(&candidate.name)
-                .unwrap_or_else(|| (candidate.name.clone(), History::default()));
+        let members = ring.candidates.iter().filter(|candidate| candidate.published.is_some());
+        let histories = members.filter_map(|member| self.history(member));
+        let has_ended_a_batch = histories.clone().any(|history| history.batch == Batch::Overdue);
+        if histories.clone().any(History::is_new_to_queriers) {
+            self.last_join = Some(clock.now());
+        }
+        let mut histories = self.histories.take().unwrap_or_default();
+        for candidate in &ring.candidates {
+            let history = histories.entry(candidate.name.clone()).or_default();
             history.observe(
-                &Observation { candidate, qualifies, is_first },
+                candidate,
+                qualifies(ring, candidate),
+                is_first,
                 &self.delays(ring, candidate),
                 clock,
             );
             if has_ended_a_batch && candidate.published.is_none() && candidate.is_wanted() {
                 history.miss_batch();
             }
-            (name, history)
-        };
-        self.histories = Some(ring.candidates.iter().map(observe).collect());
+        }
+        if histories.len() > ring.candidates.len() {
+            let names: HashSet<_> = ring.candidates.iter().map(|candidate| &candidate.name).collect();
+            histories.retain(|name, _| names.contains(name));
+        }
+        self.histories = Some(histories);
     }
 
     /// Each pod's time to wait for others is its own, so that one which cannot join uses up nobody else's.
@@ -172,7 +167,7 @@ impl RingMemory {
         }
     }
 
-    fn delays(&self, ring: &RingRoster, candidate: &Candidate) -> Delays {
+    fn delays<'a>(&self, ring: &RingRoster<'a>, candidate: &Candidate) -> Delays<'a> {
         let policy = ring.policy;
         // Each removal would cause the next, which is worse unless a dead pod is failing writes.
         let flushes = self.flushes && (self.quorum_lost_since.is_none() || self.is_flushing);
@@ -181,16 +176,19 @@ impl RingMemory {
         let settle = policy.scale_timeout.max(candidate.set.min_ready);
         let discovery =
             if self.is_serving && policy.mode != Mode::Static { policy.query_delay } else { Duration::ZERO };
-        Delays {
-            mode: policy.mode,
-            settle,
-            discovery,
-            rediscovery: if self.has_one_copy { discovery.min(NEGATIVE_CACHING) } else { Duration::ZERO },
-            removal_delay,
-            reconnect: policy.reconnect_delay,
-            grace: policy.disruption_grace,
-        }
+        let rediscovery = if self.has_one_copy { discovery.min(NEGATIVE_CACHING) } else { Duration::ZERO };
+        Delays { policy, settle, discovery, rediscovery, removal_delay }
     }
+}
+
+/// Whether the pod is fit to join in this mode.
+fn qualifies(ring: &RingRoster, candidate: &Candidate) -> bool {
+    let is_up = match (ring.policy.mode, ring.snapshot.freshness) {
+        (Mode::Static, Freshness::PodsDenied) => candidate.set.reports_all_ready(),
+        (Mode::Static, _) => matches!(candidate.condition, Condition::Available | Condition::Unready),
+        _ => candidate.condition == Condition::Available,
+    };
+    is_up && !candidate.lacks_dns_name
 }
 
 fn addresses(endpoints: &[Endpoint]) -> BTreeSet<&str> {

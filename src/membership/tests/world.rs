@@ -141,11 +141,11 @@ impl World {
         }
         self.incarnations += 1;
         let uid = self.incarnations.to_string();
-        let mut pod = old.unwrap_or(Pod { uid, created: Some(self.now), ..Pod::default() });
+        let mut pod = old.unwrap_or(Pod { uid, created: Some(self.now), ..Pod::default() }.into());
         if condition != Terminating && (pod.condition == Available) != (condition == Available) {
             pod.ready_changed = Some(self.now);
         }
-        self.pods.insert(name.into(), Pod { condition, ..pod });
+        self.pods.insert(name.into(), Pod { condition, ..*pod }.into());
     }
 
     /// Changes the pods named in `names`, all at once.
@@ -173,7 +173,7 @@ impl World {
 
     /// Puts a router beside the rings.
     pub fn router(&mut self, name: &str, readers: Vec<Reader>, condition: Condition) -> &mut Self {
-        self.pods.insert(name.into(), Pod { condition, readers: readers.into(), ..Pod::default() });
+        self.pods.insert(name.into(), Pod { condition, readers: readers.into(), ..Pod::default() }.into());
         self.pass()
     }
 
