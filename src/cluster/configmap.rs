@@ -6,7 +6,7 @@ use k8s_openapi::{api::core::v1::ConfigMap, apimachinery::pkg::apis::meta::v1::O
 use kube::{Resource as _, ResourceExt};
 
 use super::{
-    Api, ApiError, Cache, Resource, Tasks, Verb,
+    Api, ApiError, Cache, Resource, Tasks, Verb, View,
     decode::{Identified, Identity},
     error::ApiErrorKind,
     objects::Object,
@@ -66,15 +66,19 @@ impl ConfigMapRef {
         self.read(object, Hashrings::read)
     }
 
-    /// `read` is one of the two above.
-    pub fn follow(
-        &self,
-        read: fn(&Self, ConfigMap) -> HashringsMap,
-        api: &Api,
-        tasks: &mut Tasks,
-    ) -> Cache<HashringsMap> {
-        let (this, scope) = (self.clone(), Scope::Named(self.name.clone()));
-        reflector::start(api, scope, move |object| Some(read(&this, object)), tasks)
+    pub fn follow_base(&self, api: &Api, tasks: &mut Tasks) -> Cache<HashringsMap> {
+        let this = self.clone();
+        reflector::start(api, Scope::Named(self.name.clone()), move |map| Some(this.read_base(map)), tasks)
+    }
+
+    pub fn follow_generated(&self, api: &Api, tasks: &mut Tasks) -> Cache<HashringsMap> {
+        let this = self.clone();
+        reflector::start(
+            api,
+            Scope::Named(self.name.clone()),
+            move |map| Some(this.read_generated(map)),
+            tasks,
+        )
     }
 
     fn read(&self, mut object: ConfigMap, parse: fn(&str) -> Result<Hashrings, FileError>) -> HashringsMap {
@@ -188,6 +192,17 @@ impl HashringsMap {
 
     pub fn as_owner(&self) -> Option<OwnerReference> {
         self.object.owner_ref(&()).filter(|_| self.object.metadata.deletion_timestamp.is_none())
+    }
+}
+
+impl View<HashringsMap> {
+    pub fn file(&self) -> Result<Hashrings, FileError> {
+        self.only().ok_or(FileError::NoConfigMap)?.file.clone()
+    }
+
+    /// Empty if the ConfigMap is absent or unreadable.
+    pub fn publication(&self) -> Publication {
+        self.only().and_then(HashringsMap::publication).unwrap_or_default()
     }
 }
 

@@ -14,12 +14,11 @@ use crate::{
 const QUEUE_LENGTH: usize = 12_000;
 const LONGEST_MESSAGE: usize = 1_000;
 
-pub struct Event {
-    pub severity: Severity,
-    pub reason: &'static str,
-    pub message: String,
-    /// The ConfigMap's, without which `kubectl describe` does not show the Event.
-    pub uid: Option<String>,
+struct Event {
+    severity: Severity,
+    reason: &'static str,
+    message: String,
+    uid: Option<String>,
 }
 
 #[derive(Clone, Copy, Serialize)]
@@ -30,6 +29,8 @@ pub enum Severity {
 
 pub struct Recorder {
     queue: mpsc::Sender<Event>,
+    /// The ConfigMap's, without which `kubectl describe` does not show an Event.
+    pub uid: Option<String>,
     /// Why the last Event was lost.
     pub error: watch::Receiver<Option<ApiError>>,
 }
@@ -59,11 +60,11 @@ impl Recorder {
             }
             std::future::pending().await
         });
-        Self { queue, error }
+        Self { queue, uid: None, error }
     }
 
-    pub fn record(&self, event: Event) {
-        let message = printable(&clip(&event.message, LONGEST_MESSAGE));
-        self.queue.try_send(Event { message, ..event }).ok();
+    pub fn record(&self, severity: Severity, reason: &'static str, message: &str) {
+        let message = printable(&clip(message, LONGEST_MESSAGE));
+        self.queue.try_send(Event { severity, reason, message, uid: self.uid.clone() }).ok();
     }
 }

@@ -35,7 +35,7 @@ pub use connection::Credentials;
 pub use controllers::ControllerPod;
 pub use decode::Identity;
 pub use error::ApiError;
-pub use events::{Event, Recorder, Severity};
+pub use events::{Recorder, Severity};
 pub use lease::{Election, Leadership, LeaseTiming, Term};
 pub use names::weigh_domain;
 pub use objects::{POD_NAME_LABEL, PodObject, ReadOptions, SetObject, ZoneKeys};
@@ -62,21 +62,23 @@ pub struct Target {
     pub policy: Policy,
 }
 
-/// The StatefulSets, their pods and EndpointSlices, and the generated ConfigMap, kept up to date in the background.
+/// The StatefulSets, their pods and EndpointSlices, and the two ConfigMaps, kept up to date in the background.
 pub struct Cluster {
     pub sets: Cache<StatefulSet>,
     pub pods: Cache<Box<Pod>>,
     pub slices: Cache<Vec<SliceEntry>>,
     pub generated: Cache<HashringsMap>,
+    /// `wait` may not know its name.
+    pub base: Option<Cache<HashringsMap>>,
     ring_pods: RingPods,
 }
 
 impl Cluster {
-    pub fn follow(api: &Api, target: &Target, tasks: &mut Tasks) -> Self {
+    pub fn follow(api: &Api, target: &Target, base: Option<Cache<HashringsMap>>, tasks: &mut Tasks) -> Self {
         let options = target.options.clone();
         let scope = Scope::Labelled(target.selector.to_string());
         let sets = reflector::start(api, scope, move |set: SetObject| Some(set.reduce(&options)), tasks);
-        let generated = target.generated.follow(ConfigMapRef::read_generated, api, tasks);
+        let generated = target.generated.follow_generated(api, tasks);
 
         let ring_pods =
             RingPods { sets: sets.clone(), generated: generated.clone(), policy: target.policy.clone() };
@@ -92,7 +94,7 @@ impl Cluster {
             entries.iter().filter_map(|entry| entry.host.split('.').next()).any(|pod| of_rings.include(pod))
         };
         let slices = reflector::start_waking_for(matters, api, Scope::Optional, SliceObject::reduce, tasks);
-        Self { sets, pods, slices, generated, ring_pods }
+        Self { sets, pods, slices, generated, base, ring_pods }
     }
 
     /// Whether every view has been read or has failed.
@@ -103,15 +105,17 @@ impl Cluster {
         sets.has_answered()
             && generated.has_answered()
             && self.slices.view().has_answered()
+            && self.base.iter().all(|base| base.view().has_answered())
             && (self.pods.view().has_answered() || has_failed)
     }
 
     /// Whether everything has been read since `time`, asking for what has not. The rules can do
-    /// without pods, so a failure to read those is an answer too.
+    /// without pods and the base, so a failure to read those is an answer too.
     pub fn ensure_read_since(&self, time: Time) -> bool {
         self.sets.ensure_read_since(time)
             & self.generated.ensure_read_since(time)
             & (self.pods.ensure_read_since(time) || self.pods.view().error.is_some())
+            & self.base.iter().all(|base| base.ensure_read_since(time) || base.view().error.is_some())
     }
 
     pub async fn changed(&mut self) {
@@ -120,6 +124,7 @@ impl Cluster {
             () = self.pods.changed() => {}
             () = self.slices.changed() => {}
             () = self.generated.changed() => {}
+            () = changed(self.base.as_mut().map(|base| &mut base.view)) => {}
         }
     }
 }

@@ -27,7 +27,7 @@ impl RingPods {
         self.sets.loaded().await;
         self.generated.loaded().await;
         let sets = self.sets.view().objects.clone().unwrap_or_default();
-        let published = self.generated.view().only().and_then(HashringsMap::publication).unwrap_or_default();
+        let published = self.generated.view().publication();
         // A ring may be in the base before it is published, so take every one that a label names.
         let names: BTreeSet<_> = sets.values().filter_map(|set| set.ring.clone()).collect();
         let base = Hashrings(names.into_iter().map(|name| Ring { name, ..Ring::default() }).collect());

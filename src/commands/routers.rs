@@ -3,7 +3,7 @@
 use futures::{StreamExt, stream};
 
 use crate::{
-    cluster::{Api, Cluster, HashringsMap, PodPage},
+    cluster::{Api, Cluster, PodPage},
     input::{Addressing, NoAnswer, Reader, Snapshot},
     observe::status::{LoadedFile, ReaderPod},
 };
@@ -31,7 +31,7 @@ pub async fn ask_all(api: &Api, cluster: &Cluster, addressing: &Addressing) -> V
 fn readers(cluster: &Cluster, addressing: &Addressing) -> Vec<(String, Reader)> {
     let (sets, pods) = (cluster.sets.view(), cluster.pods.view());
     let Some(sets) = &sets.objects else { return Vec::new() };
-    let published = &cluster.generated.view().only().and_then(HashringsMap::publication).unwrap_or_default();
+    let published = &cluster.generated.view().publication();
     Reader::running(&Snapshot::without_base(sets, pods.objects.as_ref(), published), addressing)
         .into_iter()
         .map(|(pod, _, reader)| (pod.into(), reader.clone()))

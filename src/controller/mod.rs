@@ -101,11 +101,9 @@ impl Controller {
         let annotator = (annotate.filter(|_| writes))
             .map(|(selector, key)| Annotator::start(api, &observer.cluster, selector, key, tasks));
         let recorder = writes.then(|| Recorder::start(api, &target.generated.name, tasks));
+        let status = observer.status(None, &Publication::default(), Role::Standby, Time::now());
         Self {
-            reporter: Reporter::new(
-                observer.status(None, &Publication::default(), Role::Standby, Time::now()),
-                recorder,
-            ),
+            reporter: Reporter::new(status, recorder),
             api: api.clone(),
             generated: target.generated,
             writer: Writer::new(metadata, min_write_interval, effects),
@@ -142,7 +140,7 @@ impl Controller {
                 () = self.observer.changed() => {}
                 () = changed(Some(&mut self.leadership)) => {}
                 () = changed(annotation_error) => {}
-                () = changed(self.reporter.event_error()) => {}
+                () = changed(self.reporter.recorder.as_mut().map(|recorder| &mut recorder.error)) => {}
                 () = wake.reached() => {}
             }
             if rested_at > Time::now() {
@@ -162,9 +160,10 @@ impl Controller {
         if term.is_none() {
             self.start_over(None);
         }
+        self.reporter.set_uid(self.observer.cluster.generated.view().only().and_then(|map| map.uid()));
         let landed = self.writer.landed_after_all(&self.observer.cluster.generated.view());
         if let Some(update) = landed {
-            self.announce(&update, None);
+            self.reporter.published(&update, self.effects, now);
         }
 
         let refusals = self.guard.as_ref().map(|guard| guard.executor.refusals()).unwrap_or_default();
@@ -173,11 +172,8 @@ impl Controller {
         let mut wakes = vec![term.map(|term| term.until)];
         if let Some(Decisions { membership, disruption }) = &decisions {
             wakes.extend([membership.wake, disruption.as_ref().and_then(|decision| decision.wake)]);
-            wakes.push(self.resolver.look_up(
-                membership.look_up.as_ref(),
-                &self.observer.domain_evidence,
-                now,
-            ));
+            let domain_evidence = &self.observer.domain_evidence;
+            wakes.push(self.resolver.look_up(membership.look_up.as_ref(), domain_evidence, now));
             if let (Some(asker), Some(decision)) = (&mut self.asker, disruption) {
                 wakes.push(asker.ask(&decision.questions, &self.observer.policy, now));
             }
@@ -197,7 +193,7 @@ impl Controller {
     /// A standby's watches may have stalled unnoticed, so a term begins by reading everything again.
     fn take_charge(&mut self, term: Term) -> bool {
         if self.in_charge_since != Some(term.since) {
-            if !self.observer.ensure_read_since(term.since) {
+            if !self.observer.cluster.ensure_read_since(term.since) {
                 return false;
             }
             self.start_over(Some(term.since));
@@ -236,10 +232,10 @@ impl Controller {
                 let annotator = self.annotator.as_ref().filter(|_| update.changes_file);
                 let write = write.stamped(annotator.map(|annotator| annotator.next_stamp(now)));
                 self.write.spawn(write.send(self.api.clone(), term.until).map(|result| (update, result)));
-                self.reporter.write_attempted();
+                self.reporter.counters.writes += 1;
             }
             Action::Done(update) => {
-                self.announce(&update, None);
+                self.reporter.published(&update, self.effects, now);
                 return Some(now);
             }
         }
@@ -247,36 +243,29 @@ impl Controller {
     }
 
     fn answered(&mut self, update: Update, result: Result<Identity, ApiError>) {
-        if let Err(error) = &result {
-            self.reporter.write_failed(error);
+        match &result {
+            // The view does not show a ConfigMap that has just been created.
+            Ok(written) => self.reporter.set_uid(written.uid.as_deref()),
+            Err(error) => {
+                tracing::debug!("{error}");
+                *self.reporter.counters.failed_writes.entry(error.call.verb).or_default() += 1;
+            }
         }
-        if let Some(update) = self.writer.answered(
-            update,
-            result.as_ref().map(|written| written.resource_version.as_str()),
-            Time::now(),
-        ) {
-            self.announce(&update, result.ok().and_then(|written| written.uid));
+        let (version, now) = (result.as_ref().map(|written| written.resource_version.as_str()), Time::now());
+        if let Some(update) = self.writer.answered(update, version, now) {
+            self.reporter.published(&update, self.effects, now);
         }
     }
 
     fn guarded(&mut self, (call, answer): (Call, Answer)) {
-        let uid = || Some(self.observer.cluster.generated.view().only()?.uid()?.to_owned());
-        match (&call, &answer) {
-            (Call::Budget(write), Answer::Done) => self.reporter.budget_written(write),
-            (Call::Evict(eviction), Answer::Done) => self.reporter.evicted(eviction, uid()),
-            (Call::Scale(scale), Answer::Done) => self.reporter.scaled(scale, uid()),
-            (_, Answer::Failed(error)) => tracing::debug!("{error}"),
-            (_, Answer::NotSent) => {}
+        match &answer {
+            Answer::Done => self.reporter.carried_out(&call),
+            Answer::Failed(error) => tracing::debug!("{error}"),
+            Answer::NotSent => {}
         }
         if let Some(guard) = &mut self.guard {
             guard.executor.answered(&call, answer, Time::now());
         }
-    }
-
-    /// The view does not show the `uid` of a ConfigMap that has just been created.
-    fn announce(&mut self, update: &Update, uid: Option<String>) {
-        let uid = uid.or_else(|| Some(self.observer.cluster.generated.view().only()?.uid()?.into()));
-        self.reporter.published(update, uid, self.effects, Time::now());
     }
 
     fn report(&mut self, decisions: Option<Decisions>, term: Option<Term>, now: Time) -> Option<Time> {
@@ -310,7 +299,6 @@ impl Controller {
         if let Some(annotator) = &self.annotator {
             status.add_error(ProblemKind::AnnotationFailing, annotator.error.borrow().as_ref());
         }
-        let generated = self.observer.cluster.generated.view();
-        self.reporter.report(status, generated.only().and_then(|map| map.uid()))
+        self.reporter.report(status)
     }
 }

@@ -48,21 +48,16 @@ impl Observer {
         budget_owner: &str,
         tasks: &mut Tasks,
     ) -> Self {
-        let base = base_ref.follow(ConfigMapRef::read_base, api, tasks);
+        let base = base_ref.follow_base(api, tasks);
         let budgets = target.policy.manages_disruptions.then(|| {
             let client = BudgetClient::new(api, &target.generated.name, budget_owner);
-            let owner = match budget_owner {
-                name if name == base_ref.name => base.clone(),
-                name => ConfigMapRef { name: name.into(), ..base_ref.clone() }.follow(
-                    ConfigMapRef::read_base,
-                    api,
-                    tasks,
-                ),
-            };
+            let owner_ref = ConfigMapRef { name: budget_owner.into(), ..base_ref.clone() };
+            let owner =
+                if budget_owner == base_ref.name { base.clone() } else { owner_ref.follow_base(api, tasks) };
             BudgetViews { live: client.follow(tasks), client, owner, memory: GuardMemory::default() }
         });
         Self {
-            cluster: Cluster::follow(api, target, tasks),
+            cluster: Cluster::follow(api, target, Some(base.clone()), tasks),
             base,
             budgets,
             base_ref,
@@ -78,7 +73,6 @@ impl Observer {
     pub async fn changed(&mut self) {
         tokio::select! {
             () = self.cluster.changed() => {}
-            () = self.base.changed() => {}
             () = BudgetViews::changed(self.budgets.as_mut()) => {}
         }
     }
@@ -86,28 +80,12 @@ impl Observer {
     /// Waits until every view has been read or has failed.
     pub async fn answered(&mut self, tasks: &mut Tasks) -> anyhow::Result<()> {
         let wait = async {
-            while !self.has_answered() || self.budgets.as_ref().is_some_and(|budgets| !budgets.has_answered())
-            {
+            while !(self.cluster.has_answered() && self.budgets.iter().all(BudgetViews::has_answered)) {
                 self.changed().await;
             }
             Ok(())
         };
         tasks.supervise(wait).await
-    }
-
-    fn has_answered(&self) -> bool {
-        self.cluster.has_answered() && self.base.view().has_answered()
-    }
-
-    /// Whether everything has been read since `time`, asking for what has not.
-    pub fn ensure_read_since(&self, time: Time) -> bool {
-        self.cluster.ensure_read_since(time)
-            & (self.base.ensure_read_since(time) || self.base.view().error.is_some())
-    }
-
-    /// What the live ConfigMap holds, unless it is absent or unreadable.
-    pub fn live(&self) -> Publication {
-        self.cluster.generated.view().only().and_then(HashringsMap::publication).unwrap_or_default()
     }
 
     /// `None` until enough has been read.
@@ -122,11 +100,7 @@ impl Observer {
         let (sets, pods, generated) =
             (self.cluster.sets.view(), self.cluster.pods.view(), self.cluster.generated.view());
         let slices = self.cluster.slices.view();
-        if generated.objects.is_none()
-            || !pods.has_answered()
-            || !slices.has_answered()
-            || !self.base.view().has_answered()
-        {
+        if generated.objects.is_none() || !pods.has_answered() || !self.cluster.has_answered() {
             return None;
         }
         let freshness = match (&sets.error, &pods.error) {
@@ -175,7 +149,7 @@ impl Observer {
             return;
         }
         let since = self.base_error.take().map_or(now, |(_, since)| since);
-        match view.only().map_or(Err(FileError::NoConfigMap), |base| base.file.clone()) {
+        match view.file() {
             Ok(rings) => self.last_good_base = Some(rings),
             Err(error) => self.base_error = Some((error, since)),
         }
@@ -189,18 +163,15 @@ impl Observer {
         now: Time,
     ) -> Status {
         let mut status = Status::new(role, self.policy.mode, now);
-        status.is_starting = !self.has_answered();
+        status.is_starting = !self.cluster.has_answered();
         if let Some(Decisions { membership, disruption }) = decisions {
             status.add_warnings(&membership.warnings);
             (status.rings, status.readers) = (membership.reports, membership.reader_groups);
             if let Some(disruption) = disruption {
                 status.add_warnings(&disruption.warnings);
                 for report in disruption.reports.iter().filter(|report| report.quorum == Some(Quorum::Lost)) {
-                    status
-                        .rings
-                        .iter_mut()
-                        .filter(|ring| ring.name == report.ring)
-                        .for_each(|ring| ring.quorum = Some(false));
+                    let namesakes = status.rings.iter_mut().filter(|ring| ring.name == report.ring);
+                    namesakes.for_each(|ring| ring.quorum = Some(false));
                 }
                 (status.disruptions, status.scaling) = (disruption.reports, disruption.scale_reports);
             }

@@ -9,16 +9,17 @@ use tokio::sync::watch;
 
 use super::{
     Effects,
+    executor::Call,
     writer::{Found, Update},
 };
 use crate::{
-    cluster::{ApiError, Event, Recorder, Severity},
-    disruption::{BudgetWrite, Cause, Eviction, Purpose, Scale},
+    cluster::{Recorder, Severity},
+    disruption::{BudgetWrite, Cause, Eviction, Purpose, Scale, ScaleReport},
     input::REPLICAS_ANNOTATION,
     membership::{Reason, RingChange, RingReport},
     observe::{
         journal::{Entry, Journal, QUIET_TIME},
-        status::{Counters, ProblemKind, Role, Status},
+        status::{Counters, Problem, ProblemKind, Role, Status},
     },
     time::Time,
     words::some_of,
@@ -29,262 +30,212 @@ const KNOWN_TO_GO: [&str; 4] = ["tenants", "tenant_matcher_type", "algorithm", "
 
 /// What passes sooner, as in the middle of an apply, is worth no Event.
 const LASTING: Duration = Duration::from_secs(10);
+/// Every rollout holds pods that are being replaced, for as long as one takes to start.
+const SLOW_REPLACEMENT: Duration = Duration::from_mins(5);
 
 pub struct Reporter {
     status: watch::Sender<Status>,
-    recorder: Option<Recorder>,
+    pub recorder: Option<Recorder>,
     journal: Journal,
-    counters: Counters,
-    /// When each hold becomes worth an Event; `None` once it has had one.
-    holds: BTreeMap<(String, Reason), Option<Time>>,
-    /// The same for each warning, and for a mistake in the base.
-    warnings: BTreeMap<String, Option<Time>>,
+    pub counters: Counters,
+    /// When each becomes worth an Event; `None` once it has had one.
+    lasting: BTreeMap<Lasting, Option<Time>>,
     repairs_quiet_until: BTreeMap<Found, Time>,
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Lasting {
+    Hold { ring: String, reason: Reason },
+    Warning(String),
 }
 
 impl Reporter {
     pub fn new(status: Status, recorder: Option<Recorder>) -> Self {
-        let status = watch::Sender::new(status);
-        Self {
-            status,
-            recorder,
-            journal: Journal::default(),
-            counters: Counters::default(),
-            holds: BTreeMap::new(),
-            warnings: BTreeMap::new(),
-            repairs_quiet_until: BTreeMap::new(),
-        }
+        let (journal, counters, lasting, repairs_quiet_until) = Default::default();
+        Self { status: watch::Sender::new(status), recorder, journal, counters, lasting, repairs_quiet_until }
     }
 
     pub fn subscribe(&self) -> watch::Receiver<Status> {
         self.status.subscribe()
     }
 
-    pub fn event_error(&mut self) -> Option<&mut watch::Receiver<Option<ApiError>>> {
-        self.recorder.as_mut().map(|recorder| &mut recorder.error)
+    /// Says which object the generated ConfigMap is now.
+    pub fn set_uid(&mut self, uid: Option<&str>) {
+        if let Some(recorder) = &mut self.recorder {
+            recorder.uid = uid.map(Into::into);
+        }
     }
 
-    pub fn write_attempted(&mut self) {
-        self.counters.writes += 1;
-    }
-
-    pub fn write_failed(&mut self, error: &ApiError) {
-        tracing::debug!("{error}");
-        self.counters.count_failed_write(error.call.verb);
-    }
-
-    pub fn published(&mut self, update: &Update, uid: Option<String>, effects: Effects, now: Time) {
-        let event = |severity, reason, message| Event { severity, reason, message, uid: uid.clone() };
+    pub fn published(&mut self, update: &Update, effects: Effects, now: Time) {
         if effects == Effects::Real && update.changes_file {
             self.counters.last_write = Some(now);
             if matches!(update.found, Found::Edited | Found::Deleted) {
-                self.counters.repairs += 1;
-                // A rival writer can force a repair every second.
-                let quiet_until = self.repairs_quiet_until.entry(update.found).or_default();
-                if now >= *quiet_until {
-                    *quiet_until = now + QUIET_TIME;
-                    let damage = if update.found == Found::Edited { "edited" } else { "deleted" };
-                    let message = format!(
-                        "repaired the generated ConfigMap, which was {damage}; edit the base instead, and \
-                         let nothing else write it"
-                    );
-                    self.announce(event(Severity::Warning, "Repaired", message));
-                }
+                self.repaired(update.found, now);
             } else if update.changes.is_empty() {
-                self.announce(event(Severity::Normal, "RingChanged", "the rings are in a new order".into()));
+                self.announce(Severity::Normal, "RingChanged", "the rings are in a new order");
             }
         }
         for change in &update.changes {
             self.counters.count_change(change);
             let prefix = if effects == Effects::DryRun { "dry run: " } else { "" };
-            self.announce(event(Severity::Normal, "RingChanged", format!("{prefix}{change}")));
+            self.announce(Severity::Normal, "RingChanged", &format!("{prefix}{change}"));
             if update.found == Found::Foreign {
                 warn_of_revived_settings(change);
             }
         }
     }
 
-    pub fn budget_written(&self, write: &BudgetWrite) {
-        match write {
-            BudgetWrite::Create(budget) | BudgetWrite::Patch { budget, .. } => {
-                tracing::info!("PodDisruptionBudget {}: {}", budget.name, budget.reason);
-            }
-            BudgetWrite::Delete { name, .. } => tracing::info!("deleted the PodDisruptionBudget {name}"),
+    fn repaired(&mut self, found: Found, now: Time) {
+        self.counters.repairs += 1;
+        // A rival writer can force a repair every second.
+        let quiet_until = self.repairs_quiet_until.entry(found).or_default();
+        if now >= *quiet_until {
+            *quiet_until = now + QUIET_TIME;
+            let damage = if found == Found::Edited { "edited" } else { "deleted" };
+            let message = format!(
+                "repaired the generated ConfigMap, which was {damage}; edit the base instead, and let nothing \
+                 else write it"
+            );
+            self.announce(Severity::Warning, "Repaired", &message);
         }
     }
 
-    pub fn evicted(&mut self, Eviction { ring, pod, purpose, .. }: &Eviction, uid: Option<String>) {
-        *self.counters.evictions.entry(ring.clone()).or_default() += 1;
-        let purpose = match purpose {
-            Purpose::Update => "give it its StatefulSet's new template",
-            Purpose::Flush => "flush its samples before it retires",
-        };
-        let message = format!("evicted {pod} of ring {ring:?}, to {purpose}");
-        self.announce(Event { severity: Severity::Normal, reason: "PodEvicted", message, uid });
+    pub fn carried_out(&mut self, call: &Call) {
+        match call {
+            Call::Budget(BudgetWrite::Create(budget) | BudgetWrite::Patch { budget, .. }) => {
+                tracing::info!("PodDisruptionBudget {}: {}", budget.name, budget.reason);
+            }
+            Call::Budget(BudgetWrite::Delete { name, .. }) => {
+                tracing::info!("deleted the PodDisruptionBudget {name}");
+            }
+            Call::Evict(Eviction { ring, pod, purpose, .. }) => {
+                *self.counters.evictions.entry(ring.clone()).or_default() += 1;
+                let purpose = match purpose {
+                    Purpose::Update => "give it its StatefulSet's new template",
+                    Purpose::Flush => "flush its samples before it retires",
+                };
+                let message = format!("evicted {pod} of ring {ring:?}, to {purpose}");
+                self.announce(Severity::Normal, "PodEvicted", &message);
+            }
+            Call::Scale(Scale { set, from, to, .. }) => {
+                self.announce(
+                    Severity::Normal,
+                    "Scaled",
+                    &format!("scaled StatefulSet {set} from {from} to {to}"),
+                );
+            }
+        }
     }
 
-    pub fn scaled(&self, Scale { set, from, to, .. }: &Scale, uid: Option<String>) {
-        let message = format!("scaled StatefulSet {set} from {from} to {to}");
-        self.announce(Event { severity: Severity::Normal, reason: "Scaled", message, uid });
-    }
-
-    /// Ends a pass. Returns when a hold will have lasted long enough to be announced.
-    pub fn report(&mut self, mut status: Status, uid: Option<&str>) -> Option<Time> {
+    /// Ends a pass. Returns when a hold or a warning will have lasted long enough to be announced.
+    pub fn report(&mut self, mut status: Status) -> Option<Time> {
         if let Some(error) = self.recorder.as_ref().and_then(|recorder| recorder.error.borrow().clone())
             && !error.denied.is_empty()
         {
             status.add_limitation("cannot record Events, which are optional", &error.denied);
         }
-        let earlier_role = self.status.borrow().role;
-        match (earlier_role, status.role) {
+        match (self.status.borrow().role, status.role) {
             (Role::Standby, Role::Leader) => tracing::info!("now in charge of the generated ConfigMap"),
             (Role::Leader, Role::Standby) => tracing::warn!("lost the Lease, and stands by"),
             _ => {}
         }
 
-        let problems = status.problems.iter().map(|problem| {
+        let problems = status.problems.iter().map(|Problem { kind, message, .. }| {
             // Each new mistake in the base is news, while a fault's wording may change with every retry.
-            let key = if problem.kind == ProblemKind::BaseUnusable {
-                problem.message.clone()
-            } else {
-                problem.kind.to_string()
-            };
-            Entry::problem(key, &problem.message, problem.kind.recovery())
+            let key = if *kind == ProblemKind::BaseUnusable { message.clone() } else { kind.to_string() };
+            Entry::problem(key, message, kind.recovery())
         });
-        self.journal.update(
-            problems.chain(status.warnings.iter().map(|warning| Entry::warning(warning))),
-            status.time,
-        );
-        let rings = if status.role == Role::Standby { &[] } else { status.rings.as_slice() };
-        let wakes = [
-            self.announce_lasting_holds(rings, uid, status.time),
-            self.record_lasting_warnings(&status, uid),
-        ];
+        let warnings = status.warnings.iter().map(|warning| Entry::warning(warning));
+        self.journal.update(problems.chain(warnings), status.time);
 
-        self.announce_unreachable(&status, uid);
-        self.announce_scaling(&status, uid);
+        if status.role == Role::Standby {
+            self.lasting.clear();
+        } else {
+            self.lasting = self.announce_lasting(&status);
+            self.announce_unreachable(&status);
+            self.announce_scaling(&status);
+        }
         self.counters.count_pass(&status);
         status.counters = self.counters.clone();
         self.status.send_replace(status);
-        wakes.into_iter().flatten().min()
+        self.lasting.values().flatten().copied().min()
     }
 
-    fn announce_unreachable(&self, status: &Status, uid: Option<&str>) {
-        let earlier = self.status.borrow();
+    fn announce_unreachable(&self, status: &Status) {
         let unreachable = |status: &Status| -> BTreeMap<_, _> {
             let pods = status.disruptions.iter().flat_map(|report| report.with_cause(Cause::Unreachable));
             pods.map(|pod| (pod.name.clone(), pod.disruption.waits_because.clone())).collect()
         };
-        let known = unreachable(&earlier);
+        let known = unreachable(&self.status.borrow());
         for (pod, why) in unreachable(status).into_iter().filter(|(pod, _)| !known.contains_key(pod)) {
             let message =
                 format!("{pod} is Ready but unreachable: {why}; if its template is new, revert that");
-            self.announce(Event {
-                severity: Severity::Warning,
-                reason: "PodUnreachable",
-                message,
-                uid: uid.map(Into::into),
-            });
+            self.announce(Severity::Warning, "PodUnreachable", &message);
         }
     }
 
-    fn announce_scaling(&self, status: &Status, uid: Option<&str>) {
+    fn announce_scaling(&self, status: &Status) {
         let earlier = self.status.borrow();
-        let earlier: BTreeMap<_, _> = earlier.scaling.iter().map(|report| (&report.set, report)).collect();
-        for report in status.scaling.iter().filter(|_| status.role != Role::Standby) {
-            let earlier = earlier.get(&report.set);
-            let steps: BTreeMap<_, _> = earlier
-                .iter()
-                .flat_map(|earlier| &earlier.retiring)
-                .map(|pod| (&pod.name, pod.step))
-                .collect();
-            for pod in report.retiring.iter().filter(|pod| steps.get(&pod.name) != Some(&pod.step)) {
+        let pods = earlier.scaling.iter().flat_map(|report| &report.retiring);
+        let steps: BTreeMap<_, _> = pods.map(|pod| (&pod.name, pod.step)).collect();
+        let changes: BTreeMap<_, _> =
+            earlier.scaling.iter().map(|own| (&own.set, own.foreign_change)).collect();
+        for ScaleReport { set, retiring, foreign_change, stopped, .. } in &status.scaling {
+            for pod in retiring.iter().filter(|pod| steps.get(&pod.name) != Some(&pod.step)) {
                 tracing::info!("{} is retiring, and now {}", pod.name, pod.step);
             }
-            let known = earlier.and_then(|earlier| earlier.foreign_change);
-            if let Some(change) = report.foreign_change.filter(|&change| known != Some(change)) {
+            if let Some(change) = foreign_change.filter(|_| changes.get(set) != Some(foreign_change)) {
+                let outcome = if *stopped { "is not undone again" } else { "is undone" };
                 let message = format!(
-                    "someone else scaled StatefulSet {} from {} to {}, which {}; with {REPLICAS_ANNOTATION} it \
-                     must have no `replicas` in its manifest, and no autoscaler",
-                    report.set,
-                    change.from,
-                    change.to,
-                    if report.stopped { "is not undone again" } else { "is undone" }
+                    "someone else scaled StatefulSet {set} from {} to {}, which {outcome}; with \
+                     {REPLICAS_ANNOTATION} it must have no `replicas` in its manifest, and no autoscaler",
+                    change.from, change.to,
                 );
-                let uid = uid.map(Into::into);
-                self.announce(Event { severity: Severity::Warning, reason: "ScaledByOthers", message, uid });
+                self.announce(Severity::Warning, "ScaledByOthers", &message);
             }
         }
     }
 
-    /// The journal has logged these already.
-    fn record_lasting_warnings(&mut self, status: &Status, uid: Option<&str>) -> Option<Time> {
-        let earlier = std::mem::take(&mut self.warnings);
-        let recorder = self.recorder.as_ref().filter(|_| status.role == Role::Leader)?;
-        let refusal = status
-            .problem(ProblemKind::BaseUnusable)
-            .map(|problem| ("BaseRefused", &problem.message, Duration::ZERO));
-        for (reason, message, delay) in
-            status.warnings.iter().map(|message| ("CheckSettings", message, LASTING)).chain(refusal)
-        {
-            let mut due = self
-                .warnings
-                .get(message)
-                .or(earlier.get(message))
-                .copied()
-                .unwrap_or(Some(status.time + delay));
-            if due.take_if(|due| *due <= status.time).is_some() {
-                recorder.record(Event {
-                    severity: Severity::Warning,
-                    reason,
-                    message: message.clone(),
-                    uid: uid.map(Into::into),
-                });
-            }
-            self.warnings.insert(message.clone(), due);
-        }
-        self.warnings.values().flatten().copied().min()
-    }
-
-    fn announce_lasting_holds(&mut self, rings: &[RingReport], uid: Option<&str>, now: Time) -> Option<Time> {
-        let earlier = std::mem::take(&mut self.holds);
-        for ring in rings {
-            let reasons =
+    /// Returns what lasts now.
+    fn announce_lasting(&self, status: &Status) -> BTreeMap<Lasting, Option<Time>> {
+        let mut lasting = BTreeMap::new();
+        let mut is_due = |what, delay| {
+            let known = self.lasting.get(&what).copied();
+            let due = lasting.entry(what).or_insert(known.unwrap_or(Some(status.time + delay)));
+            due.take_if(|due| *due <= status.time).is_some()
+        };
+        for ring in &status.rings {
+            let holds =
                 ring.pods.iter().map(|pod| pod.reason).filter(|reason| Reason::HOLDS.contains(reason));
-            for reason in
-                reasons.chain(ring.blocked.as_ref().map(|_| Reason::Unusable)).collect::<BTreeSet<_>>()
-            {
-                let key = (ring.name.clone(), reason);
-                let mut due = earlier.get(&key).copied().unwrap_or(Some(now + lasting_after(reason)));
-                if due.take_if(|due| *due <= now).is_some() {
-                    let message = describe_hold(ring, reason);
-                    self.announce(Event {
-                        severity: Severity::Warning,
-                        reason: "RingHeld",
-                        message,
-                        uid: uid.map(Into::into),
-                    });
+            for reason in BTreeSet::from_iter(holds.chain(ring.blocked.as_ref().map(|_| Reason::Unusable))) {
+                let delay = if reason == Reason::Replacement { SLOW_REPLACEMENT } else { LASTING };
+                if is_due(Lasting::Hold { ring: ring.name.clone(), reason }, delay) {
+                    self.announce(Severity::Warning, "RingHeld", &describe_hold(ring, reason));
                 }
-                self.holds.insert(key, due);
             }
         }
-        self.holds.values().flatten().copied().min()
+        let warnings = status.warnings.iter().map(|message| ("CheckSettings", message, LASTING));
+        let refusal = status.problem(ProblemKind::BaseUnusable).map(|problem| &problem.message);
+        for (reason, message, delay) in
+            warnings.chain(refusal.map(|why| ("BaseRefused", why, Duration::ZERO)))
+        {
+            // The journal has logged it already.
+            if let Some(recorder) = &self.recorder
+                && is_due(Lasting::Warning(message.clone()), delay)
+            {
+                recorder.record(Severity::Warning, reason, message);
+            }
+        }
+        lasting
     }
 
-    fn announce(&self, event: Event) {
-        match event.severity {
-            Severity::Normal => tracing::info!("{}", event.message),
-            Severity::Warning => tracing::warn!("{}", event.message),
+    fn announce(&self, severity: Severity, reason: &'static str, message: &str) {
+        match severity {
+            Severity::Normal => tracing::info!("{message}"),
+            Severity::Warning => tracing::warn!("{message}"),
         }
-        if let Some(recorder) = &self.recorder {
-            recorder.record(event);
-        }
+        self.recorder.iter().for_each(|recorder| recorder.record(severity, reason, message));
     }
-}
-
-fn lasting_after(hold: Reason) -> Duration {
-    // Every rollout holds pods that are being replaced, for as long as one takes to start.
-    if hold == Reason::Replacement { Duration::from_mins(5) } else { LASTING }
 }
 
 fn describe_hold(ring: &RingReport, reason: Reason) -> String {

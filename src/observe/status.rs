@@ -240,8 +240,4 @@ impl Counters {
         let counts = self.ring_changes.entry(change.ring.clone()).or_default();
         change.reasons().into_iter().for_each(|reason| *counts.entry(reason).or_default() += 1);
     }
-
-    pub fn count_failed_write(&mut self, verb: Verb) {
-        *self.failed_writes.entry(verb).or_default() += 1;
-    }
 }

@@ -38,7 +38,7 @@ pub async fn of_cluster(site: &Site, args: &StatusArgs) -> anyhow::Result<()> {
     let (leaders, reader_pods) =
         tokio::join!(ask_leader(site), routers::ask_all(api, &observer.cluster, &target.policy.addressing));
     let mut status = leaders.unwrap_or_else(|| {
-        let (now, published) = (Time::now(), observer.live());
+        let (now, published) = (Time::now(), observer.cluster.generated.view().publication());
         let decisions = observer.decide(&published, &Default::default(), None, now);
         observer.status(decisions, &published, Role::Observer, now)
     });

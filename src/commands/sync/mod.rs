@@ -9,7 +9,7 @@ use tokio::sync::watch;
 
 use crate::{
     cli::{Flags, SyncArgs},
-    cluster::{ApiError, Cache, ConfigMapRef, HashringsMap, Tasks},
+    cluster::{ApiError, Cache, HashringsMap, Tasks},
     hashring::{Digests, FileError, Hashrings},
     observe::{
         http::{self, Reply},
@@ -63,7 +63,7 @@ pub async fn run(flags: &Flags, args: &SyncArgs) -> anyhow::Result<()> {
     let (api, generated) = (flags.api().await?, flags.generated()?);
     let mut tasks = Tasks::default();
     let syncer = Syncer {
-        generated: generated.follow(ConfigMapRef::read_generated, &api, &mut tasks),
+        generated: generated.follow_generated(&api, &mut tasks),
         name: generated.name,
         path: args.output.clone(),
         journal: Journal::default(),

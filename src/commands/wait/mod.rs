@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     cli::{Invocation, WaitArgs},
-    cluster::{Cache, Cluster, ConfigMapRef, HashringsMap, Target, Tasks},
+    cluster::{Cluster, Target, Tasks},
     observe::status::{LoadedFile, ReaderPod},
     time::Time,
     words::{printable, span},
@@ -23,39 +23,34 @@ use verdicts::Verdicts;
 /// Neither time passing nor a router's reload shows in a watch.
 const LOOK_AGAIN_AFTER: Duration = Duration::from_secs(1);
 
-struct Views {
+struct Views<'a> {
     target: Target,
     has_daemons_flags: bool,
     cluster: Cluster,
-    /// With its name, if that is known.
-    base: Option<(String, Cache<HashringsMap>)>,
+    base_name: Option<&'a str>,
 }
 
 pub async fn run(site: &Site, invocation: &Invocation, args: &WaitArgs) -> anyhow::Result<()> {
     let deadline = Time::now() + args.timeout;
     let (Site { api, flags, .. }, target) = (site, site.flags.target()?);
     let mut tasks = Tasks::default();
-    let base =
+    let base_name =
         flags.cluster.configmap_name.as_deref().or_else(|| site.daemons.first()?.flags.get("configmap-name"));
-    let mut views = Views {
-        cluster: Cluster::follow(api, &target, &mut tasks),
-        base: base.map(|name| {
-            (name.into(), flags.configmap(name).follow(ConfigMapRef::read_base, api, &mut tasks))
-        }),
-        has_daemons_flags: site.source == FlagSource::Inherited,
-        target,
-    };
+    let base = base_name.map(|name| flags.configmap(name).follow_base(api, &mut tasks));
+    let cluster = Cluster::follow(api, &target, base, &mut tasks);
+    let mut views =
+        Views { target, has_daemons_flags: site.source == FlagSource::Inherited, cluster, base_name };
     let wait = async {
         // Even a time-out of 0 gets one look.
-        while !views.has_answered() {
-            views.changed().await;
+        while !views.cluster.has_answered() {
+            views.cluster.changed().await;
         }
         let mut shown = Vec::new();
         let (mut confirm_from, mut verdicts) = (None, Verdicts::new(site, invocation));
         loop {
             // The watches run apart, and may have shown a state that never was. A fresh read decides.
-            while confirm_from.is_some_and(|time| !views.is_read_since(time)) {
-                views.changed().await;
+            while confirm_from.is_some_and(|time| !is_read_since(&views.cluster, time)) {
+                views.cluster.changed().await;
             }
             verdicts.refresh(confirm_from).await;
             let mut outstanding = outstanding::all(&views, &verdicts, args.hashring.as_deref(), Time::now());
@@ -82,7 +77,7 @@ pub async fn run(site: &Site, invocation: &Invocation, args: &WaitArgs) -> anyho
                 () = deadline.reached() => {
                     bail!("still waiting after {}:\n  {}", span(args.timeout), shown.join("\n  "));
                 }
-                () = views.changed() => {}
+                () = views.cluster.changed() => {}
                 () = tokio::time::sleep(LOOK_AGAIN_AFTER) => {}
             }
         }
@@ -90,28 +85,11 @@ pub async fn run(site: &Site, invocation: &Invocation, args: &WaitArgs) -> anyho
     tasks.supervise(wait).await
 }
 
-impl Views {
-    fn has_answered(&self) -> bool {
-        self.cluster.has_answered() && self.base.as_ref().is_none_or(|(_, base)| base.view().has_answered())
-    }
-
-    /// A read that fails is an answer too.
-    fn is_read_since(&self, time: Time) -> bool {
-        let has_failed =
-            self.cluster.sets.view().error.is_some() || self.cluster.generated.view().error.is_some();
-        let is_base_read = self
-            .base
-            .as_ref()
-            .is_none_or(|(_, base)| base.ensure_read_since(time) || base.view().error.is_some());
-        (self.cluster.ensure_read_since(time) && is_base_read) || has_failed
-    }
-
-    async fn changed(&mut self) {
-        tokio::select! {
-            () = self.cluster.changed() => {}
-            Some(()) = futures::future::OptionFuture::from(self.base.as_mut().map(|(_, base)| base.changed())) => {}
-        }
-    }
+/// A read that fails is an answer too.
+fn is_read_since(cluster: &Cluster, time: Time) -> bool {
+    cluster.ensure_read_since(time)
+        || cluster.sets.view().error.is_some()
+        || cluster.generated.view().error.is_some()
 }
 
 /// The readers that are not known to have the published file.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::{Verdicts, Views};
 use crate::{
     cluster::{HashringsMap, View},
-    hashring::{FileError, Hashrings, Readers, Ring},
+    hashring::{Hashrings, Readers, Ring},
     input::{
         Candidate, Condition, MAX_CANDIDATES, REPLICAS_ANNOTATION, RingRoster, Rollout, Roster, Snapshot,
         StatefulSet, StatefulSets, Wanted, Zones,
@@ -42,9 +42,9 @@ pub(super) fn all(views: &Views, verdicts: &Verdicts, only_ring: Option<&str>, n
         None => outstanding.push(format!("the ConfigMap {name} does not exist")),
         Some(Err(error)) => outstanding.push(format!("the ConfigMap {name} cannot be used: {error}")),
         Some(Ok(file)) => {
-            let base = views.base.as_ref();
+            let base = views.base_name.zip(cluster.base.as_ref());
             outstanding.extend(base.and_then(|(name, base)| of_base(name, &base.view(), file, only_ring)));
-            let published = generated.only().and_then(HashringsMap::publication).unwrap_or_default();
+            let published = generated.publication();
             let slices = cluster.slices.view();
             let snapshot = Snapshot {
                 slices: slices.objects.as_ref(),
@@ -112,7 +112,7 @@ fn of_base(
         // A pipeline's Role need not show the base.
         return (!error.is_forbidden()).then(|| error.to_string());
     }
-    let base = match base.only().map_or(Err(FileError::NoConfigMap), |base| base.file.clone()) {
+    let base = match base.file() {
         Ok(base) => base,
         Err(error) => return Some(format!("the base ConfigMap {name} is refused: {error}")),
     };
