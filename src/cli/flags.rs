@@ -6,13 +6,14 @@ use std::{
 };
 
 use clap::Args;
+use tracing::Level;
 
 use super::values::{self, ListenAddress, Optional};
 use crate::{
     cluster::Selector,
     hashring::{Algorithm, EndpointFormat},
     input::{MaxUnavailable, RemovalDelay},
-    observe::logging::{Format, Level},
+    observe::logging::Format,
 };
 
 pub const DEFAULT_LABEL_KEY: &str = "controller.receive.thanos.io";
@@ -202,5 +203,6 @@ pub struct LoggingFlags {
     pub format: Format,
     /// The least severe lines to log
     #[arg(long = "log.level", value_name = "LEVEL", default_value = "info", ignore_case = true)]
+    #[arg(value_parser = values::log_level())]
     pub level: Level,
 }

@@ -5,6 +5,8 @@ use std::{
     time::Duration,
 };
 
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+
 use crate::{
     cluster::Selector,
     input::{MaxUnavailable, RemovalDelay},
@@ -113,6 +115,10 @@ pub fn scale(text: &str) -> Result<Scale, &'static str> {
     (text.split_once('='))
         .and_then(|(set, replicas)| Some(Scale { set: set.into(), replicas: replicas.parse().ok()? }))
         .ok_or("write STATEFULSET=REPLICAS, such as receive=18")
+}
+
+pub fn log_level() -> impl TypedValueParser<Value = tracing::Level> {
+    PossibleValuesParser::new(["debug", "info", "warn", "error"]).try_map(|level| level.parse())
 }
 
 pub fn daemon_url(text: &str) -> Result<hyper::Uri, &'static str> {

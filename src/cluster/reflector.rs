@@ -52,12 +52,6 @@ struct Reflector<W, T> {
     retry: Retry,
 }
 
-#[derive(Clone, Copy)]
-enum Polling {
-    ByList,
-    ByName,
-}
-
 /// Follows the objects in `scope`, keeping of each only what `reduce` returns.
 pub(super) fn start<W: Object, T: PartialEq + Send + Sync + 'static>(
     api: &Api,
@@ -127,7 +121,7 @@ impl<W: Object, T: PartialEq> Reflector<W, T> {
                     return Err(error);
                 }
                 let objects = self.get_each().await?;
-                return self.poll(Polling::ByName, objects, began).await;
+                return self.poll(objects, began).await;
             }
             Err(error) => return Err(error),
         };
@@ -138,7 +132,7 @@ impl<W: Object, T: PartialEq> Reflector<W, T> {
             }
             Err(error) if error.is_forbidden() => {
                 self.denied.push(error.call);
-                self.poll(Polling::ByList, objects, began).await
+                self.poll(objects, began).await
             }
             Err(error) => Err(error),
         }
@@ -192,12 +186,8 @@ impl<W: Object, T: PartialEq> Reflector<W, T> {
         });
     }
 
-    async fn poll(
-        &mut self,
-        how: Polling,
-        mut objects: BTreeMap<String, T>,
-        mut began: Time,
-    ) -> Result<(), ApiError> {
+    async fn poll(&mut self, mut objects: BTreeMap<String, T>, mut began: Time) -> Result<(), ApiError> {
+        let may_list = !self.denied.contains(&W::RESOURCE.to(Verb::List));
         let retry_better_way = began + RETRY_BETTER_WAY_AFTER;
         loop {
             self.replace(objects, began);
@@ -209,10 +199,7 @@ impl<W: Object, T: PartialEq> Reflector<W, T> {
             if began >= retry_better_way {
                 return Ok(());
             }
-            objects = match how {
-                Polling::ByList => self.list().await?.0,
-                Polling::ByName => self.get_each().await?,
-            };
+            objects = if may_list { self.list().await?.0 } else { self.get_each().await? };
         }
     }
 

@@ -23,6 +23,7 @@ pub struct View<T> {
 }
 
 /// The reading end of a view.
+#[derive(Clone)]
 pub struct Cache<T> {
     pub(super) view: watch::Receiver<View<T>>,
     pub(super) reread: Arc<Notify>,
@@ -106,10 +107,4 @@ pub async fn changed<T>(channel: Option<&mut watch::Receiver<T>>) {
         return;
     }
     std::future::pending().await
-}
-
-impl<T> Clone for Cache<T> {
-    fn clone(&self) -> Self {
-        Self { view: self.view.clone(), reread: self.reread.clone() }
-    }
 }

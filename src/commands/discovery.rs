@@ -148,10 +148,10 @@ fn point_out_differences(invocation: &Invocation, daemon: &Daemon) -> FlagSource
     if differences.is_empty() {
         return FlagSource::Typed;
     }
-    terminal::note(&printable(&format!(
+    terminal::note(&format!(
         "note: the controller {} runs with other flags: {}; to use its own, do not name the ConfigMaps",
         daemon.pod,
         differences.join(", ")
-    )));
+    ));
     FlagSource::Differing
 }

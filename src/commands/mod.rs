@@ -14,10 +14,7 @@ use std::process::ExitCode;
 
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::{
-    cli::{self, Command, Flags, Invocation, StatusArgs},
-    words::printable,
-};
+use crate::cli::{self, Command, Flags, Invocation, StatusArgs};
 use discovery::Site;
 
 pub fn run(invocation: Invocation) -> ExitCode {
@@ -29,7 +26,7 @@ pub fn run(invocation: Invocation) -> ExitCode {
     if is_service {
         tracing::error!("{error:#}");
     } else {
-        format!("error: {error:#}").lines().for_each(|line| terminal::note(&printable(line)));
+        format!("error: {error:#}").lines().for_each(terminal::note);
     }
     ExitCode::FAILURE
 }

@@ -16,9 +16,9 @@ pub fn print(text: &str) -> anyhow::Result<()> {
     }
 }
 
-/// Writes a line to standard error.
+/// Writes one line to standard error, whatever it holds.
 pub fn note(line: &str) {
-    writeln!(std::io::stderr(), "{line}").ok();
+    writeln!(std::io::stderr(), "{}", printable(line)).ok();
 }
 
 /// Aligned columns, as kubectl prints them. Nothing if there are no rows.

@@ -5,7 +5,7 @@ use crate::{
         Api, BudgetClient, Cache, Cluster, ConfigMapRef, HashringsMap, MAX_FILE_BYTES, Target, Tasks, View,
     },
     disruption::{self, Evidence, GuardDecision, GuardInput, GuardMemory, LiveBudget, Quorum, Refusals},
-    hashring::{Digests, FileError, Hashrings},
+    hashring::{FileError, Hashrings},
     input::{DomainEvidence, Freshness, Mode, Policy, Publication, Roster, Snapshot, Zones},
     membership::{self, Decision, Memory},
     observe::status::{Problem, ProblemKind, Role, Status},
@@ -23,7 +23,6 @@ pub struct Observer {
     last_good_base: Option<Hashrings>,
     /// Why the live base cannot be used, and since when.
     base_error: Option<(FileError, Time)>,
-    base_revision: u64,
 }
 
 /// What the disruption guard reads besides the rings and their pods.
@@ -66,7 +65,6 @@ impl Observer {
             memory: Memory::default(),
             last_good_base: None,
             base_error: None,
-            base_revision: 0,
         }
     }
 
@@ -129,11 +127,22 @@ impl Observer {
         };
         let roster = Roster::new(&self.policy, &snapshot);
         let membership = membership::decide(&roster, &mut self.memory, now);
-        let digests = generated.only().and_then(|map| map.digests);
-        let disruption = self
-            .budgets
-            .as_mut()
-            .and_then(|budgets| budgets.decide(&roster, &membership, refusals, evidence, digests, now));
+        let disruption = self.budgets.as_mut().filter(|budgets| budgets.has_answered()).map(|budgets| {
+            let (live, owner) = (budgets.live.view(), budgets.owner.view());
+            let owner_uid = owner.only().and_then(HashringsMap::as_owner).map(|owner| owner.uid);
+            let input = GuardInput {
+                roster: &roster,
+                refusals,
+                evidence,
+                digests: generated.only().and_then(|map| map.digests),
+                readers: &membership.readers,
+                budgets: live.objects.as_ref().filter(|_| live.is_current() && owner.objects.is_some()),
+                naming: &budgets.client.naming,
+                owner_name: &budgets.client.owner,
+                owner_uid: owner_uid.as_deref(),
+            };
+            disruption::decide(&input, &mut budgets.memory, now)
+        });
         Some(Decisions { membership, disruption })
     }
 
@@ -145,7 +154,7 @@ impl Observer {
 
     fn refresh_base(&mut self, now: Time) {
         let view = self.base.view();
-        if std::mem::replace(&mut self.base_revision, view.revision) == view.revision {
+        if view.objects.is_none() {
             return;
         }
         let since = self.base_error.take().map_or(now, |(_, since)| since);
@@ -239,34 +248,6 @@ impl BudgetViews {
 
     fn has_answered(&self) -> bool {
         self.live.view().has_answered() && self.owner.view().has_answered()
-    }
-
-    fn decide(
-        &mut self,
-        roster: &Roster,
-        membership: &Decision,
-        refusals: &Refusals,
-        evidence: Option<&Evidence>,
-        digests: Option<Digests>,
-        now: Time,
-    ) -> Option<GuardDecision> {
-        if !self.has_answered() {
-            return None;
-        }
-        let (live, owner) = (self.live.view(), self.owner.view());
-        let owner_uid = owner.only().and_then(HashringsMap::as_owner).map(|owner| owner.uid);
-        let input = GuardInput {
-            roster,
-            refusals,
-            evidence,
-            digests,
-            readers: &membership.readers,
-            budgets: live.objects.as_ref().filter(|_| live.is_current() && owner.objects.is_some()),
-            naming: &self.client.naming,
-            owner_name: &self.client.owner,
-            owner_uid: owner_uid.as_deref(),
-        };
-        Some(disruption::decide(&input, &mut self.memory, now))
     }
 }
 

@@ -3,6 +3,7 @@
 
 use std::time::Duration;
 
+use super::writer::Update;
 use crate::{
     cluster::{ApiError, Retry},
     time::Time,
@@ -11,17 +12,17 @@ use crate::{
 /// How long the watch gets to show a write before the object is read again.
 const ECHO_PATIENCE: Duration = Duration::from_millis(500);
 
-/// What the loop should do next about a write of `T`.
+/// What the loop should do next about the file.
 #[derive(Debug, PartialEq)]
-pub enum Action<T> {
+pub enum Action {
     Nothing,
     WaitUntil(Time),
     ReadAgain,
     /// A stalled watch looks just like a quiet one, and a pod may have changed since.
     ReadPodsAgain,
-    Send(T),
+    Send(Update),
     /// It counts as written without a call.
-    Done(T),
+    Done(Update),
 }
 
 #[derive(Default)]
@@ -49,7 +50,7 @@ enum Phase {
 
 impl Pacer {
     /// What to do instead of deciding, while the view may be behind our own write.
-    pub fn catch_up<T>(&self, revision: u64, now: Time) -> Option<Action<T>> {
+    pub fn catch_up(&self, revision: u64, now: Time) -> Option<Action> {
         match self.phase {
             Phase::Sending { .. } => Some(Action::Nothing),
             Phase::AwaitingEcho { based_on, reread_at } if based_on == revision => {
@@ -59,7 +60,7 @@ impl Pacer {
         }
     }
 
-    pub fn pause<T>(&self, now: Time) -> Option<Action<T>> {
+    pub fn pause(&self, now: Time) -> Option<Action> {
         (now < self.not_before).then_some(Action::WaitUntil(self.not_before))
     }
 

@@ -15,8 +15,9 @@ use crate::{
 /// A change on account of a pod needs word from the API server that is at most this old.
 const FRESH_ENOUGH: Duration = Duration::from_secs(1);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Effects {
+    #[default]
     Real,
     /// Carries on as if each write had been made.
     DryRun,
@@ -43,6 +44,7 @@ pub enum Found {
     Deleted,
 }
 
+#[derive(Default)]
 pub struct Writer {
     /// The last members known. While in charge, the live ConfigMap is repaired from this.
     pub published: Publication,
@@ -77,17 +79,7 @@ enum Progress {
 
 impl Writer {
     pub fn new(metadata: Metadata, min_interval: Duration, effects: Effects) -> Self {
-        Self {
-            published: Publication::default(),
-            pacer: Pacer::default(),
-            unconfirmed: None,
-            last_write: None,
-            altered: None,
-            confirmed: BTreeSet::new(),
-            metadata,
-            min_interval,
-            effects,
-        }
+        Self { metadata, min_interval, effects, ..Self::default() }
     }
 
     /// Takes the live ConfigMap for the truth, unless it is absent or unreadable.
@@ -113,7 +105,7 @@ impl Writer {
         live: &View<HashringsMap>,
         pods_heard_at: Option<Time>,
         now: Time,
-    ) -> Action<Update> {
+    ) -> Action {
         let is_fresh = pods_heard_at.is_none_or(|heard_at| now.since(heard_at) <= FRESH_ENOUGH);
         let moving = wanted.changes.iter().flat_map(RingChange::moved_by_pods);
         self.confirmed = moving.filter(|&pod| is_fresh || self.confirmed.contains(pod)).cloned().collect();

@@ -10,7 +10,7 @@ use super::{
     evidence::Evidence,
 };
 use crate::{
-    hashring::{Digests, Endpoint, Readers},
+    hashring::{Digests, Readers},
     input::{Candidate, Condition, Pod, RingRoster, Roster, StatefulSet},
     membership::Warning,
     time::Time,
@@ -176,16 +176,12 @@ impl Receiver<'_> {
     }
 }
 
-pub fn pod_name<'a>(ring: &RingRoster, member: &'a Endpoint) -> Option<&'a str> {
-    ring.policy.addressing.pod_name_at(&member.address)
-}
-
 fn line_up<'a>(rings: &[&'a RingRoster<'a>]) -> BTreeMap<&'a str, Receiver<'a>> {
     let pod = |name: &str| rings[0].snapshot.pod(name);
     let members = || rings.iter().flat_map(|ring| ring.members().iter().map(move |member| (ring, member)));
     let mut receivers = BTreeMap::new();
     for (ring, member) in members() {
-        let Some(name) = pod_name(ring, member) else { continue };
+        let Some(name) = ring.pod_name_at(member) else { continue };
         let (condition, zone) = (ring.condition(member), member.az.as_str());
         receivers.entry(name).or_insert(Receiver {
             pod: pod(name),
@@ -244,7 +240,7 @@ fn sharing_pods<'a>(rings: Vec<&'a RingRoster<'a>>) -> Vec<Vec<&'a RingRoster<'a
     };
     let (mut first_with_pod, mut first_with_name) = (HashMap::new(), HashMap::new());
     for (index, ring) in rings.iter().enumerate() {
-        let pods = ring.members().iter().filter_map(|member| pod_name(ring, member));
+        let pods = ring.members().iter().filter_map(|member| ring.pod_name_at(member));
         let namesake = *first_with_name.entry(&ring.base.name).or_insert(index);
         for other in pods.map(|pod| *first_with_pod.entry(pod).or_insert(index)).chain([namesake]) {
             let (ours, theirs) = (root(&mut parents, index), root(&mut parents, other));

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     budget::{Budget, State},
-    group::{Group, pod_name},
+    group::Group,
     memory::GroupMemory,
     reach::Survey,
     receiver::Cause,
@@ -133,7 +133,7 @@ pub fn of_rings(
 fn quorum(ring: &RingRoster, group: &Group, memory: &GroupMemory) -> Option<Quorum> {
     let published = ring.published.filter(|_| !memory.disruptions.is_empty())?;
     let is_lost_without = |causes: &[Cause]| {
-        let cause = |endpoint| Some(memory.disruptions.get(pod_name(ring, endpoint)?)?.cause);
+        let cause = |endpoint| Some(memory.disruptions.get(ring.pod_name_at(endpoint)?)?.cause);
         let member = |endpoint| {
             Member::of(
                 endpoint,

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     budget::{Budget, State},
-    group::{Group, pod_name},
+    group::Group,
     memory::GroupMemory,
     reach::{Reach, Survey},
     receiver::{Cause, Disruption, Listing},
@@ -156,7 +156,7 @@ fn spare_copies(group: &Group, memory: &GroupMemory, is_down: impl Fn(&str) -> b
             .collect();
     let mut spares = Vec::new();
     for (ring, published) in group.rings.iter().filter_map(|ring| Some((ring, ring.published?))) {
-        let member = |endpoint| Member::of(endpoint, pod_name(ring, endpoint).is_some_and(&is_down));
+        let member = |endpoint| Member::of(endpoint, ring.pod_name_at(endpoint).is_some_and(&is_down));
         let members: Vec<_> = published.endpoints.iter().map(member).collect();
         let spare = |members: &[Member]| group.input.readers.spare_copies_in_any_order(published, members);
         let with_outsiders = spare(&[members.as_slice(), &outsiders].concat());

@@ -1,6 +1,6 @@
 //! Whether two files say the same thing, whatever their spacing, endpoint order or zero values.
 
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use super::{Endpoint, EndpointFormat, Hashrings, Ring};
 
@@ -24,15 +24,8 @@ impl Ring {
 
     /// Every setting that has a value, by its key in the file.
     pub fn settings(&self) -> Map<String, Value> {
-        let mut settings = self.unknown.clone();
-        settings.extend([
-            ("tenants".into(), self.tenants.clone().into()),
-            ("tenant_matcher_type".into(), self.tenant_matcher_type.clone().into()),
-            ("algorithm".into(), self.algorithm.clone().into()),
-            ("external_labels".into(), self.external_labels.clone().into_iter().collect()),
-            ("shuffle_sharding_config".into(), self.sharding.clone().map(Map::from).into()),
-        ]);
-        without_zeros(&settings)
+        let settings = json!(Self { name: String::new(), ..self.with_endpoints(Vec::new()) });
+        settings.as_object().map(without_zeros).unwrap_or_default()
     }
 
     fn by_address(&self) -> Vec<&Endpoint> {

@@ -1,18 +1,17 @@
 //! When a rollout is over. Ready counts say nothing: they are full between any two pods of one.
 
-use std::fmt;
-
 use serde::{Deserialize, Serialize};
 
 use super::{Condition, MAX_CANDIDATES, Pods, StatefulSet, Wanted};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(tag = "state", rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Rollout {
     Done,
-    /// The StatefulSet controller has not seen the latest spec.
+    #[strum(to_string = "its latest spec is not observed yet")]
     Unobserved,
-    /// `done` of the pods to update are available on the new revision.
+    #[strum(to_string = "{done} of {of} pods updated and available")]
     Rolling {
         done: usize,
         of: usize,
@@ -39,16 +38,5 @@ impl Rollout {
             done += usize::from(pod.is_some_and(|pod| pod.revision == set.progress.update_revision));
         }
         if done == of { Self::Done } else { Self::Rolling { done, of } }
-    }
-}
-
-impl fmt::Display for Rollout {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Self::Done => write!(f, "done"),
-            Self::Unobserved => write!(f, "its latest spec is not observed yet"),
-            Self::Rolling { done, of } => write!(f, "{done} of {of} pods updated and available"),
-            Self::Unknown => write!(f, "unknown"),
-        }
     }
 }

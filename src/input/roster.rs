@@ -111,6 +111,10 @@ impl<'a> RingRoster<'a> {
         self.policy.addressing.pod_at(&member.address)
     }
 
+    pub fn pod_name_at<'m>(&self, member: &'m Endpoint) -> Option<&'m str> {
+        self.policy.addressing.pod_name_at(&member.address)
+    }
+
     pub fn condition(&self, member: &'a Endpoint) -> Condition {
         self.snapshot.condition(&member.address, &self.policy.addressing)
     }

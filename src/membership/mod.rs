@@ -46,15 +46,15 @@ pub fn decide(roster: &Roster, memory: &mut Memory, now: Time) -> Decision {
     let snapshot = roster.snapshot;
     memory.observe(roster, now);
     let (rings, choices) = file::choose(roster, memory);
-    let file = check_file(rings, &snapshot.published.rings, memory.readers(), snapshot.room);
+    let file = check_file(rings, &snapshot.published.rings, &memory.readers, snapshot.room);
     Decision {
         record: file::record(&choices.rings, memory),
         wake: file::wake(roster, &choices, memory).into_iter().chain(explain::wake(roster, memory)).min(),
         changes: explain::changes(roster, &choices.rings, file.as_ref().ok()),
         reports: explain::reports(&choices, file.as_ref().err(), memory),
         warnings: explain::warnings(roster, &choices, file.as_ref().err(), memory),
-        reader_groups: memory.reader_groups().to_vec(),
-        readers: memory.readers().clone(),
+        reader_groups: memory.reader_groups.to_vec(),
+        readers: memory.readers.clone(),
         look_up: roster
             .published_rings()
             .find_map(|ring| snapshot.look_up(ring.members(), &roster.policy.addressing)),

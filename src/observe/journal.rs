@@ -5,6 +5,8 @@ use std::{
     time::Duration,
 };
 
+use tracing::Level;
+
 use crate::time::Time;
 
 /// No condition is logged more often than this, even if it comes and goes.
@@ -32,13 +34,6 @@ struct Logged {
     is_open: bool,
 }
 
-#[derive(Debug, PartialEq, Eq)]
-enum Line<'a> {
-    Warning(&'a str),
-    Problem(&'a str),
-    Recovery(&'static str),
-}
-
 impl<'a> Entry<'a> {
     pub fn warning(message: &'a str) -> Self {
         Self { key: message.into(), message, kind: Kind::Warning }
@@ -52,16 +47,16 @@ impl<'a> Entry<'a> {
 impl Journal {
     /// Takes all conditions that hold now, and logs what is news.
     pub fn update<'a>(&mut self, entries: impl IntoIterator<Item = Entry<'a>>, now: Time) {
-        for line in self.news(entries, now) {
-            match line {
-                Line::Warning(message) => tracing::warn!("{message}"),
-                Line::Problem(message) => tracing::error!("{message}"),
-                Line::Recovery(message) => tracing::info!("{message}"),
+        for (level, message) in self.news(entries, now) {
+            match level {
+                Level::ERROR => tracing::error!("{message}"),
+                Level::WARN => tracing::warn!("{message}"),
+                _ => tracing::info!("{message}"),
             }
         }
     }
 
-    fn news<'a>(&mut self, entries: impl IntoIterator<Item = Entry<'a>>, now: Time) -> Vec<Line<'a>> {
+    fn news<'a>(&mut self, entries: impl IntoIterator<Item = Entry<'a>>, now: Time) -> Vec<(Level, &'a str)> {
         let mut lines = Vec::new();
         let mut holding = HashSet::new();
         for Entry { key, message, kind } in entries {
@@ -69,11 +64,7 @@ impl Journal {
                 now.since(logged.at) >= QUIET_TIME && !(logged.is_open && kind == Kind::Warning)
             });
             if is_news {
-                lines.push(if kind == Kind::Warning {
-                    Line::Warning(message)
-                } else {
-                    Line::Problem(message)
-                });
+                lines.push((if kind == Kind::Warning { Level::WARN } else { Level::ERROR }, message));
                 self.0.insert(key.clone(), Logged { at: now, kind, is_open: true });
             }
             holding.insert(key);
@@ -83,7 +74,7 @@ impl Journal {
                 return true;
             }
             if let (true, Kind::Problem { recovery }) = (std::mem::take(&mut logged.is_open), logged.kind) {
-                lines.push(Line::Recovery(recovery));
+                lines.push((Level::INFO, recovery));
             }
             now.since(logged.at) < QUIET_TIME
         });
@@ -96,7 +87,7 @@ mod tests {
     use super::*;
 
     /// The lines of ten minutes with a pass every second.
-    fn lines(entry: impl Fn(u64) -> Option<Entry<'static>>) -> Vec<Line<'static>> {
+    fn lines(entry: impl Fn(u64) -> Option<Entry<'static>>) -> Vec<(Level, &'static str)> {
         let mut journal = Journal::default();
         (0..600)
             .flat_map(|second| journal.news(entry(second), Time::EPOCH + Duration::from_secs(second)))
@@ -109,12 +100,12 @@ mod tests {
 
     #[test]
     fn a_warning_is_logged_once() {
-        assert_eq!(lines(|_| Some(Entry::warning("odd"))), [Line::Warning("odd")]);
+        assert_eq!(lines(|_| Some(Entry::warning("odd"))), [(Level::WARN, "odd")]);
     }
 
     #[test]
     fn a_problem_is_logged_once_a_minute_and_when_it_ends() {
-        let expected = [Line::Problem("broken"), Line::Problem("broken"), Line::Recovery("mended")];
+        let expected = [(Level::ERROR, "broken"), (Level::ERROR, "broken"), (Level::INFO, "mended")];
         assert_eq!(lines(|second| (second < 90).then(problem)), expected);
     }
 

@@ -1,20 +1,12 @@
 //! The log: one line an event, on standard error.
 
-use tracing::level_filters::LevelFilter;
+use tracing::Level;
 use tracing_subscriber::{Layer, filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
 pub enum Format {
     Logfmt,
     Json,
-}
-
-#[derive(Clone, Copy, Debug, clap::ValueEnum)]
-pub enum Level {
-    Debug,
-    Info,
-    Warn,
-    Error,
 }
 
 pub fn init(format: Format, level: Level) {
@@ -28,12 +20,6 @@ pub fn init(format: Format, level: Level) {
             let layer = tracing_subscriber::fmt::layer().json().flatten_event(true).with_target(false);
             layer.with_writer(std::io::stderr).boxed()
         }
-    };
-    let level = match level {
-        Level::Debug => LevelFilter::DEBUG,
-        Level::Info => LevelFilter::INFO,
-        Level::Warn => LevelFilter::WARN,
-        Level::Error => LevelFilter::ERROR,
     };
     // The Kubernetes client logs every failed call, and whole bodies; we report errors at our own pace.
     let only_ours = Targets::new().with_target(env!("CARGO_CRATE_NAME"), level);

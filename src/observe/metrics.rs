@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     cluster::{Permission, Verb},
-    disruption::{self, Cause, RetiringStep, State},
+    disruption::{Cause, Report, RetiringStep, State},
     membership::{ChangeReason, PodState, Reason, RingReport, Warning},
     time::Time,
 };
@@ -19,16 +19,9 @@ use crate::{
 pub fn render(status: &Status, wanted: &BTreeSet<Permission>) -> prometheus::Result<String> {
     let page = Page::new()?;
     add_counters(&page, status)?;
-    page.gauge(
-        "leader",
-        "1 if this process writes the generated ConfigMap.",
-        Some(f64::from(status.role == Role::Leader)),
-    )?;
-    page.gauge(
-        "dry_run",
-        "1 if this process runs with --dry-run.",
-        Some(f64::from(status.role == Role::DryRun)),
-    )?;
+    let has = |role| Some(f64::from(status.role == role));
+    page.gauge("leader", "1 if this process writes the generated ConfigMap.", has(Role::Leader))?;
+    page.gauge("dry_run", "1 if this process runs with --dry-run.", has(Role::DryRun))?;
     page.gauges(
         "permission_denied",
         "1 while the API server refuses this call.",
@@ -77,17 +70,7 @@ fn add_counters(page: &Page, status: &Status) -> prometheus::Result<()> {
 }
 
 fn add_file(page: &Page, status: &Status) -> prometheus::Result<()> {
-    let digests = status.published;
-    page.gauge(
-        "configmap_hash",
-        "The published file's hash, as Thanos up to 0.40 reports it.",
-        digests.map(|d| d.md5 as f64),
-    )?;
-    page.gauge(
-        "configmap_sha256_hash",
-        "The published file's hash, as Thanos from 0.41 reports it.",
-        digests.map(|d| d.sha256 as f64),
-    )?;
+    page.hashes("configmap", "The published file", status.published)?;
     page.gauge(
         "configmap_last_reload_success_timestamp_seconds",
         "When this process last wrote the generated ConfigMap, or took it over.",
@@ -186,14 +169,10 @@ fn add_disruptions(page: &Page, status: &Status) -> prometheus::Result<()> {
         ["name", "state"],
         states,
     )?;
-    let gauge = |name, help, value: fn(&disruption::Report) -> f64| {
-        page.gauges(
-            name,
-            help,
-            ["name"],
-            status.disruptions.iter().map(|report| ([report.ring.clone()], value(report))),
-        )
+    let rows = |value: &dyn Fn(&Report) -> f64| -> Vec<_> {
+        status.disruptions.iter().map(|report| ([report.ring.clone()], value(report))).collect()
     };
+    let gauge = |name, help, value: fn(&Report) -> f64| page.gauges(name, help, ["name"], rows(&value));
     gauge("hashring_disrupted_nodes", "Receivers that routers may not reach.", |report| {
         report.disrupted.len() as f64
     })?;
@@ -215,12 +194,7 @@ fn add_disruptions(page: &Page, status: &Status) -> prometheus::Result<()> {
     gauge("hashring_outdated_nodes", "Pods that a managed rollout has still to replace.", |report| {
         report.outdated as f64
     })?;
-    let evictions = status.disruptions.iter().map(|report| {
-        (
-            [report.ring.clone()],
-            status.counters.evictions.get(&report.ring).map_or(0.0, |&count| count as f64),
-        )
-    });
+    let evictions = rows(&|report| status.counters.evictions.get(&report.ring).map_or(0.0, |&n| n as f64));
     page.counters("hashring_evictions_total", "Pods that this process has evicted.", ["name"], evictions)
 }
 

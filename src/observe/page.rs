@@ -2,7 +2,7 @@
 
 use prometheus::{CounterVec, GaugeVec, Opts, Registry, TextEncoder};
 
-use crate::words::printable;
+use crate::{hashring::Digests, words::printable};
 
 pub struct Page(Registry);
 
@@ -22,6 +22,13 @@ impl Page {
 
     pub fn gauge(&self, name: &str, help: &str, value: Option<f64>) -> prometheus::Result<()> {
         self.gauges(name, help, [], value.map(|value| ([], value)))
+    }
+
+    /// Both of the numbers by which Thanos may name `file`.
+    pub fn hashes(&self, prefix: &str, file: &str, digests: Option<Digests>) -> prometheus::Result<()> {
+        let help = |versions| format!("{file}'s hash, as Thanos {versions} reports it.");
+        self.gauge(&format!("{prefix}_hash"), &help("up to 0.40"), digests.map(|own| own.md5 as f64))?;
+        self.gauge(&format!("{prefix}_sha256_hash"), &help("from 0.41"), digests.map(|own| own.sha256 as f64))
     }
 
     pub fn counter(&self, name: &str, help: &str, value: u64) -> prometheus::Result<()> {

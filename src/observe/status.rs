@@ -13,7 +13,7 @@ use crate::{
     time::Time,
 };
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Status {
     pub version: String,
     /// When the pass was made.
@@ -49,11 +49,12 @@ pub struct Status {
     pub counters: Counters,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 pub enum Role {
     Leader,
+    #[default]
     Standby,
     DryRun,
     /// The `status` command, reading the cluster by itself.
@@ -146,25 +147,7 @@ impl ProblemKind {
 
 impl Status {
     pub fn new(role: Role, mode: Mode, time: Time) -> Self {
-        Self {
-            version: env!("CARGO_PKG_VERSION").into(),
-            time,
-            role,
-            mode,
-            is_starting: false,
-            stale_since: None,
-            problems: Vec::new(),
-            warnings: Vec::new(),
-            missing_permissions: BTreeSet::new(),
-            published: None,
-            rings: Vec::new(),
-            readers: Vec::new(),
-            reader_pods: Vec::new(),
-            disruptions: Vec::new(),
-            scaling: Vec::new(),
-            warning_kinds: Vec::new(),
-            counters: Counters::default(),
-        }
+        Self { version: env!("CARGO_PKG_VERSION").into(), time, role, mode, ..Self::default() }
     }
 
     pub fn add_warnings(&mut self, warnings: &[Warning]) {

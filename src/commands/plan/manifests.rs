@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::{Context, anyhow, bail, ensure};
-use k8s_openapi::{api::core::v1::ConfigMap, apimachinery::pkg::apis::meta::v1::LabelSelector};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::core::{Selector, SelectorExt};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
@@ -139,10 +139,7 @@ impl<'a> Manifests<'a> {
             .map(|map| map.parse().map(|object| flags.configmap(&map.name).read_generated(object)))
             .transpose()?;
         let mut simulation = Simulation::new(policy, generated.as_ref());
-        simulation.set_base(
-            &base.place(),
-            Some(&flags.configmap(&base.name).read_base(base.parse::<ConfigMap>()?)),
-        );
+        simulation.set_base(&base.place(), flags.configmap(&base.name).read_base(base.parse()?).file);
         simulation.base()?;
         self.add_workloads(&mut simulation)?;
         Ok(simulation)
@@ -151,8 +148,9 @@ impl<'a> Manifests<'a> {
     pub fn apply_to(&mut self, simulation: &mut Simulation) -> anyhow::Result<()> {
         let flags = self.flags;
         match self.configmap(flags.cluster.configmap_name.as_ref(), flags.namespace()) {
-            Some(base) => simulation
-                .set_base(&base.place(), Some(&flags.configmap(&base.name).read_base(base.parse()?))),
+            Some(base) => {
+                simulation.set_base(&base.place(), flags.configmap(&base.name).read_base(base.parse()?).file)
+            }
             None => {
                 let is_other =
                     |map: &&Manifest| Some(&map.name) != flags.cluster.configmap_generated_name.as_ref();

@@ -66,5 +66,5 @@ fn conclude(mut simulation: Simulation, mut warnings: Vec<String>, args: &PlanAr
 }
 
 fn warn(warnings: &[String]) {
-    warnings.iter().for_each(|warning| terminal::note(&format!("warning: {}", printable(warning))));
+    warnings.iter().for_each(|warning| terminal::note(&format!("warning: {warning}")));
 }

@@ -68,12 +68,11 @@ impl Simulation {
             slices: cluster.slices.view().objects.clone(),
             ..Self::new(flags.policy(), generated.only())
         };
-        simulation.set_base(&base_ref.name, base.only());
+        simulation.set_base(&base_ref.name, base.file());
         Ok(simulation)
     }
 
-    pub fn set_base(&mut self, name: &str, base: Option<&HashringsMap>) {
-        let file = base.map_or(Err(FileError::NoConfigMap), |base| base.file.clone());
+    pub fn set_base(&mut self, name: &str, file: Result<Hashrings, FileError>) {
         self.base = file.map_err(|error| format!("the base ConfigMap {name} cannot be used: {error}"));
     }
 

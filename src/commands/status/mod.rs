@@ -17,7 +17,6 @@ use crate::{
     controller::Observer,
     observe::status::{Role, Status},
     time::Time,
-    words::printable,
 };
 
 pub async fn of_daemon(url: &Uri, args: &StatusArgs) -> anyhow::Result<()> {
@@ -76,8 +75,7 @@ async fn ask_leader(site: &Site) -> Option<Status> {
     if site.daemons.is_empty() || site.source == FlagSource::Differing {
         return None;
     }
-    let note =
-        |why: &String| terminal::note(&printable(&format!("note: cannot ask the controller itself: {why}")));
+    let note = |why: &String| terminal::note(&format!("note: cannot ask the controller itself: {why}"));
     leader::ask(&site.home, &site.daemons).await.inspect_err(note).ok()
 }
 

@@ -205,16 +205,7 @@ impl State {
             "When the file was last written.",
             Some(timestamp(self.last_write)),
         )?;
-        page.gauge(
-            "sync_file_hash",
-            "The file's hash, as Thanos up to 0.40 reports it.",
-            self.file.map(|d| d.md5 as f64),
-        )?;
-        page.gauge(
-            "sync_file_sha256_hash",
-            "The file's hash, as Thanos from 0.41 reports it.",
-            self.file.map(|d| d.sha256 as f64),
-        )?;
+        page.hashes("sync_file", "The file", self.file)?;
         page.into_text()
     }
 }

@@ -11,7 +11,6 @@ use crate::{
     disruption::Cause,
     observe::status::Status,
     time::Time,
-    words::printable,
 };
 
 const ASK_AGAIN_AFTER: Duration = Duration::from_secs(2);
@@ -54,9 +53,9 @@ impl<'a> Verdicts<'a> {
             }
             (Ok(_), _) => self.leader = Leader::Lost("it cannot see the cluster".into()),
             (Err(why), Leader::NeverReached) if is_first => {
-                terminal::note(&printable(&format!(
+                terminal::note(&format!(
                     "note: cannot ask the controller itself, so the timer decides: {why}"
-                )));
+                ));
             }
             (Err(_), Leader::NeverReached) => {}
             (Err(why), _) => {

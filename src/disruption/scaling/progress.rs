@@ -1,6 +1,7 @@
 //! How far one retiring pod has come, and what it waits for.
 
 use serde::{Deserialize, Serialize};
+use strum::{Display, VariantArray};
 
 use crate::{disruption::evidence::Source, input::NoAnswer, time::Time};
 
@@ -8,17 +9,7 @@ use crate::{disruption::evidence::Source, input::NoAnswer, time::Time};
 pub const MOST_EVICTIONS: u32 = 4;
 
 #[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Serialize,
-    Deserialize,
-    strum::Display,
-    strum::VariantArray,
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, Display, VariantArray,
 )]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]

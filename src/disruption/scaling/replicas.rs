@@ -9,7 +9,7 @@ use crate::{input::StatefulSet, time::Time};
 /// Two changes by others within this time are no slip, but a program that would go on for ever.
 const RIVALRY: Duration = Duration::from_hours(1);
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct ReplicasMemory {
     seen: u32,
     /// What has been asked for since then, and may land at any time.
@@ -35,15 +35,7 @@ pub struct ForeignChange {
 impl ReplicasMemory {
     /// `end` is past every ordinal that has a pod.
     pub fn at_first_sight(set: &StatefulSet, end: u32) -> Self {
-        Self {
-            seen: set.replicas(),
-            asked: BTreeSet::new(),
-            to_restore: 0,
-            foreign_change: None,
-            given_up_on: None,
-            added_from: end.max(set.ordinals.end),
-            started: BTreeSet::new(),
-        }
+        Self { seen: set.replicas(), added_from: end.max(set.ordinals.end), ..Self::default() }
     }
 
     /// `wanted` is `None` while the annotation has a mistake.

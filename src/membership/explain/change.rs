@@ -55,10 +55,8 @@ impl RingChange {
         let receivers: HashMap<_, _> =
             choice.receivers.iter().map(|receiver| (receiver.address, receiver)).collect();
         let receiver = |endpoint: &Endpoint| receivers.get(endpoint.address.as_str());
-        let name = |endpoint: &Endpoint| {
-            let pod = choice.roster.policy.addressing.pod_at(&endpoint.address);
-            pod.map_or_else(|| endpoint.address.clone(), |pod| pod.to_string())
-        };
+        let name =
+            |member: &Endpoint| choice.roster.pod_name_at(member).unwrap_or(&member.address).to_owned();
         let mut old: HashMap<_, _> =
             before.iter().flat_map(|ring| &ring.endpoints).map(|e| (&e.address, e)).collect();
         for endpoint in &after.endpoints {

@@ -39,7 +39,7 @@ pub(super) fn warnings(
         HeldEdit::WouldFailWrites { ring, tenants, until } => Warning::EditWaits {
             ring: ring.clone(),
             tenants: tenants.clone(),
-            until: until.and_then(|until| memory.clock().when(until)),
+            until: until.and_then(|until| memory.clock.when(until)),
         },
     });
     Warning::bounded(
@@ -56,7 +56,7 @@ pub(super) fn warnings(
 /// When a warning may come that no event brings.
 pub(super) fn wake(roster: &Roster, memory: &Memory) -> Option<Time> {
     let candidates = roster.rings.iter().flat_map(|ring| ring.candidates.iter().map(move |own| (own, ring)));
-    candidates.filter_map(|(own, ring)| sets::entry_due(own, ring, memory.clock())).min()
+    candidates.filter_map(|(own, ring)| sets::entry_due(own, ring, &memory.clock)).min()
 }
 
 /// It is in no file yet, so it cannot be a placeholder to which writes are sent.
@@ -68,12 +68,12 @@ fn of_waiting_ring(choice: &Choice, memory: &Memory) -> impl Iterator<Item = War
 }
 
 fn of_readers<'a>(roster: &'a Roster, memory: &Memory) -> impl Iterator<Item = Warning> + use<'a> {
-    let found = memory.reader_groups().iter().map(|group| (group.workload.clone(), group.flags));
+    let found = memory.reader_groups.iter().map(|group| (group.workload.clone(), group.flags));
     let stated = Some(roster.policy.routers).filter(|&flags| flags != RouterFlags::default());
     let readers: Vec<_> =
         found.chain(stated.map(|flags| ("a router with this controller's flags".into(), flags))).collect();
     let each = readers.iter().map(|(reader, flags)| format!("{reader} ({flags})"));
-    let disagreement = memory.readers().disagree().then(|| Warning::ReadersDisagree(some_of(each)));
+    let disagreement = memory.readers.disagree().then(|| Warning::ReadersDisagree(some_of(each)));
 
     let rings = roster.snapshot.published.rings.0.iter().filter(|ring| !ring.endpoints.is_empty());
     disagreement.into_iter().chain(rings.filter_map(move |ring| {
@@ -120,7 +120,7 @@ fn of_ring(choice: &Choice, memory: &Memory) -> Vec<Warning> {
         ((has_zones || roster.base.active_sharding().is_some()) && !is_algorithm_known)
             .then(|| Warning::UnknownAlgorithm { ring: ring() }),
         (has_zones && is_hashmod).then(|| Warning::ZonesDropped { ring: ring() }),
-        warning::of_obstacle(choice, memory.clock().now()),
+        warning::of_obstacle(choice, memory.clock.now()),
         warning::of_held_address(roster),
     ];
 
@@ -130,6 +130,6 @@ fn of_ring(choice: &Choice, memory: &Memory) -> Vec<Warning> {
     (of_settings.into_iter().flatten())
         .chain(sets::of_followers(choice))
         .chain(orphaned.into_iter().map(|set| Warning::Orphans { ring: ring(), set: set.into() }))
-        .chain(sets::of_pods(roster, memory.clock()))
+        .chain(sets::of_pods(roster, &memory.clock))
         .collect()
 }

@@ -83,7 +83,7 @@ pub fn reports(choices: &Choices, refusal: Option<&Defect>, memory: &Memory) -> 
         let is_known =
             ring.members().is_empty() || (choice.selection.is_some() && ring.snapshot.pods.is_some());
         let pods = choice.selection.iter().flat_map(|selection| {
-            (0..receivers.len()).map(move |index| pod_report(choice, selection, index, memory.clock()))
+            (0..receivers.len()).map(move |index| pod_report(choice, selection, index, &memory.clock))
         });
         let seen_pods = ring.snapshot.pods.filter(|_| !ring.has_too_many_candidates());
         let rollout = |set| Rollout::of(set, ring.wanted(set), seen_pods);
@@ -100,11 +100,11 @@ pub fn reports(choices: &Choices, refusal: Option<&Defect>, memory: &Memory) -> 
             }),
             quorum: (is_known && !waiting)
                 .then(|| choice.selection.as_ref().is_some_and(|selection| selection.had_quorum)),
-            replication_factor: memory.readers().replication_factor(),
-            global_algorithm: memory.readers().global_algorithm(),
+            replication_factor: memory.readers.replication_factor(),
+            global_algorithm: memory.readers.global_algorithm(),
             blocked: refusal
                 .clone()
-                .or_else(|| warning::of_obstacle(choice, memory.clock().now()))
+                .or_else(|| warning::of_obstacle(choice, memory.clock.now()))
                 .or_else(|| warning::of_held_address(ring))
                 .map(|why| why.to_string()),
             rollouts: ring.sets.iter().map(|set| (set.name.clone(), rollout(set))).collect(),
@@ -131,7 +131,7 @@ fn pod_report(choice: &Choice, selection: &Selection, index: Index, clock: &Cloc
         false if receiver.candidacy == Candidacy::Excluded(Exclusion::Retiring) => PodState::Retiring,
         false => PodState::Pending,
     };
-    let pod = choice.roster.snapshot.pod(&receiver.name);
+    let pod = choice.roster.snapshot.pod(receiver.name);
     let cause = pod.and_then(|pod| pod.cause.clone());
     let is_stuck = cause
         .as_deref()

@@ -57,7 +57,7 @@ pub(super) fn held(
         });
     let until = (ring.replicas() == 0 && !strands_members && !hides_a_ring)
         .then(|| memory.edited_at() + roster.policy.disruption_grace);
-    until.is_none_or(|until| memory.clock().now() < until).then(|| HeldEdit::WouldFailWrites {
+    until.is_none_or(|until| memory.clock.now() < until).then(|| HeldEdit::WouldFailWrites {
         ring: Excerpt::of(&ring.base.name),
         tenants: tenants.map(Excerpt::of),
         until,

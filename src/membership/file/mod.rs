@@ -89,7 +89,7 @@ pub fn record(choices: &[Choice], memory: &Memory) -> Record {
         for (index, receiver) in
             choice.receivers.iter().enumerate().filter(|(_, receiver)| !receiver.has_ended())
         {
-            let is_cleared = receiver.deadlines.cleared.is_some_and(|at| at <= memory.clock().now());
+            let is_cleared = receiver.deadlines.cleared.is_some_and(|at| at <= memory.clock.now());
             let departures = if is_cleared { 0 } else { receiver.record.departures };
             let record = match selection.left_zones.get(&index) {
                 Some(zone) if receiver.reason_to_leave() == ChangeReason::Unavailable => {
@@ -100,7 +100,7 @@ pub fn record(choices: &[Choice], memory: &Memory) -> Record {
                 }
                 _ => PodRecord { departures, out_of: None },
             };
-            pods.push((&receiver.name, record));
+            pods.push((receiver.name, record));
         }
     }
     pods.into_iter().collect()
@@ -113,10 +113,5 @@ pub fn wake(roster: &Roster, choices: &Choices, memory: &Memory) -> Option<Time>
     let of_edit =
         if let Some(HeldEdit::WouldFailWrites { until, .. }) = choices.held_edit { until } else { None };
     let of_readers = memory.readers_gone_since().map(|since| since + roster.policy.disruption_grace);
-    of_rings
-        .chain(of_pods)
-        .chain(of_edit)
-        .chain(of_readers)
-        .filter_map(|tick| memory.clock().when(tick))
-        .min()
+    of_rings.chain(of_pods).chain(of_edit).chain(of_readers).filter_map(|tick| memory.clock.when(tick)).min()
 }

@@ -21,10 +21,10 @@ use crate::{
 
 #[derive(Debug, Default)]
 pub struct Memory {
-    clock: Clock,
-    reader_groups: Vec<ReaderGroup>,
+    pub(super) clock: Clock,
+    pub(super) reader_groups: Vec<ReaderGroup>,
     readers_gone_since: Option<Tick>,
-    readers: Readers,
+    pub(super) readers: Readers,
     /// A fingerprint of the base's rings, and since when they have been like that.
     routing: Option<(u64, Tick)>,
     rings: BTreeMap<RingId, RingMemory>,
@@ -83,10 +83,6 @@ impl Memory {
         self.readers_gone_since.filter(|_| !self.reader_groups.is_empty())
     }
 
-    pub(super) fn reader_groups(&self) -> &[ReaderGroup] {
-        &self.reader_groups
-    }
-
     /// A reader may hold a change, but never breaks a ring that serves: other routers are using that.
     pub(super) fn readers_for(&self, ring: &RingRoster) -> Readers {
         let Some(published) = ring.published.filter(|_| ring.is_serving()) else {
@@ -99,14 +95,6 @@ impl Memory {
             && self.readers.all_use_hashmod()
             && self.reader_groups.iter().all(|group| group.ready == 0);
         if none_can_start { readers } else { readers.overlooking_zones_of(published) }
-    }
-
-    pub(super) fn clock(&self) -> &Clock {
-        &self.clock
-    }
-
-    pub(super) fn readers(&self) -> &Readers {
-        &self.readers
     }
 
     /// `ring` is one of those that were observed last.

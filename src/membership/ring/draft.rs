@@ -3,7 +3,11 @@
 use std::collections::BTreeMap;
 
 use super::{reason::Reason, receiver::Receiver};
-use crate::hashring::{Defect, Member, Readers, Ring, ZoneSizes};
+use crate::{
+    hashring::{Defect, Member, Readers, Ring, ZoneSizes},
+    input::MaxUnavailable,
+    membership::memory::Tick,
+};
 
 /// Into a ring's receivers.
 pub type Index = usize;
@@ -15,6 +19,16 @@ pub(super) struct Constraints<'a> {
     pub readers: &'a Readers,
     pub floor: usize,
     pub zoning: Zoning,
+}
+
+/// What limits how many may join or leave now.
+#[derive(Clone, Copy)]
+pub(super) struct Limits {
+    pub max_unavailable: MaxUnavailable,
+    /// When that limit gives way, if quorum stays lost.
+    pub gives_way: Option<Tick>,
+    pub last_join: Option<Tick>,
+    pub now: Tick,
 }
 
 /// Whether members move to the zone that their pod is in now.

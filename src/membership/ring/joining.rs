@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use super::{
-    draft::{Constraints, Draft, Index},
+    draft::{Constraints, Draft, Index, Limits},
     reason::Reason,
     receiver::Receiver,
 };
@@ -71,13 +71,8 @@ pub(super) fn rescuers(ring: &Draft, now: Tick) -> Vec<Index> {
 
 /// Queriers pass over a pod that had no samples when they last looked, so no series may get all its copies on such
 /// pods. Where a second write is enough to prevent that, some of the new pods wait for it.
-pub(super) fn join_in_two_turns(
-    draft: &mut Draft,
-    ring: &RingRoster,
-    last_join: Option<Tick>,
-    now: Tick,
-) -> Wait {
-    let Constraints { settings, readers, .. } = draft.constraints;
+pub(super) fn join_in_two_turns(draft: &mut Draft, ring: &RingRoster, limits: Limits) -> Wait {
+    let (Constraints { settings, readers, .. }, Limits { last_join, now, .. }) = (draft.constraints, limits);
     let mut new = draft.find(|receiver| receiver.is_pending() && !receiver.is_out());
     new.retain(|&index| draft.lists(index));
     let minds_queriers = ring.policy.query_delay >= FIRST_SAMPLES && ring.policy.mode != Mode::Static;

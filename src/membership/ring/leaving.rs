@@ -3,7 +3,7 @@
 use std::{cmp::Reverse, collections::BTreeMap};
 
 use super::{
-    draft::{Draft, Index},
+    draft::{Draft, Index, Limits},
     reason::{ChangeReason, Reason},
     receiver::{Candidacy, Receiver},
 };
@@ -12,15 +12,6 @@ use crate::{
     input::{Condition, MaxUnavailable},
     membership::memory::Tick,
 };
-
-/// What limits removals for unavailability.
-#[derive(Clone, Copy)]
-pub(super) struct RemovalLimits {
-    pub max_unavailable: MaxUnavailable,
-    /// When the limit gives way, if quorum stays lost.
-    pub gives_way: Option<Tick>,
-    pub now: Tick,
-}
 
 /// Takes out the members that are no longer wanted. Only usability holds them.
 pub(super) fn remove_unwanted(draft: &mut Draft) {
@@ -74,7 +65,7 @@ pub(super) fn leave_zone_by_zone(draft: &mut Draft) {
 }
 
 /// Takes out members that have been unavailable for too long.
-pub(super) fn remove_unavailable(draft: &mut Draft, limits: RemovalLimits) {
+pub(super) fn remove_unavailable(draft: &mut Draft, limits: Limits) {
     let deadlines = |index: Index| draft.receivers[index].deadlines;
     let mut due = draft.find(|receiver| receiver.deadlines.due.is_some_and(|due| due <= limits.now));
     due.retain(|&index| draft.lists(index));
@@ -96,7 +87,7 @@ pub(super) fn remove_unavailable(draft: &mut Draft, limits: RemovalLimits) {
 
 /// Shrinking by halves overloads the survivors one after another, while senders would have retried.
 /// So either all of `due` leave, or only as many as restore quorum.
-fn remove_within_limit(draft: &mut Draft, due: &[Index], limits: RemovalLimits) {
+fn remove_within_limit(draft: &mut Draft, due: &[Index], limits: Limits) {
     if due.is_empty() {
         return;
     }

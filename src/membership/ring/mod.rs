@@ -17,13 +17,12 @@ pub use draft::Index;
 pub use reason::{ChangeReason, Reason};
 pub use receiver::{Candidacy, Receiver};
 
-use super::memory::{Memory, Tick};
+use super::memory::{Memory, RingMemory, Tick};
 use crate::{
     hashring::{Defect, Endpoint, Readers, Ring},
     input::RingRoster,
 };
-use draft::{Constraints, Draft, Zoning};
-use leaving::RemovalLimits;
+use draft::{Constraints, Draft, Limits, Zoning};
 
 /// How a ring came to be what it is.
 pub struct Choice<'a> {
@@ -86,7 +85,7 @@ pub fn choose<'a>(roster: &'a RingRoster, memory: &Memory) -> (Ring, Choice<'a>)
         return refuse(roster, memory, Obstacle::NoBase);
     }
     let readers = memory.readers_for(roster);
-    let receivers = receiver::receivers(roster, memory.ring(roster), memory.clock());
+    let receivers = receiver::receivers(roster, memory.ring(roster), &memory.clock);
     let has = |test: fn(&Receiver) -> bool| receivers.iter().any(test);
     // A stand-in for the base lists former members, which were never written by hand.
     let had_pods = has(|receiver| receiver.candidacy == Candidacy::Ended(ChangeReason::Orphaned));
@@ -105,20 +104,9 @@ pub fn choose<'a>(roster: &'a RingRoster, memory: &Memory) -> (Ring, Choice<'a>)
 
 /// Leaves the ring as it is, without a look at its pods.
 pub fn refuse<'a>(roster: &'a RingRoster, memory: &Memory, why: Obstacle) -> (Ring, Choice<'a>) {
-    let (readers, desired) = (memory.readers_for(roster), roster.replicas());
+    let (readers, desired, receivers) = (memory.readers_for(roster), roster.replicas(), Vec::new());
     let (ring, source) = last_resort(roster, &readers);
-    (
-        ring,
-        Choice {
-            roster,
-            readers,
-            source,
-            obstacle: Some(why),
-            desired,
-            receivers: Vec::new(),
-            selection: None,
-        },
-    )
+    (ring, Choice { roster, readers, source, obstacle: Some(why), desired, receivers, selection: None })
 }
 
 fn from_stateful_sets<'a>(
@@ -129,22 +117,19 @@ fn from_stateful_sets<'a>(
 ) -> (Ring, Choice<'a>) {
     let count = |test: fn(&Receiver<'a>) -> bool| receivers.iter().filter(|receiver| test(receiver)).count();
     let (wanted, desired) = (count(|receiver| !receiver.has_ended()), count(Receiver::is_desired));
-    let floor = memory.readers().floor(wanted, roster.members().len(), roster.is_serving());
+    let floor = memory.readers.floor(wanted, roster.members().len(), roster.is_serving());
     let wanted = Constraints { settings: roster.base, readers: &readers, floor, zoning: Zoning::Current };
     let published = Constraints {
         settings: roster.published.unwrap_or(roster.base),
         zoning: Zoning::AsPublished,
         ..wanted
     };
-    let gives_way = memory.ring(roster).quorum_lost_since.map(|since| since + roster.policy.disruption_grace);
-    let limits = RemovalLimits {
-        max_unavailable: roster.policy.max_unavailable,
-        gives_way,
-        now: memory.clock().now(),
-    };
+    let &RingMemory { quorum_lost_since, last_join, .. } = memory.ring(roster);
+    let gives_way = quorum_lost_since.map(|since| since + roster.policy.disruption_grace);
+    let (max_unavailable, now) = (roster.policy.max_unavailable, memory.clock.now());
+    let limits = Limits { max_unavailable, gives_way, last_join, now };
 
-    let (draft, wait) =
-        proposal::first_usable(roster, &receivers, wanted, limits, memory.ring(roster).last_join);
+    let (draft, wait) = proposal::first_usable(roster, &receivers, wanted, limits);
     let obstacle = draft.obstacle.clone().or(draft.check().err()).map(Obstacle::Unusable);
     let (ring, source) = match draft.check() {
         Ok(()) => {

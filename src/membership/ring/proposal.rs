@@ -1,23 +1,22 @@
 //! Combines joins and removals into the best ring that Thanos can use.
 
 use super::{
-    draft::{Constraints, Draft, Index, Zoning},
+    draft::{Constraints, Draft, Index, Limits, Zoning},
     joining::{self, Wait},
-    leaving::{self, RemovalLimits},
+    leaving,
     reason::ChangeReason,
     receiver::{Candidacy, Receiver},
 };
-use crate::{input::RingRoster, membership::memory::Tick};
+use crate::input::RingRoster;
 
 /// New zones or new settings may not suit the members. Those then wait, while membership goes on.
 pub(super) fn first_usable<'a>(
     ring: &RingRoster<'a>,
     receivers: &'a [Receiver<'a>],
     wanted: Constraints<'a>,
-    limits: RemovalLimits,
-    last_join: Option<Tick>,
+    limits: Limits,
 ) -> (Draft<'a>, Wait) {
-    let under = |constraints| propose(ring, &Draft::new(receivers, constraints), limits, last_join);
+    let under = |constraints| propose(ring, &Draft::new(receivers, constraints), limits);
     let first = under(wanted);
     let (Err(defect), Some(published)) =
         (first.0.check(), ring.published.filter(|_| !ring.members().is_empty()))
@@ -34,12 +33,7 @@ pub(super) fn first_usable<'a>(
         })
 }
 
-fn propose<'a>(
-    ring: &RingRoster,
-    start: &Draft<'a>,
-    limits: RemovalLimits,
-    last_join: Option<Tick>,
-) -> (Draft<'a>, Wait) {
+fn propose<'a>(ring: &RingRoster, start: &Draft<'a>, limits: Limits) -> (Draft<'a>, Wait) {
     let with = |joiners: &[Index]| {
         let mut draft = start.clone();
         draft.add(joiners);
@@ -73,7 +67,7 @@ fn propose<'a>(
         }
     }
     if draft.check().is_ok() {
-        wait = joining::join_in_two_turns(&mut draft, ring, last_join, limits.now).or(wait);
+        wait = joining::join_in_two_turns(&mut draft, ring, limits).or(wait);
         leaving::leave_zone_by_zone(&mut draft);
     }
     (draft, wait)

@@ -1,7 +1,5 @@
 //! Everyone that a ring could list: each candidate, and each member that is none.
 
-use std::borrow::Cow;
-
 use super::{orphans, reason::ChangeReason};
 use crate::{
     hashring::Endpoint,
@@ -11,7 +9,7 @@ use crate::{
 
 pub struct Receiver<'a> {
     /// The pod's name, or the address if it is no pod's.
-    pub name: Cow<'a, str>,
+    pub name: &'a str,
     pub address: &'a str,
     pub pod: Option<PodId<'a>>,
     pub candidacy: Candidacy,
@@ -126,7 +124,7 @@ fn from_candidate<'a>(
             && deadlines.reached.is_none_or(|reached| reached > clock.now())
     });
     Receiver {
-        name: Cow::from(&candidate.name),
+        name: &candidate.name,
         address: &candidate.address,
         pod: Some(candidate.id),
         candidacy: candidate.exclusion.map_or(Candidacy::Candidate, Candidacy::Excluded),
@@ -142,8 +140,7 @@ fn from_candidate<'a>(
 }
 
 fn other_member<'a>(ring: &RingRoster<'a>, member: &'a Endpoint, candidacy: Candidacy) -> Receiver<'a> {
-    let pod = ring.pod_at(member);
-    let name = pod.map_or(Cow::from(&member.address), |pod| pod.to_string().into());
+    let name = ring.pod_name_at(member).unwrap_or(&member.address);
     Receiver {
         address: &member.address,
         published: Some(member),
@@ -151,11 +148,11 @@ fn other_member<'a>(ring: &RingRoster<'a>, member: &'a Endpoint, candidacy: Cand
         zone: if ring.policy.zones == Zones::Off { "" } else { &member.az },
         zone_is_guess: false,
         lacks_dns_name: false,
-        record: ring.snapshot.published.record.of(&name),
+        record: ring.snapshot.published.record.of(name),
         deadlines: Deadlines::default(),
         batch: Batch::default(),
         name,
-        pod,
+        pod: ring.pod_at(member),
         candidacy,
     }
 }
