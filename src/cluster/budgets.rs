@@ -35,7 +35,8 @@ impl BudgetClient {
     /// Every budget in the namespace, since anyone's may select our pods.
     pub fn follow(&self, tasks: &mut Tasks) -> Cache<LiveBudget> {
         let naming = self.naming.clone();
-        reflector::start(&self.api, Scope::All, move |object| Some(read_budget(object, &naming)), tasks)
+        let read = move |object| Some(read_budget(object, &naming));
+        reflector::start(&self.api, Scope::All, read, |_, _| true, tasks)
     }
 
     /// A patch rather than an update: every eviction changes a budget's status, and would make that conflict.

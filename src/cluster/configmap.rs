@@ -67,18 +67,13 @@ impl ConfigMapRef {
     }
 
     pub fn follow_base(&self, api: &Api, tasks: &mut Tasks) -> Cache<HashringsMap> {
-        let this = self.clone();
-        reflector::start(api, Scope::Named(self.name.clone()), move |map| Some(this.read_base(map)), tasks)
+        let (this, scope) = (self.clone(), Scope::Named(self.name.clone()));
+        reflector::start(api, scope, move |map| Some(this.read_base(map)), |_, _| true, tasks)
     }
 
     pub fn follow_generated(&self, api: &Api, tasks: &mut Tasks) -> Cache<HashringsMap> {
-        let this = self.clone();
-        reflector::start(
-            api,
-            Scope::Named(self.name.clone()),
-            move |map| Some(this.read_generated(map)),
-            tasks,
-        )
+        let (this, scope) = (self.clone(), Scope::Named(self.name.clone()));
+        reflector::start(api, scope, move |map| Some(this.read_generated(map)), |_, _| true, tasks)
     }
 
     fn read(&self, mut object: ConfigMap, parse: fn(&str) -> Result<Hashrings, FileError>) -> HashringsMap {

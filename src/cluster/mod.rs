@@ -77,7 +77,8 @@ impl Cluster {
     pub fn follow(api: &Api, target: &Target, base: Option<Cache<HashringsMap>>, tasks: &mut Tasks) -> Self {
         let options = target.options.clone();
         let scope = Scope::Labelled(target.selector.to_string());
-        let sets = reflector::start(api, scope, move |set: SetObject| Some(set.reduce(&options)), tasks);
+        let reduce = move |set: SetObject| Some(set.reduce(&options));
+        let sets = reflector::start(api, scope, reduce, |_, _| true, tasks);
         let generated = target.generated.follow_generated(api, tasks);
 
         let ring_pods =
@@ -85,15 +86,13 @@ impl Cluster {
         let (options, of_rings) = (target.options.clone(), ring_pods.clone());
         let scope = Scope::Pods(Box::new(ring_pods.clone()));
         let reduce = move |pod: PodObject| pod.reduce(&options);
-        let matters = move |name: &str, pod: &Box<Pod>| {
-            pod.readers.iter().any(|reader| reader.has_generated_file) || of_rings.include(name)
-        };
-        let pods = reflector::start_waking_for(matters, api, scope, reduce, tasks);
+        let pods =
+            reflector::start(api, scope, reduce, move |name, pod| of_rings.is_relevant(name, pod), tasks);
         let of_rings = ring_pods.clone();
         let matters = move |_: &str, entries: &Vec<SliceEntry>| {
             entries.iter().filter_map(|entry| entry.host.split('.').next()).any(|pod| of_rings.include(pod))
         };
-        let slices = reflector::start_waking_for(matters, api, Scope::Optional, SliceObject::reduce, tasks);
+        let slices = reflector::start(api, Scope::Optional, SliceObject::reduce, matters, tasks);
         Self { sets, pods, slices, generated, base, ring_pods }
     }
 

@@ -52,22 +52,13 @@ struct Reflector<W, T> {
     retry: Retry,
 }
 
-/// Follows the objects in `scope`, keeping of each only what `reduce` returns.
+/// Follows the objects in `scope`, keeping of each only what `reduce` returns. A change wakes nobody unless the
+/// object `matters`.
 pub(super) fn start<W: Object, T: PartialEq + Send + Sync + 'static>(
     api: &Api,
     scope: Scope,
     reduce: impl Fn(W) -> Option<T> + Send + Sync + 'static,
-    tasks: &mut Tasks,
-) -> Cache<T> {
-    start_waking_for(|_, _| true, api, scope, reduce, tasks)
-}
-
-/// The same, but a change wakes nobody unless the object `matters`.
-pub(super) fn start_waking_for<W: Object, T: PartialEq + Send + Sync + 'static>(
     matters: impl Fn(&str, &T) -> bool + Send + Sync + 'static,
-    api: &Api,
-    scope: Scope,
-    reduce: impl Fn(W) -> Option<T> + Send + Sync + 'static,
     tasks: &mut Tasks,
 ) -> Cache<T> {
     let (sender, view) = watch::channel(View::default());

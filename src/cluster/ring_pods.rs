@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::{Cache, HashringsMap};
 use crate::{
     hashring::{Hashrings, Ring},
-    input::{PodId, Policy, Roster, Snapshot, StatefulSet},
+    input::{Pod, PodId, Policy, Roster, Snapshot, StatefulSet},
 };
 
 #[derive(Clone)]
@@ -20,6 +20,11 @@ impl RingPods {
         let Some(PodId { set, .. }) = PodId::named(pod) else { return false };
         self.sets.view().objects.as_ref().is_none_or(|sets| sets.contains_key(set))
             || self.generated.view().only().is_some_and(|map| map.listed_sets.contains(set))
+    }
+
+    /// Whether a decision could read this pod, as a receiver or as a reader.
+    pub fn is_relevant(&self, name: &str, pod: &Pod) -> bool {
+        pod.readers.iter().any(|reader| reader.has_generated_file) || self.include(name)
     }
 
     /// For a Role that can only get pods by name.

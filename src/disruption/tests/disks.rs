@@ -44,10 +44,8 @@ impl Disks {
     /// From the world's time on, during which no pod changes.
     pub fn run_until(&mut self, end: Time, world: &World) {
         let (time, members) = (end.since(world.now), world.members());
-        let is_up = |(name, pod): &(&String, &Box<Pod>)| {
-            pod.condition == Condition::Available && PodId::named(name).is_some()
-        };
-        for (name, pod) in world.pods.iter().filter(is_up).filter(|_| !time.is_zero()) {
+        let is_up = |name, pod: &Pod| pod.condition == Condition::Available && PodId::named(name).is_some();
+        for (name, pod) in world.pods.iter().filter(|(name, pod)| is_up(name, pod) && !time.is_zero()) {
             let run = self.runs.entry((pod.uid.clone(), pod.restarts)).or_default();
             if members.contains(&name.as_str()) || self.strays.contains(name) {
                 let claim = self.claims.entry(name.clone()).or_default();
