@@ -2,7 +2,6 @@
 
 use std::{
     fs,
-    net::TcpListener,
     path::{Path, PathBuf},
     process::Command,
     sync::{LazyLock, Mutex},
@@ -13,7 +12,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::{
-    Api, eventually,
+    Api, eventually, free_port,
     process::{Process, Watchdog},
     tools,
 };
@@ -57,7 +56,7 @@ impl ControlPlane {
         let watchdog = Watchdog::new(r#"sleep 1; rm -rf "$1""#, folder.path());
         let dir = folder.path();
         let token = write_credentials(dir);
-        let [port, etcd_port, peer_port] = free_ports();
+        let [port, etcd_port, peer_port] = [(); 3].map(|()| free_port());
 
         let etcd_url = format!("http://127.0.0.1:{etcd_port}");
         let etcd_flags = format!(
@@ -197,9 +196,4 @@ fn kubeconfig(server: &str, dir: &Path, user: Value) -> Value {
         "users": [{"name": "testbed", "user": user}],
         "contexts": [{"name": "testbed", "context": {"cluster": "testbed", "user": "testbed"}}],
     })
-}
-
-fn free_ports<const N: usize>() -> [u16; N] {
-    let listeners = [(); N].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
-    listeners.each_ref().map(|listener| listener.local_addr().unwrap().port())
 }

@@ -2,13 +2,12 @@
 
 use std::{
     env, fs,
-    net::{TcpListener, TcpStream},
+    net::TcpStream,
     path::{Path, PathBuf},
     process::Command,
-    sync::atomic::{AtomicU16, Ordering},
 };
 
-use testbed::{Daemon, Namespace, eventually, http_get};
+use testbed::{Daemon, Namespace, eventually, free_port, http_get};
 
 pub struct Thanos {
     pub process: Daemon,
@@ -27,14 +26,6 @@ pub fn binary() -> PathBuf {
     };
     let found = env::var_os("THANOS").map(PathBuf::from).or_else(on_path).filter(|path| path.is_file());
     found.expect("these tests need Thanos 0.41: put `thanos` on PATH, or name the binary in THANOS")
-}
-
-/// Below the range from which the kernel picks ports, so that no other test takes it before Thanos listens.
-fn free_address() -> String {
-    static NEXT_PORT: AtomicU16 = AtomicU16::new(20_000);
-    std::iter::repeat_with(|| format!("127.0.0.1:{}", NEXT_PORT.fetch_add(1, Ordering::Relaxed)))
-        .find(|address| TcpListener::bind(address).is_ok())
-        .unwrap()
 }
 
 impl Thanos {
@@ -73,7 +64,7 @@ impl Thanos {
 
     /// Returns once it is ready or has exited.
     fn start(ns: &Namespace, data: PathBuf, flags: &[&str], env: &[(&str, &str)]) -> Self {
-        let [grpc, http, remote_write, capnproto] = [(); 4].map(|()| free_address());
+        let [grpc, http, remote_write, capnproto] = [(); 4].map(|()| format!("127.0.0.1:{}", free_port()));
         let mut command = Command::new(binary());
         command.env_clear().envs(env.iter().copied()).arg("receive").args(flags).args([
             format!("--grpc-address={grpc}"),
