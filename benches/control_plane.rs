@@ -1,6 +1,7 @@
 //! Measures the release binary against a real control plane, and prints a table.
 //!
 //! `cargo bench`, or `cargo bench -- WORD` for the scenarios whose name has that word. Linux only.
+//! `CONTROLLER=PATH` measures another binary, such as an earlier release.
 
 use std::{
     fs,
@@ -46,7 +47,8 @@ fn row(measure: &str, result: &str, target: &str) {
 }
 
 fn program() -> Program {
-    Program(env!("CARGO_BIN_EXE_thanos-receive-controller").into())
+    let built = || env!("CARGO_BIN_EXE_thanos-receive-controller").into();
+    Program(std::env::var_os("CONTROLLER").unwrap_or_else(built).into())
 }
 
 fn median(mut values: Vec<f64>) -> f64 {
