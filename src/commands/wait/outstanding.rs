@@ -52,17 +52,12 @@ pub(super) fn all(views: &Views, verdicts: &Verdicts, only_ring: Option<&str>, n
             };
             let roster = Roster::new(&target.policy, &snapshot);
             let readers = Readers::new(target.policy.routers, roster.readers.iter().map(|group| group.flags));
-            let unlisted = own_sets
-                .iter()
-                .filter(|set| !roster.rings.iter().take(1).any(|ring| ring.is_in_a_ring(&set.name)));
-            outstanding.extend(unlisted.filter_map(|set| {
-                Some(format!("ring {:?} is not in the ConfigMap {name}", set.ring.as_ref()?))
-            }));
-            for ring in roster
-                .rings
-                .iter()
-                .filter(|ring| !ring.sets.is_empty() && is_asked_for(Some(&ring.base.name)))
-            {
+            let is_listed = |set: &str| roster.rings.first().is_some_and(|ring| ring.is_in_a_ring(set));
+            let unlisted = own_sets.iter().filter(|set| !is_listed(&set.name)).flat_map(|set| &set.ring);
+            outstanding.extend(unlisted.map(|ring| format!("ring {ring:?} is not in the ConfigMap {name}")));
+            let is_awaited =
+                |ring: &&RingRoster| !ring.sets.is_empty() && is_asked_for(Some(&ring.base.name));
+            for ring in roster.rings.iter().filter(is_awaited) {
                 let has_timer = !verdicts.replace_the_timer_of(&ring.base.name);
                 let delay = if has_timer { target.policy.reconnect_delay } else { Duration::ZERO };
                 outstanding.extend(too_young(ring, delay, now).into_iter().chain(mismatches(ring)));
