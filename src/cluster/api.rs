@@ -19,10 +19,7 @@ use serde::{Serialize, de::DeserializeOwned, de::IgnoredAny};
 use serde_json::{Value, json};
 
 use super::{
-    ApiError, Credentials, Permission, Resource, Verb,
-    connection::Connection,
-    decode::{self, Page},
-    error::ApiErrorKind,
+    ApiError, Credentials, Permission, Resource, Verb, connection::Connection, decode, error::ApiErrorKind,
     objects::Object,
 };
 
@@ -95,11 +92,11 @@ impl Api {
         let mut objects = BTreeMap::new();
         loop {
             let text = self.call(call, None, self.request(W::RESOURCE).list(&params), collect).await?;
-            let page: Page = decode::parse(&text).map_err(|error| self.failed(call, None, error.into()))?;
-            objects.extend(page.objects().filter_map(|own: W| Some((own.name().to_owned(), reduce(own)?))));
-            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+            let take = |own: W| objects.extend(Some(own.name().to_owned()).zip(reduce(own)));
+            let page = decode::page(&text, take).map_err(|error| self.failed(call, None, error.into()))?;
+            params.continue_token = page.continue_.filter(|token| !token.is_empty());
             if params.continue_token.is_none() {
-                return Ok((objects, page.metadata.resource_version.unwrap_or_default()));
+                return Ok((objects, page.resource_version.unwrap_or_default()));
             }
         }
     }

@@ -1,16 +1,16 @@
 //! Lists and watch events. An object that cannot be read counts as absent, so that it affects no other.
 
+use std::fmt;
+
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ListMeta;
-use serde::{Deserialize, de::DeserializeOwned};
+use serde::Deserialize;
+use serde::de::{
+    DeserializeOwned, DeserializeSeed, Deserializer, Error, IgnoredAny, MapAccess, SeqAccess, Visitor,
+};
 use serde_json::{from_str, value::RawValue};
 
-/// Its objects stay text until their turn, so that only one at a time is held whole.
-#[derive(Deserialize)]
-pub struct Page<'a> {
-    pub metadata: ListMeta,
-    #[serde(borrow)]
-    items: Option<Vec<&'a RawValue>>,
-}
+/// Visits a page and its items. Each is handed over as soon as it is read, so that only one is held whole.
+struct Page<'a, W>(&'a mut dyn FnMut(W));
 
 /// What can be read of any object.
 #[derive(Default, Deserialize)]
@@ -44,13 +44,18 @@ enum EventType {
     Error,
 }
 
-impl Page<'_> {
-    pub fn objects<W: DeserializeOwned>(&self) -> impl Iterator<Item = W> {
-        self.items.iter().flatten().filter_map(|raw| {
-            let name = || from_str::<Identified>(raw.get()).unwrap_or_default().metadata.name;
-            from_str(raw.get()).inspect_err(|error| warn(&name(), error)).ok()
-        })
-    }
+/// On a page with an odd object, `take` gets those before it twice.
+pub fn page<W: DeserializeOwned>(text: &str, mut take: impl FnMut(W)) -> kube::Result<ListMeta> {
+    let json = || serde_json::Deserializer::from_str(text);
+    // Setting each object apart first takes as long again, so it is not done for every page.
+    let metadata = Page(&mut take).deserialize(&mut json()).or_else(|_| {
+        let mut read = |raw: &RawValue| match from_str(raw.get()) {
+            Ok(object) => take(object),
+            Err(error) => warn(&from_str::<Identified>(raw.get()).unwrap_or_default().metadata.name, &error),
+        };
+        Page(&mut read).deserialize(&mut json())
+    });
+    metadata.and_then(|found| found.ok_or(Error::missing_field("metadata"))).map_err(kube::Error::SerdeError)
 }
 
 /// Which object it is about, and that object unless it is now absent.
@@ -74,8 +79,47 @@ fn warn(name: &str, error: &serde_json::Error) {
     tracing::warn!("takes {name:?} for absent, as it cannot be read: {error}; correct that field");
 }
 
+impl<'de, W: Deserialize<'de>> DeserializeSeed<'de> for Page<'_, W> {
+    type Value = Option<ListMeta>;
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Self::Value, D::Error> {
+        deserializer.deserialize_any(self)
+    }
+}
+
+impl<'de, W: Deserialize<'de>> Visitor<'de> for Page<'_, W> {
+    type Value = Option<ListMeta>;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a list")
+    }
+
+    fn visit_map<M: MapAccess<'de>>(self, mut map: M) -> Result<Self::Value, M::Error> {
+        let mut metadata = None;
+        while let Some(key) = map.next_key()? {
+            match key {
+                "metadata" => metadata = map.next_value()?,
+                "items" => _ = map.next_value_seed(Page(self.0))?,
+                _ => _ = map.next_value::<IgnoredAny>()?,
+            }
+        }
+        Ok(metadata)
+    }
+
+    fn visit_seq<S: SeqAccess<'de>>(self, mut items: S) -> Result<Self::Value, S::Error> {
+        while items.next_element()?.map(&mut *self.0).is_some() {}
+        Ok(None)
+    }
+
+    fn visit_unit<E>(self) -> Result<Self::Value, E> {
+        Ok(None)
+    }
+}
+
 #[cfg(test)]
 mod tests {
+    use std::collections::BTreeSet;
+
     use serde_json::json;
 
     use super::*;
@@ -85,6 +129,12 @@ mod tests {
         port: u16,
     }
 
+    fn ports(text: &str) -> kube::Result<(BTreeSet<u16>, ListMeta)> {
+        let mut ports = BTreeSet::new();
+        let metadata = page(text, |Port { port }| _ = ports.insert(port))?;
+        Ok((ports, metadata))
+    }
+
     fn read(kind: &str, object: serde_json::Value) -> (String, String, Option<Port>) {
         let (identity, object) = event(&json!({"object": object, "type": kind}).to_string()).unwrap();
         (identity.name, identity.resource_version, object)
@@ -92,10 +142,21 @@ mod tests {
 
     #[test]
     fn a_page_keeps_the_objects_around_an_odd_one() {
-        let page: Page =
-            parse(r#"{"metadata":{},"items":[{"port":1},{"port":109010},7,{"port":2}]}"#).unwrap();
-        assert_eq!(page.objects().collect::<Vec<Port>>(), [Port { port: 1 }, Port { port: 2 }]);
-        assert_eq!(parse::<Page>(r#"{"metadata":{},"items":null}"#).unwrap().objects::<Port>().count(), 0);
+        let text = r#"{"items":[{"port":1},{"port":109010},7,{"port":2}],"metadata":{"continue":"on"}}"#;
+        let (ports, metadata) = ports(text).unwrap();
+        assert_eq!((ports, metadata.continue_), ([1, 2].into(), Some("on".into())));
+    }
+
+    #[test]
+    fn only_a_whole_list_passes_for_an_empty_one() {
+        for items in ["null", "[]"] {
+            assert!(ports(&format!(r#"{{"metadata":{{}},"items":{items}}}"#)).unwrap().0.is_empty());
+        }
+        for text in
+            ["", "null", "[]", "{}", r#"{"metadata":{},"items":[{"port":1}"#, r#"{"metadata":{},"items":7}"#]
+        {
+            assert!(ports(text).is_err(), "{text}");
+        }
     }
 
     #[test]
