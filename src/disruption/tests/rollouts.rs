@@ -175,6 +175,14 @@ fn an_updated_pod_that_dies_later_holds_the_rollout_even_once_it_has_left_the_ri
 }
 
 #[test]
+fn a_rollout_that_is_held_by_a_bad_image_gives_up_its_zone_so_that_drains_go_on() {
+    let mut cluster = Cluster::new(ZONED, &[("a", 3), ("b", 3), ("c", 3)]);
+    assert_eq!(cluster.release("bad").wait(60).state(), "zone a");
+    assert_eq!(cluster.wait(3_600).state(), "open");
+    assert_eq!((evictions(&cluster).as_str(), cluster.admits("b-0")), ("0:a-2", true));
+}
+
+#[test]
 fn pods_that_flush_get_the_time_that_membership_gives_them() {
     let mut cluster = Cluster::new(FLAT, &[("r", 5)]);
     cluster.world.sets.get_mut("r").unwrap().readers = reader(3, Algorithm::Hashmod);
