@@ -241,7 +241,7 @@ fn a_budget_call_that_hangs_delays_no_ring_change() {
     let (_daemon, history) = guarding(&ns, &ns.flags_via(&relay.url));
     relay.treat_only("PATCH /apis/policy", Treatment::Hold);
     ns.unready("a-0");
-    eventually_eq(|| relay.count("PATCH /apis/policy"), 1);
+    eventually("a write", || relay.count("PATCH /apis/policy") > 0);
     ns.scale("c", 1);
     history.await_members(&ALL.map(String::from)[..5]);
     assert_eq!(relay.count("PATCH /apis/policy"), 1);

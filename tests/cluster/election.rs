@@ -57,7 +57,7 @@ fn a_paused_leader_never_overwrites_its_successor() {
     // Its write is already on the wire when it is paused, and arrives after the successor's.
     relay.treat_only("PUT /api/v1", Treatment::Hold);
     ns.scale("r", 5);
-    eventually("a write", || relay.count("PUT /api/v1") == 1);
+    eventually("a write", || relay.count("PUT /api/v1") > 0);
     leader.signal("STOP");
     ns.scale("r", 4);
     standby.await_leading();

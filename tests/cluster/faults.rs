@@ -162,7 +162,7 @@ fn a_write_that_conflicts_is_decided_afresh_and_keeps_the_other_edit() {
     let Scene { ns, relay, daemon, history } = scene("");
     relay.treat_only("PUT", Treatment::Hold);
     ns.scale("r", 5);
-    eventually("a write", || relay.count("PUT") == 1);
+    eventually("a write", || relay.count("PUT") > 0);
     ns.patch("configmaps/generated", json!({"data": {"theirs": "kept"}}));
     relay.mend();
     relay.release();
@@ -189,7 +189,7 @@ fn a_write_that_hangs_is_tried_again() {
         scene("--leader-elect --leader-elect-renew-deadline=3s --leader-elect-retry-period=200ms");
     scene.relay.treat_only("PUT /api/v1", Treatment::Hold);
     scene.catches_up_after(|scene| {
-        eventually("a write", || scene.relay.count("PUT /api/v1") == 1);
+        eventually("a second try", || scene.relay.count("PUT /api/v1") > 1);
         scene.relay.mend();
     });
 }
