@@ -27,6 +27,10 @@ impl Time {
         ORIGIN.0 + ORIGIN.1.elapsed()
     }
 
+    pub fn from_unix_millis(millis: u64) -> Self {
+        Self::EPOCH + Duration::from_millis(millis)
+    }
+
     pub async fn reached(self) {
         tokio::time::sleep(self.since(Self::now())).await;
     }

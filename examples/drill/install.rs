@@ -50,6 +50,17 @@ pub fn example(cluster: &Cluster, options: &Options) -> anyhow::Result<()> {
         objects.push(static_budget());
     }
 
+    objects.push(json!({
+        "apiVersion": "v1", "kind": "ConfigMap",
+        "metadata": {"name": "thanos-receive-controller-replicas", "annotations": {"config.kubernetes.io/local-config": "true"}},
+        "data": {
+            "namespace": cluster.namespace,
+            "statefulSets": "thanos-receive-ingester-a thanos-receive-ingester-b thanos-receive-ingester-c",
+        },
+    }));
+    let component =
+        if options.without_guard { "manifests/replicas/without-policy" } else { "manifests/replicas" };
+
     let patch = |target: Value, patch: Vec<Value>| {
         (!patch.is_empty()).then(|| json!({"target": target, "patch": json!(patch).to_string()}))
     };
@@ -60,7 +71,7 @@ pub fn example(cluster: &Cluster, options: &Options) -> anyhow::Result<()> {
     let overlay = json!({
         "namespace": cluster.namespace,
         "resources": ["manifests/example", "objects.json"],
-        "components": ["manifests/replicas"],
+        "components": [component],
         "images": [image(&options.image)],
         "patches": patches.into_iter().flatten().collect::<Value>(),
     });

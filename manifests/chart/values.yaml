@@ -32,10 +32,16 @@ replicationFactor: 0
 # Their --receive.hashrings-algorithm: hashmod, ketama, or empty.
 algorithm: ""
 
-# Keep a PodDisruptionBudget for each ring, and roll the StatefulSets that ask for it.
-manageDisruptions: false
+# The guard: keep a PodDisruptionBudget for each ring, and roll the StatefulSets that ask for it.
+manageDisruptions: true
 # Scale the StatefulSets that have the annotation controller.receive.thanos.io/replicas. Needs manageDisruptions.
 manageReplicas: false
+# With manageReplicas, a ValidatingAdmissionPolicy lets only the controller scale them down.
+replicasPolicy:
+  # It needs Kubernetes 1.30, and the right to create objects for the whole cluster.
+  enabled: true
+  # Their names, since `kubectl scale` shows the policy no annotation.
+  statefulSets: []
 
 zones:
   enabled: false

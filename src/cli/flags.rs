@@ -140,12 +140,12 @@ pub struct DisruptionFlags {
     /// default [default: 3m with --manage-disruptions, else 0]
     #[arg(long, value_name = "DURATION", value_parser = values::duration)]
     pub reconnect_delay: Option<Duration>,
-    /// How long queriers may take to find a pod after it turned Ready [default: 70s, or the reconnect delay if
-    /// that is shorter]
+    /// How long queriers may take to find a pod after it turned Ready [default: 70s with
+    /// --manage-disruptions or a querier in the namespace, else 0; at most a --reconnect-delay that you give]
     #[arg(long, value_name = "DURATION", value_parser = values::duration)]
     pub query_delay: Option<Duration>,
     /// How long store gateways may take to find a block. A retiring pod answers queries for that long
-    #[arg(long, value_name = "DURATION", default_value = "25m", value_parser = values::duration)]
+    #[arg(long, value_name = "DURATION", default_value = "35m", value_parser = values::duration)]
     pub store_delay: Duration,
     /// The ConfigMap whose deletion takes the budgets with it [default: the base]
     #[arg(long, value_name = "NAME", value_parser = values::object_name)]

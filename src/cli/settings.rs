@@ -144,6 +144,9 @@ impl Flags {
         let usual_delay = if disruptions.manage_disruptions { RECONNECT_DELAY } else { Duration::ZERO };
         let reconnect_delay = disruptions.reconnect_delay.unwrap_or(usual_delay);
         let query_delay = disruptions.query_delay.unwrap_or(QUERY_DELAY.min(reconnect_delay));
+        let query_delay_with_querier = disruptions
+            .query_delay
+            .unwrap_or(QUERY_DELAY.min(disruptions.reconnect_delay.unwrap_or(RECONNECT_DELAY)));
         Policy {
             mode: self.mode(),
             scale_timeout: membership.scale_timeout,
@@ -167,6 +170,7 @@ impl Flags {
             least_reconnect_wait: disruptions.reconnect_delay.unwrap_or_default().max(query_delay),
             reconnect_delay,
             query_delay,
+            query_delay_with_querier,
             store_delay: disruptions.store_delay,
         }
     }

@@ -17,7 +17,7 @@ use hyper_util::{
 use serde::de::DeserializeOwned;
 
 use super::{Api, counters::CounterReader};
-use crate::input::{Metrics, NoAnswer};
+use crate::input::{Detail, Metrics, NoAnswer};
 
 /// A NetworkPolicy drops packets in silence.
 const CONNECT_DEADLINE: Duration = Duration::from_secs(2);
@@ -43,8 +43,8 @@ pub enum PodPage<'a> {
 }
 
 impl PodPage<'_> {
-    pub async fn metrics(self) -> Result<Metrics, NoAnswer> {
-        let mut reader = CounterReader::default();
+    pub async fn metrics(self, detail: Detail) -> Result<Metrics, NoAnswer> {
+        let mut reader = CounterReader::new(detail);
         self.read(|bytes| reader.feed(bytes)).await?;
         reader.finish()
     }

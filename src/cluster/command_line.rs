@@ -67,10 +67,9 @@ impl CommandLine {
         }
     }
 
-    /// Whether a flag that takes no value is on, if that can be known.
-    pub fn switch(&self, name: &str) -> Option<bool> {
-        let is_on = self.0.iter().any(|word| word.strip_prefix("--") == Some(name));
-        (is_on || !self.may_hide_flags()).then_some(is_on)
+    /// Whether a flag that takes no value is seen to be on.
+    pub fn has_switch(&self, name: &str) -> bool {
+        self.0.iter().any(|word| word.strip_prefix("--") == Some(name))
     }
 
     /// In a variable, in a script that was not split, or in a file that is named after an `@`, which Thanos reads.

@@ -4,12 +4,17 @@ use std::io::BufRead;
 
 use twox_hash::XxHash64;
 
-use crate::input::{Metrics, NoAnswer, Tenant};
+use crate::{
+    input::{Counters, Detail, Metrics, NoAnswer, Storage, Tenant},
+    time::Time,
+    words::clip,
+};
 
 /// No line that matters is this long.
 const LONGEST_LINE: usize = 4_096;
 /// A real page of the largest size has a tenth of that.
 const MOST_TENANTS: usize = 50_000;
+const LONGEST_TENANT_NAME: usize = 100;
 
 #[derive(Clone, Copy, PartialEq, Eq, strum::EnumString)]
 enum Family {
@@ -28,6 +33,10 @@ enum Family {
     Appended,
     #[strum(serialize = "prometheus_tsdb_head_series")]
     HeadSeries,
+    #[strum(serialize = "prometheus_tsdb_blocks_loaded")]
+    Blocks,
+    #[strum(serialize = "prometheus_tsdb_lowest_timestamp")]
+    OldestSample,
     #[strum(serialize = "thanos_shipper_dir_syncs_total")]
     Syncs,
     #[strum(
@@ -38,14 +47,18 @@ enum Family {
     UploadFailures,
 }
 
-#[derive(Default)]
 pub struct CounterReader {
     line: Vec<u8>,
-    /// `None` until the page has shown that it is Thanos's.
-    metrics: Option<Metrics>,
+    metrics: Metrics,
+    is_from_thanos: bool,
 }
 
 impl CounterReader {
+    pub fn new(detail: Detail) -> Self {
+        let storage = (detail == Detail::Tenants).then(Storage::default);
+        Self { line: Vec::new(), metrics: Metrics { storage, ..Metrics::default() }, is_from_thanos: false }
+    }
+
     pub fn feed(&mut self, mut bytes: &[u8]) {
         while bytes.read_until(b'\n', &mut self.line).is_ok_and(|length| length > 0) {
             if self.line.ends_with(b"\n") {
@@ -58,11 +71,13 @@ impl CounterReader {
 
     pub fn finish(mut self) -> Result<Metrics, NoAnswer> {
         self.take_line();
-        match self.metrics {
-            None => Err(NoAnswer::Unreadable("it has none of Thanos's counters".into())),
-            Some(metrics) if metrics.storage.tenants.len() > MOST_TENANTS => Err(NoAnswer::TooLarge),
-            Some(metrics) => Ok(metrics),
+        if !self.is_from_thanos {
+            return Err(NoAnswer::Unreadable("it has none of Thanos's counters".into()));
         }
+        if self.metrics.storage.as_ref().is_some_and(|storage| storage.tenants.len() > MOST_TENANTS) {
+            return Err(NoAnswer::TooLarge);
+        }
+        Ok(self.metrics)
     }
 
     fn take_line(&mut self) -> Option<()> {
@@ -71,31 +86,53 @@ impl CounterReader {
         let family: Family = name.parse().ok()?;
         let (labels, rest) = rest.strip_prefix('{').map_or(Some(("", rest)), |rest| rest.rsplit_once('}'))?;
         let value = rest.split_whitespace().next()?.parse::<f64>().ok().filter(|value| *value >= 0.0)? as u64;
-        let Metrics { counters, storage } = self.metrics.get_or_insert_default();
-
-        let name = label(labels, "tenant").filter(|_| storage.tenants.len() <= MOST_TENANTS);
-        let tenant: Option<&mut Tenant> =
-            name.map(|name| storage.tenants.entry(XxHash64::oneshot(0, name.as_bytes())).or_default());
-        let is_write = label(labels, "grpc_method") == Some("RemoteWrite");
-        let counter = match (family, label(labels, "grpc_code").filter(|_| is_write)) {
-            (Family::Served, Some("OK" | "AlreadyExists")) => &mut counters.taken,
-            (Family::Called, Some("OK" | "AlreadyExists")) => &mut counters.forwarded,
-            // On `Canceled` the sender hung up, or the peer left the ring.
-            (Family::Served, _) | (Family::Called, None | Some("Canceled")) => return None,
-            (Family::Called, _) => &mut counters.failed,
-            (Family::ConfigHash, _) => counters.config_hash.insert(0),
-            (Family::StorageOpened, _) => {
-                storage.is_open = value > 0;
-                return Some(());
-            }
-            (Family::Appended, _) => &mut storage.appended,
-            (Family::UploadFailures, _) => &mut storage.upload_failures,
-            (Family::HeadSeries, _) => tenant?.head_series.get_or_insert(0),
-            (Family::Syncs, _) => tenant?.syncs.get_or_insert(0),
-        };
-        *counter = counter.saturating_add(value);
-        Some(())
+        self.is_from_thanos = true;
+        add_to_counters(&mut self.metrics.counters, family, labels, value);
+        add_to_storage(self.metrics.storage.as_mut()?, family, labels, value)
     }
+}
+
+fn add_to_counters(counters: &mut Counters, family: Family, labels: &str, value: u64) {
+    let is_write = label(labels, "grpc_method") == Some("RemoteWrite");
+    let code = if is_write { label(labels, "grpc_code") } else { None };
+    let counter = match (family, code) {
+        (Family::Served, Some("OK" | "AlreadyExists")) => &mut counters.taken,
+        (Family::Called, Some("OK" | "AlreadyExists")) => &mut counters.forwarded,
+        // The sender hung up, or the peer left the ring.
+        (Family::Called, Some("Canceled")) => return,
+        (Family::Called, Some(_)) => &mut counters.failed,
+        (Family::ConfigHash, _) => counters.config_hash.insert(0),
+        _ => return,
+    };
+    *counter = counter.saturating_add(value);
+}
+
+fn add_to_storage(storage: &mut Storage, family: Family, labels: &str, value: u64) -> Option<()> {
+    let has_room = storage.tenants.len() <= MOST_TENANTS;
+    let tenant: Option<&mut Tenant> = match label(labels, "tenant") {
+        Some(name) if has_room => Some(storage.tenants.entry(short_name(name)).or_default()),
+        _ => None,
+    };
+    match family {
+        Family::StorageOpened => storage.is_open = value > 0,
+        Family::Appended => storage.appended = storage.appended.saturating_add(value),
+        Family::UploadFailures => storage.upload_failures = storage.upload_failures.saturating_add(value),
+        Family::HeadSeries => tenant?.head_series = Some(value),
+        Family::Blocks => tenant?.blocks = Some(value),
+        Family::OldestSample => tenant?.oldest_sample = Some(Time::from_unix_millis(value)),
+        Family::Syncs => tenant?.syncs = Some(value),
+        Family::Served | Family::Called | Family::ConfigHash => {}
+    }
+    Some(())
+}
+
+/// It stays unique, and has a slash if the whole name has one.
+fn short_name(name: &str) -> String {
+    if name.len() <= LONGEST_TENANT_NAME {
+        return name.into();
+    }
+    let slash = if name.contains('/') { "/" } else { "" };
+    format!("{}{slash}{:x}", clip(name, LONGEST_TENANT_NAME), XxHash64::oneshot(0, name.as_bytes()))
 }
 
 /// Its value, still escaped. A tenant's name can hold commas and quotes.
@@ -118,7 +155,6 @@ fn label<'a>(mut labels: &'a str, name: &str) -> Option<&'a str> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::input::Counters;
 
     const PAGE: &str = r#"# HELP grpc_client_handled_total Total number of RPCs completed by the client.
 grpc_client_handled_total{grpc_code="AlreadyExists",grpc_method="RemoteWrite",grpc_type="unary"} 2
@@ -135,7 +171,7 @@ prometheus_tsdb_head_series{tenant="grpc_server_handled_total"} 100
 thanos_receive_config_hash 2.31201937080720e+14"#;
 
     fn read(page: &[u8], piece: usize) -> Option<Metrics> {
-        let mut reader = CounterReader::default();
+        let mut reader = CounterReader::new(Detail::Tenants);
         page.chunks(piece).for_each(|bytes| reader.feed(bytes));
         assert!(reader.line.len() <= LONGEST_LINE);
         reader.finish().ok()
@@ -165,12 +201,12 @@ thanos_shipper_corrupted_blocks_total{tenant="a,\\"} 1
 thanos_shipper_dir_sync_failures_total{tenant="a,\\"} 2
 thanos_shipper_dir_syncs_total{tenant="a,\"} 1"} 9
 thanos_shipper_upload_failures_total{tenant="a,\\"} 4"#;
-        let storage = read(page.as_bytes(), 5).unwrap().storage;
+        let storage = read(page.as_bytes(), 5).unwrap().storage.unwrap();
         assert_eq!((storage.is_open, storage.appended, storage.upload_failures), (true, 8, 7));
         let mut tenants: Vec<_> = storage.tenants.values().map(|own| (own.head_series, own.syncs)).collect();
         tenants.sort();
         assert_eq!(tenants, [(None, None), (Some(0), Some(9))]);
-        assert!(!storage.has_empty_heads());
+        assert!(storage.tenant_with_a_head().is_some());
     }
 
     #[test]

@@ -22,6 +22,7 @@ mod reflector;
 mod retry;
 mod ring_pods;
 mod selector;
+mod storage_flags;
 mod tasks;
 mod view;
 

@@ -2,14 +2,19 @@
 
 use std::{
     collections::HashMap,
+    hash::{DefaultHasher, Hash, Hasher},
     path::{Component, Path},
+    time::Duration,
 };
 
 use serde::{Deserialize, de::IgnoredAny};
 use twox_hash::XxHash64;
 
-use super::command_line::{CommandLine, FlagValue, expand_references};
-use crate::input::{DataDir, Server, Shipping, StorageSpec};
+use super::{
+    command_line::{CommandLine, expand_references},
+    storage_flags,
+};
+use crate::input::{DataDir, Server, StorageSpec};
 
 const OTHER_THANOS_COMMANDS: [&str; 7] =
     ["compact", "query", "query-frontend", "rule", "sidecar", "store", "tools"];
@@ -22,6 +27,7 @@ pub(super) struct PodSpec {
     containers: Option<Vec<Container>>,
     init_containers: Option<Vec<Container>>,
     volumes: Option<Vec<Volume>>,
+    termination_grace_period_seconds: Option<i64>,
 }
 
 #[derive(Deserialize)]
@@ -106,15 +112,24 @@ impl PodSpec {
                     .map(Into::into),
             };
         }
-        let command = |line: &CommandLine| {
-            let after_program =
-                line.words().iter().rposition(|word| word.rsplit('/').next() == Some("thanos"));
-            let word = line.words()[after_program.map_or(0, |index| index + 1)..]
-                .iter()
-                .find(|word| !word.starts_with('-'))?;
-            OTHER_THANOS_COMMANDS.into_iter().find(|command| command == word)
-        };
-        lines.iter().find_map(command).map_or(Server::Unknown, Server::OtherCommand)
+        lines.iter().find_map(other_command).map_or(Server::Unknown, Server::OtherCommand)
+    }
+
+    pub fn runs_querier(&self, pod: &str, namespace: &str) -> bool {
+        self.command_lines("query", pod, namespace).any(|(_, line)| other_command(&line) == Some("query"))
+    }
+
+    pub fn termination_grace(&self) -> Duration {
+        Duration::from_secs(self.termination_grace_period_seconds.unwrap_or(30).unsigned_abs())
+    }
+
+    pub fn containers_hash(&self) -> u64 {
+        let mut hasher = DefaultHasher::new();
+        for container in self.all_containers() {
+            container.image.hash(&mut hasher);
+            container.texts().filter(|text| !text.is_empty()).for_each(|text| text.hash(&mut hasher));
+        }
+        hasher.finish()
     }
 
     pub fn http_port(&self, pod: &str, namespace: &str) -> Option<u16> {
@@ -147,7 +162,7 @@ impl PodSpec {
             };
             within.components().try_fold(0, add).map(DataDir)
         });
-        StorageSpec { data_dir, shipping: shipping(&line) }
+        storage_flags::read(&line, container.thanos_minor_version(), data_dir)
     }
 
     /// Of the containers whose arguments mention `word`. Most have no such word, and cost nothing more.
@@ -251,16 +266,11 @@ pub(super) fn http_port(line: &CommandLine) -> Option<u16> {
     line.flag_or("http-address", ":10902").and_then(port_of)
 }
 
-fn shipping(line: &CommandLine) -> Shipping {
-    let is_given = |flag| !matches!(line.flag(flag), FlagValue::Absent | FlagValue::Known(""));
-    match line.switch("shipper.ignore-unequal-block-size") {
-        None => Shipping::Unknown,
-        Some(true) => Shipping::MaySkipBlocks,
-        Some(false) if is_given("objstore.config") || is_given("objstore.config-file") => {
-            Shipping::EveryBlock
-        }
-        Some(false) => Shipping::NoBucket,
-    }
+fn other_command(line: &CommandLine) -> Option<&'static str> {
+    let program = line.words().iter().rposition(|word| word.rsplit('/').next() == Some("thanos"));
+    let arguments = &line.words()[program.map_or(0, |index| index + 1)..];
+    let word = arguments.iter().find(|word| !word.starts_with('-'))?;
+    OTHER_THANOS_COMMANDS.into_iter().find(|command| command == word)
 }
 
 fn port_of(address: &str) -> Option<u16> {
@@ -306,21 +316,6 @@ mod tests {
             (claim(), json!({"name": "templated", "mountPath": "/v", "subPath": "thanos"}), true),
         ] {
             assert_eq!(storage("receive", volume.clone(), mount).data_dir.is_some(), outlives, "{volume}");
-        }
-    }
-
-    #[test]
-    fn a_bucket_is_known_by_either_flag_even_from_a_secret() {
-        for (args, expected) in [
-            ("--objstore.config=$(SECRET)", Shipping::EveryBlock),
-            ("--objstore.config-file /b --no-shipper.ignore-unequal-block-size", Shipping::EveryBlock),
-            ("--shipper.ignore-unequal-block-size --objstore.config-file=/b", Shipping::MaySkipBlocks),
-            ("--objstore.config-file=/b --shipper.ignore-unequal-block-size", Shipping::MaySkipBlocks),
-            ("--objstore.config-file=/b @flags", Shipping::Unknown),
-            ("--objstore.config=", Shipping::NoBucket),
-        ] {
-            let mount = json!({"name": "v", "mountPath": "/v"});
-            assert_eq!(storage(&format!("receive {args}"), json!({}), mount).shipping, expected, "{args}");
         }
     }
 }

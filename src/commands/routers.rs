@@ -4,7 +4,7 @@ use futures::{StreamExt, stream};
 
 use crate::{
     cluster::{Api, Cluster, PodPage},
-    input::{Addressing, NoAnswer, Reader, Snapshot},
+    input::{Addressing, Detail, NoAnswer, Reader, Snapshot},
     observe::status::{LoadedFile, ReaderPod},
 };
 
@@ -15,7 +15,9 @@ pub async fn ask_all(api: &Api, cluster: &Cluster, addressing: &Addressing) -> V
     let ask = async |(pod, reader): (String, Reader)| {
         let metrics = match reader.http_port {
             None => Err(NoAnswer::NoAddress),
-            Some(port) => PodPage::Proxied { api, pod: &pod, port, path: "/metrics" }.metrics().await,
+            Some(port) => {
+                PodPage::Proxied { api, pod: &pod, port, path: "/metrics" }.metrics(Detail::Totals).await
+            }
         };
         let loaded = match metrics.map(|metrics| metrics.counters.config_hash) {
             Err(why) => LoadedFile::Unknown(why.to_string()),

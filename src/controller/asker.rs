@@ -6,8 +6,8 @@ use tokio::task::JoinSet;
 
 use crate::{
     cluster::PodPage,
-    disruption::{Evidence, Source},
-    input::{Metrics, NoAnswer, Policy},
+    disruption::{Evidence, GuardDecision, Source},
+    input::{Detail, Metrics, NoAnswer, Policy},
     time::Time,
 };
 
@@ -22,10 +22,11 @@ impl Asker {
     }
 
     /// Returns when to be called again.
-    pub fn ask(&mut self, wanted: &[Source], policy: &Policy, now: Time) -> Option<Time> {
-        let (sources, wake) = self.evidence.start_asking(wanted, policy, now);
-        for Source { address, .. } in sources {
-            self.calls.spawn(async move { (address, metrics_at(address).await, Time::now()) });
+    pub fn ask(&mut self, decision: &GuardDecision, policy: &Policy, now: Time) -> Option<Time> {
+        let (sources, wake) = self.evidence.start_asking(&decision.questions, policy, now);
+        for Source { address, pod, .. } in sources {
+            let detail = decision.detail_for(&pod);
+            self.calls.spawn(async move { (address, metrics_at(address, detail).await, Time::now()) });
         }
         wake
     }
@@ -38,6 +39,8 @@ impl Asker {
     }
 }
 
-async fn metrics_at(address: SocketAddr) -> Result<Metrics, NoAnswer> {
-    PodPage::At(format!("http://{address}/metrics").parse().map_err(|_| NoAnswer::NoAddress)?).metrics().await
+async fn metrics_at(address: SocketAddr, detail: Detail) -> Result<Metrics, NoAnswer> {
+    PodPage::At(format!("http://{address}/metrics").parse().map_err(|_| NoAnswer::NoAddress)?)
+        .metrics(detail)
+        .await
 }

@@ -175,7 +175,7 @@ impl Controller {
             let domain_evidence = &self.observer.domain_evidence;
             wakes.push(self.resolver.look_up(membership.look_up.as_ref(), domain_evidence, now));
             if let (Some(asker), Some(decision)) = (&mut self.asker, disruption) {
-                wakes.push(asker.ask(&decision.questions, &self.observer.policy, now));
+                wakes.push(asker.ask(decision, &self.observer.policy, now));
             }
             if let Some(term) = term {
                 wakes.push(self.carry_out(membership, term, now));

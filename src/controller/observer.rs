@@ -126,7 +126,7 @@ impl Observer {
             room: generated.only().map_or(MAX_FILE_BYTES, HashringsMap::room),
         };
         let roster = Roster::new(&self.policy, &snapshot);
-        let membership = membership::decide(&roster, &mut self.memory, now);
+        let mut membership = membership::decide(&roster, &mut self.memory, now);
         let disruption = self.budgets.as_mut().filter(|budgets| budgets.has_answered()).map(|budgets| {
             let (live, owner) = (budgets.live.view(), budgets.owner.view());
             let owner_uid = owner.only().and_then(HashringsMap::as_owner).map(|owner| owner.uid);
@@ -143,6 +143,9 @@ impl Observer {
             };
             disruption::decide(&input, &mut budgets.memory, now)
         });
+        if let Some(disruption) = &disruption {
+            disruption.add_to(&mut membership.record);
+        }
         Some(Decisions { membership, disruption })
     }
 
@@ -172,6 +175,7 @@ impl Observer {
         now: Time,
     ) -> Status {
         let mut status = Status::new(role, self.policy.mode, now);
+        status.manages_disruptions = self.policy.manages_disruptions;
         status.is_starting = !self.cluster.has_answered();
         if let Some(Decisions { membership, disruption }) = decisions {
             status.add_warnings(&membership.warnings);

@@ -40,7 +40,7 @@ pub struct Answers {
     /// The oldest first.
     samples: VecDeque<Sample>,
     /// Of the latest sample only, since it grows with the tenants.
-    pub storage: Storage,
+    pub storage: Option<Storage>,
     /// When the last call that has ended began.
     pub heard_at: Time,
     /// Why the last call brought no sample.
@@ -137,7 +137,7 @@ impl Evidence {
 
 impl Answers {
     fn new(source: &Source) -> Self {
-        let (source, samples, storage) = (source.clone(), VecDeque::new(), Storage::default());
+        let (source, samples, storage) = (source.clone(), VecDeque::new(), None);
         Self {
             source,
             samples,

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     hashring::{Digests, Readers},
-    input::{Candidate, Condition, Pod, RingRoster, Roster, StatefulSet},
+    input::{Candidate, Condition, Exclusion, Pod, PodId, RingRoster, Roster, StatefulSet},
     membership::Warning,
     time::Time,
 };
@@ -52,6 +52,8 @@ pub struct Receiver<'a> {
     pub condition: Condition,
     pub zone: &'a str,
     pub is_member: bool,
+    /// It has left its ring for good, but queries still need it.
+    pub is_retiring: bool,
     pub candidate: Option<&'a Candidate<'a>>,
 }
 
@@ -66,7 +68,7 @@ impl<'a> GuardInput<'a> {
     /// A ring that waits for its pods has no budget yet, but may need a rollout or a scale-up to get them.
     pub(super) fn rings(&self) -> impl Iterator<Item = &'a RingRoster<'a>> + use<'a> {
         let waiting = self.roster.rings.iter().filter(|ring| ring.published.is_none());
-        self.roster.published_rings().chain(waiting)
+        self.roster.published_rings().chain(waiting).chain(&self.roster.removed_rings)
     }
 
     /// Why no budget can be made.
@@ -92,7 +94,7 @@ impl<'a> Group<'a> {
             }
         }
         let group = |rings: Vec<&'a RingRoster>| {
-            let (budget_name, receivers) = (input.naming.name(&rings[0].base.name), line_up(&rings));
+            let (budget_name, receivers) = (input.naming.name(rings[0].name), line_up(&rings));
             let namesake = input.budgets.and_then(|budgets| budgets.get(&budget_name));
             let live_budget = (namesake.filter(|live| live.ours().is_some()))
                 .or_else(|| receivers.keys().find_map(|pod| ours_by_pod.get(pod).copied()));
@@ -108,7 +110,7 @@ impl<'a> Group<'a> {
     }
 
     pub fn name(&self) -> &'a str {
-        &self.rings[0].base.name
+        self.rings[0].name
     }
 
     pub fn sets(&self) -> BTreeMap<&'a str, &'a StatefulSet> {
@@ -166,11 +168,6 @@ impl<'a> Group<'a> {
 }
 
 impl Receiver<'_> {
-    /// It has left the ring, but queries still need it.
-    pub fn is_retiring(&self) -> bool {
-        !self.is_member && self.candidate.is_some_and(|candidate| candidate.is_retiring())
-    }
-
     pub fn min_ready(&self) -> Duration {
         self.candidate.map_or(Duration::ZERO, |candidate| candidate.set.min_ready)
     }
@@ -188,39 +185,49 @@ fn line_up<'a>(rings: &[&'a RingRoster<'a>]) -> BTreeMap<&'a str, Receiver<'a>> 
             condition,
             zone,
             is_member: true,
-            candidate: None,
+            ..Receiver::default()
         });
     }
 
     let has_zones = members().any(|(_, member)| !member.az.is_empty());
-    let outsider = |set: &'a StatefulSet, pod: Option<&'a Pod>, zone: Option<&'a str>| Receiver {
+    let outsider = |set: &'a str, pod: Option<&'a Pod>, zone: Option<&'a str>| Receiver {
         pod,
         condition: pod.map_or(Condition::Missing, |pod| pod.condition),
-        zone: if has_zones { zone.unwrap_or(&set.name) } else { "" },
+        zone: if has_zones { zone.unwrap_or(set) } else { "" },
         ..Receiver::default()
     };
     for candidate in rings.iter().flat_map(|ring| &ring.candidates) {
         let receiver = receivers.entry(candidate.name.as_str());
-        receiver.or_insert_with(|| outsider(candidate.set, candidate.pod, candidate.own_zone)).candidate =
-            Some(candidate);
+        let receiver =
+            receiver.or_insert_with(|| outsider(candidate.id.set, candidate.pod, candidate.own_zone));
+        receiver.candidate = Some(candidate);
+        receiver.is_retiring = !receiver.is_member
+            && matches!(candidate.exclusion, Some(Exclusion::Retiring | Exclusion::RingRemoved));
     }
-    for (name, set) in rings.iter().flat_map(|ring| ring.surplus()) {
+    let zone = |name| pod(name).and_then(|pod| pod.zone.as_deref());
+    for name in rings.iter().flat_map(|ring| ring.retiring_orphans()) {
+        let set = PodId::named(name).map_or(name, |pod| pod.set);
         receivers
             .entry(name)
-            .or_insert_with(|| outsider(set, pod(name), pod(name).and_then(|pod| pod.zone.as_deref())));
+            .or_insert_with(|| Receiver { is_retiring: true, ..outsider(set, pod(name), zone(name)) });
+    }
+    for (name, set) in rings.iter().flat_map(|ring| ring.surplus()) {
+        receivers.entry(name).or_insert_with(|| outsider(&set.name, pod(name), zone(name)));
     }
     receivers
 }
 
-/// Those of `others` that select a member, or have taken the name of ours.
+/// Those of `others` that select a member or a retiring pod, or have taken the name of ours.
 fn foreign_budgets<'a>(
     receivers: &BTreeMap<&'a str, Receiver>,
     others: &[(&'a str, &'a LiveBudget)],
     our_name: &str,
 ) -> Vec<ForeignBudget<'a>> {
-    let members: Vec<_> = (receivers.iter().filter(|(_, receiver)| receiver.is_member && !others.is_empty()))
-        .filter_map(|(&name, member)| Some((name, member.pod?.labels.to_map())))
-        .collect();
+    let members: Vec<_> = (receivers
+        .iter()
+        .filter(|(_, receiver)| (receiver.is_member || receiver.is_retiring) && !others.is_empty()))
+    .filter_map(|(&name, member)| Some((name, member.pod?.labels.to_map())))
+    .collect();
     let foreign = |&(name, live): &(&'a str, &'a LiveBudget)| {
         let &(member, _) = members.iter().find(|(_, labels)| name == our_name || live.selects(labels))?;
         Some(ForeignBudget { name, live, member })
@@ -240,9 +247,13 @@ fn sharing_pods<'a>(rings: Vec<&'a RingRoster<'a>>) -> Vec<Vec<&'a RingRoster<'a
     };
     let (mut first_with_pod, mut first_with_name) = (HashMap::new(), HashMap::new());
     for (index, ring) in rings.iter().enumerate() {
-        let pods = ring.members().iter().filter_map(|member| ring.pod_name_at(member));
-        let namesake = *first_with_name.entry(&ring.base.name).or_insert(index);
-        for other in pods.map(|pod| *first_with_pod.entry(pod).or_insert(index)).chain([namesake]) {
+        let mut pods: Vec<_> = ring.members().iter().filter_map(|member| ring.pod_name_at(member)).collect();
+        if ring.is_removed() {
+            pods.extend(ring.candidates.iter().map(|candidate| candidate.name.as_str()));
+        }
+        let namesake = *first_with_name.entry(ring.name).or_insert(index);
+        for other in pods.into_iter().map(|pod| *first_with_pod.entry(pod).or_insert(index)).chain([namesake])
+        {
             let (ours, theirs) = (root(&mut parents, index), root(&mut parents, other));
             parents[ours.max(theirs)] = ours.min(theirs);
         }

@@ -28,6 +28,8 @@ pub struct GroupMemory {
     pub in_force: Option<(State, Time)>,
     /// Since when the state has not been open, and no member has been let go.
     pub shut_since: Option<Time>,
+    /// Since when there have been pods to evict, and none has been let go.
+    pub evictions_wait_since: Option<Time>,
     /// The last time at which a pod was disrupted.
     disrupted_at: Option<Time>,
     /// Since when each budget on these pods has allowed an eviction. By its UID.
@@ -101,7 +103,12 @@ impl DisruptionMemory {
 }
 
 impl GroupMemory {
-    pub fn remember(&mut self, state: &State, group: &Group, now: Time) {
+    pub fn remember(&mut self, state: &State, group: &Group, has_pods_to_evict: bool, now: Time) {
+        if has_pods_to_evict {
+            self.evictions_wait_since.get_or_insert(now);
+        } else {
+            self.evictions_wait_since = None;
+        }
         // Without a budget to show it, what was decided is what is in force.
         if group.live_budget.is_none() {
             self.enter(state, now);
@@ -150,7 +157,10 @@ impl GroupMemory {
             let was_being_replaced = memory.is_being_replaced();
             let disruption =
                 memory.step(&Sight { receiver: receiver.unwrap_or(&gone), is_evicted, has_witness, reach });
-            self.shut_since.take_if(|_| memory.is_being_replaced() && !was_being_replaced);
+            if memory.is_being_replaced() && !was_being_replaced {
+                self.shut_since = None;
+                self.evictions_wait_since = None;
+            }
             let is_kept = receiver.is_some() || disruption.is_some();
             self.disruptions.extend(disruption.map(|disruption| (name.clone(), disruption)));
             is_kept

@@ -29,15 +29,22 @@ pub use group::{GuardInput, Refusals};
 pub use receiver::Cause;
 pub use report::{Quorum, Report};
 pub use rollout::{Eviction, Purpose};
-pub use scaling::{Hold, RetiringStep, Scale, ScaleReport, quiet_time};
+pub use scaling::{Hold, RetiringStep, Scale, ScaleReport, Wait, quiet_time};
 
-use crate::{membership::Warning, time::Time, words::Excerpt};
+use std::collections::BTreeMap;
+
+use crate::{
+    input::{Detail, Record},
+    membership::Warning,
+    time::Time,
+    words::Excerpt,
+};
 use findings::Findings;
 use group::Group;
 use memory::DisruptionMemory;
 use questions::Questions;
 use rollout::Rollout;
-use scaling::{Retiring, ScalingMemory};
+use scaling::{Restart, Retiring, ScalingMemory};
 use state::Verdict;
 
 #[derive(Debug, Default)]
@@ -56,11 +63,28 @@ pub struct GuardDecision {
     pub scales: Vec<Scale>,
     /// The pods whose counters a rule needs, the readers first.
     pub questions: Vec<Source>,
+    /// Of each pod that is on its way, what the record should have as its `unshipped_tenant`.
+    pub unshipped_tenants: BTreeMap<String, Option<String>>,
     pub reports: Vec<Report>,
     pub scale_reports: Vec<ScaleReport>,
     pub warnings: Vec<Warning>,
     /// When the answer may change even if the cluster does not.
     pub wake: Option<Time>,
+}
+
+impl GuardDecision {
+    /// Only a retiring pod needs a row for each tenant.
+    pub fn detail_for(&self, pod: &str) -> Detail {
+        if self.unshipped_tenants.contains_key(pod) { Detail::Tenants } else { Detail::Totals }
+    }
+
+    pub fn add_to(&self, record: &mut Record) {
+        for (pod, tenant) in &self.unshipped_tenants {
+            if let Some(entry) = record.pods.get_mut(pod).filter(|entry| entry.retiring_from.is_some()) {
+                entry.unshipped_tenant.clone_from(tenant);
+            }
+        }
+    }
 }
 
 pub fn decide(input: &GuardInput, memory: &mut GuardMemory, now: Time) -> GuardDecision {
@@ -75,7 +99,7 @@ pub fn decide(input: &GuardInput, memory: &mut GuardMemory, now: Time) -> GuardD
     let (mut budgets, mut all_retiring, mut ask_readers) = (Vec::new(), Retiring::new(), false);
     for (group, reach) in std::iter::zip(&groups, &memory.prepare(&groups, &findings, now)) {
         let memory = memory.observe(group, reach);
-        let retiring = scaling.retire(group, memory, reach);
+        let mut retiring = scaling.retire(group, memory, reach);
         let questions = Questions::of(group, memory, &retiring, reach);
         let rollout = Rollout::of(group, memory, &retiring, reach);
         let verdict = Verdict::of(group, memory, |zone| rollout.continues_in(zone), reach);
@@ -83,7 +107,14 @@ pub fn decide(input: &GuardInput, memory: &mut GuardMemory, now: Time) -> GuardD
         let budget = state::budget(group, memory, &verdict.state, &reason);
         let step = rollout.next_step(&verdict.state, budget.as_ref());
 
-        memory.remember(&verdict.state, group, now);
+        for (pod, progress) in &mut retiring {
+            if progress.restart == Restart::ToFlush
+                && let Some(why) = step.obstacle_for(pod)
+            {
+                progress.wait = Some(Hold::NotEvicted(why).into());
+            }
+        }
+        memory.remember(&verdict.state, group, step.has_pods_to_evict(), now);
         decision.reports.extend(report::of_rings(
             group,
             memory,
@@ -103,6 +134,7 @@ pub fn decide(input: &GuardInput, memory: &mut GuardMemory, now: Time) -> GuardD
         all_retiring.extend(retiring);
     }
     (decision.scales, decision.scale_reports) = scaling.scale(input, &all_retiring);
+    decision.unshipped_tenants = scaling.unshipped_tenants();
     decision.warnings.extend(decision.scale_reports.iter().flat_map(ScaleReport::warnings));
     let readers = findings.readers.iter().filter(|_| ask_readers).filter_map(|reader| reader.source.clone());
     decision.questions.splice(..0, readers);

@@ -9,7 +9,7 @@ use super::{
     memory::GroupMemory,
     reach::{Reach, Survey},
     receiver::{Listing, Standing},
-    scaling::Retiring,
+    scaling::{Retiring, Wait},
 };
 use crate::time::Time;
 
@@ -31,6 +31,9 @@ impl Questions {
         let (mut questions, findings) = (Self::default(), reach.findings);
         for progress in retiring.values() {
             questions.ask_readers |= progress.asks_readers();
+            if let Some(end) = progress.wait.as_ref().and_then(Wait::until) {
+                questions.is_due(end, reach.now);
+            }
             if let Some((time, source)) = &progress.question
                 && questions.is_due(*time, reach.now)
             {

@@ -119,7 +119,7 @@ impl ReceiverMemory {
         let is_terminating = receiver.condition == Condition::Terminating;
         let transition = receiver.pod.and_then(|pod| pod.ready_changed);
         let since = transition.filter(|_| !is_terminating).map_or(now, |changed| changed.min(now));
-        let out_of = group.input.roster.snapshot.published.record.of(name).out_of.as_deref();
+        let out_of = group.input.roster.snapshot.published.record.pod(name).out_of.as_deref();
         let has_left = out_of.is_some() || is_terminating;
         Self {
             uid: receiver.pod.map(|pod| pod.uid.clone()),
@@ -136,7 +136,7 @@ impl ReceiverMemory {
                 Some(candidate) if !candidate.is_wanted() => Listing::Left(now),
                 _ => Listing::Unlisted,
             },
-            is_retiring: receiver.is_retiring(),
+            is_retiring: receiver.is_retiring,
             standing: Standing::Down { since, expected_until: has_left.then_some(since + grace) },
         }
     }
@@ -156,7 +156,7 @@ impl ReceiverMemory {
             _ => Change::None,
         };
         (self.readiness, self.listing) = (readiness, self.listing.step(receiver, reach));
-        self.is_retiring = receiver.is_retiring();
+        self.is_retiring = receiver.is_retiring;
         let is_outsider = !self.is_needed() && self.standing == Standing::Undisrupted;
         if receiver.is_member || (is_outsider && receiver.pod.is_some()) {
             receiver.zone.clone_into(&mut self.zone);
@@ -278,6 +278,10 @@ impl Standing {
             | Self::Overdue { since, .. }
             | Self::Unreachable { since, .. } => Some(since),
         }
+    }
+
+    pub fn is_expected_back(self, now: Time) -> bool {
+        matches!(self, Self::Down { expected_until: Some(until), .. } if until > now)
     }
 
     fn step_down(self, is_replaced: bool, reach: &Reach) -> Self {

@@ -10,7 +10,7 @@ use super::{
     memory::GroupMemory,
     reach::Survey,
     receiver::Cause,
-    rollout::{Hold, Step},
+    rollout::Step,
     state::{CLOSED_AT_LEAST, ClosedFor, DisruptedPod, Verdict},
 };
 use crate::{
@@ -19,8 +19,6 @@ use crate::{
     time::Time,
     words::{some_of, span},
 };
-
-const SURVEY_ENDS: &str = "the new leader has asked whether writes arrive";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Report {
@@ -42,6 +40,8 @@ pub struct Report {
     pub outdated: usize,
     /// How far the rollout is, and what it waits for.
     pub rollout: Option<String>,
+    /// It will hardly go on without a person.
+    pub rollout_held: bool,
     /// StatefulSets whose rollouts are not ours.
     pub unguarded: Vec<String>,
 }
@@ -71,7 +71,9 @@ pub fn reason(verdict: &Verdict) -> String {
                 span(CLOSED_AT_LEAST)
             );
         }
-        (_, Some(ClosedFor::Survey)) => return format!("no pod may stop until {SURVEY_ENDS}"),
+        (_, Some(ClosedFor::Survey)) => {
+            return "no pod may stop until the new leader has asked whether writes arrive".into();
+        }
         (State::Open, _) => "any one member may stop".into(),
         (State::Zone(zone), _) => format!("only pods of zone {zone} may stop"),
         (State::Closed, _) => "no pod may stop".into(),
@@ -119,11 +121,12 @@ pub fn of_rings(
         shut_since: memory.shut_since.map(|since| beginnings.fold(since, Time::min)),
         outdated: step.outdated,
         rollout: rollout(step),
+        rollout_held: step.is_held,
         unguarded: unguarded.collect(),
     };
-    let rings: BTreeMap<_, _> = group.rings.iter().rev().map(|ring| (&ring.base.name, ring)).collect();
-    let of_ring = |(name, ring): (&String, &&RingRoster)| Report {
-        ring: name.clone(),
+    let rings: BTreeMap<_, _> = group.rings.iter().rev().map(|ring| (ring.name, ring)).collect();
+    let of_ring = |(name, ring): (&str, &&RingRoster)| Report {
+        ring: name.into(),
         quorum: quorum(ring, group, memory),
         ..report.clone()
     };
@@ -157,21 +160,11 @@ fn rollout(step: &Step) -> Option<String> {
     let counts = [(step.outdated + step.paused, "outdated"), (step.to_flush, "to flush")];
     let counts =
         some_of(counts.iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!("{count} {what}")));
+    if !step.has_pods_to_evict() {
+        return (step.paused > 0).then(|| format!("{counts}; paused"));
+    }
     let doing = match &step.hold {
-        _ if step.outdated + step.to_flush == 0 => {
-            return (step.paused > 0).then(|| format!("{counts}; paused"));
-        }
-        Some(Hold::Unobserved(set)) => format!("waits for Kubernetes to see the latest spec of {set}"),
-        Some(Hold::Pods(pods)) => format!("waits for {} to turn available", some_of(pods)),
-        Some(Hold::Survey) => format!("waits until {SURVEY_ENDS}"),
-        Some(Hold::State) => "waits until the next pod may stop".into(),
-        Some(Hold::Budget(budget)) => format!("waits for the PodDisruptionBudget {budget}"),
-        Some(Hold::Refused) => {
-            format!("waits to try {} again, whose eviction is refused", some_of(&step.refused))
-        }
-        Some(Hold::NoBudget) => "waits for the owner of its PodDisruptionBudget to exist".into(),
-        Some(Hold::BudgetUnwritten) => "waits for its PodDisruptionBudget to be written".into(),
-        Some(Hold::Drains) => "lets node drains go first for a moment".into(),
+        Some(hold) => hold.to_string(),
         None => format!("evicts {}", some_of(step.evictions.iter().map(|eviction| &eviction.pod))),
     };
     Some(format!("{counts}; {doing}"))

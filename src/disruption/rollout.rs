@@ -14,6 +14,7 @@ use super::{
 use crate::{
     input::{Candidate, Condition, Exclusion, Pod, PodManagement, StatefulSet},
     time::Time,
+    words::some_of,
 };
 
 /// How long an opening is left to others. `kubectl drain` asks every 5 s.
@@ -44,23 +45,56 @@ pub struct Step {
     pub paused: usize,
     pub to_flush: usize,
     pub hold: Option<Hold>,
+    /// It will hardly go on without a person.
+    pub is_held: bool,
     pub wake: Option<Time>,
 }
 
 /// Why no outdated pod is evicted now.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Hold {
-    /// The StatefulSet controller has not seen this one's latest spec.
+    #[error("waits for Kubernetes to see the latest spec of {0}")]
     Unobserved(String),
-    /// These pods must turn available first.
+    #[error("waits for {} to turn available", some_of(.0))]
     Pods(Vec<String>),
+    #[error(
+        "waits for {0}, which is drained and down, because under OrderedReady Kubernetes creates no pod above it; \
+         mend that pod, or create the StatefulSet again with podManagementPolicy Parallel"
+    )]
+    DrainedPodBelow(String),
+    #[error("waits until the next pod may stop")]
     State,
+    #[error("waits until the new leader has asked whether writes arrive")]
     Survey,
-    Refused,
+    #[error("waits to try {} again, whose eviction is refused", some_of(.0))]
+    Refused(Vec<String>),
+    #[error("waits for the owner of its PodDisruptionBudget to exist")]
     NoBudget,
+    #[error("waits for its PodDisruptionBudget to be written")]
     BudgetUnwritten,
+    #[error("waits for the PodDisruptionBudget {0}")]
     Budget(String),
+    #[error("lets node drains go first for a moment")]
     Drains,
+}
+
+impl Step {
+    pub fn has_pods_to_evict(&self) -> bool {
+        self.outdated + self.to_flush > 0
+    }
+
+    /// Why a pod that must flush is not evicted, if that needs a person.
+    pub fn obstacle_for(&self, pod: &str) -> Option<String> {
+        if self.refused.iter().any(|refused| refused == pod) {
+            return Some(
+                "its eviction is refused; remove the cause that `status` quotes under Problems".into(),
+            );
+        }
+        match &self.hold {
+            Some(hold) if self.is_held => Some(format!("the controller {hold}")),
+            _ => None,
+        }
+    }
 }
 
 pub struct Rollout<'a> {
@@ -112,7 +146,8 @@ impl Replica<'_> {
 
     /// Whether its health says anything about the template. Nobody waits for one that is drained or retiring.
     fn counts(&self) -> bool {
-        self.candidate.exclusion != Some(Exclusion::Drained) && !self.memory.is_retiring
+        let has_left_to_retire = self.memory.is_retiring && self.candidate.is_retiring();
+        self.candidate.exclusion != Some(Exclusion::Drained) && !has_left_to_retire
     }
 
     fn needs_eviction(&self) -> bool {
@@ -201,6 +236,14 @@ impl<'a> Rollout<'a> {
             Err(hold) => step.hold = Some(hold),
         }
         step.refused = self.names(|replica| replica.is_due() && replica.retry_at.is_some());
+        let policy = self.group.input.roster.policy;
+        // A pod may take the grace to come back, and twice the delay to be reached.
+        let longest_wait = policy.disruption_grace.saturating_add(policy.reconnect_delay.saturating_mul(2));
+        let is_stalled =
+            self.memory.evictions_wait_since.is_some_and(|since| self.now > since + longest_wait);
+        step.is_held = is_stalled
+            || !step.refused.is_empty()
+            || matches!(step.hold, Some(Hold::DrainedPodBelow(_) | Hold::NoBudget));
         let deadlines =
             self.replicas.iter().flat_map(|replica| [Some(self.deadline(replica)), replica.retry_at]);
         let openings = self.memory.allowing_since.values().map(|&since| since + LEFT_TO_DRAINS);
@@ -312,10 +355,18 @@ impl<'a> Rollout<'a> {
             return Ok(pods);
         }
         if self.to_evict().next().is_none() && self.replicas.iter().any(Replica::is_due) {
-            return Err(Hold::Refused);
+            return Err(Hold::Refused(self.names(|replica| replica.is_due())));
         }
         let is_blocked =
             self.replicas.iter().any(|replica| replica.needs_eviction() && replica.is_above_a_down_pod);
+        let is_drained_and_down = |replica: &&Replica| {
+            is_ordered(replica.candidate.set)
+                && replica.candidate.exclusion == Some(Exclusion::Drained)
+                && !replica.is_ready()
+        };
+        if is_blocked && let Some(drained) = self.replicas.iter().find(is_drained_and_down) {
+            return Err(Hold::DrainedPodBelow(drained.candidate.name.clone()));
+        }
         let is_in_the_way =
             |replica: &Replica| replica.is_due() || (is_blocked && is_ordered(replica.candidate.set));
         self.wait_for(|replica| !replica.is_ready() && is_in_the_way(replica))?;

@@ -154,6 +154,10 @@ fn spare_copies(group: &Group, memory: &GroupMemory, is_down: impl Fn(&str) -> b
             .filter(|(name, receiver)| receiver.is_needed() || memory.disruptions.contains_key(*name))
             .map(|(name, receiver)| Member { address: name, zone: &receiver.zone, is_down: is_down(name) })
             .collect();
+    if group.members().next().is_none() && memory.receivers.values().any(|receiver| receiver.is_retiring) {
+        // No file says any more which pods share a series, so they stop one at a time.
+        return vec![None];
+    }
     let mut spares = Vec::new();
     for (ring, published) in group.rings.iter().filter_map(|ring| Some((ring, ring.published?))) {
         let member = |endpoint| Member::of(endpoint, ring.pod_name_at(endpoint).is_some_and(&is_down));

@@ -32,7 +32,7 @@ pub use placement::{Layout, share_moved};
 pub use quorum::Member;
 pub use read::{FileError, KNOWN_KEYS};
 pub use readers::Readers;
-pub use routing::{Matcher, routes};
+pub use routing::{Matcher, Route, routes};
 pub use sharding::Sharding;
 pub use usable::{Defect, RouterFlags};
 pub use zones::ZoneSizes;
@@ -92,6 +92,12 @@ pub enum Algorithm {
 pub struct RingId {
     name: String,
     occurrence: usize,
+}
+
+impl RingId {
+    pub fn first(name: &str) -> Self {
+        Self { name: name.into(), occurrence: 1 }
+    }
 }
 
 impl Algorithm {

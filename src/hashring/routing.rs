@@ -1,13 +1,13 @@
 //! Which ring takes which tenant.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::{
     Hashrings, Ring,
     glob::{ANYTHING, Glob},
 };
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Matcher {
     Exact,
     Glob,
@@ -40,6 +40,24 @@ impl Matcher {
             "glob" => Self::Glob,
             _ => Self::Unknown,
         }
+    }
+}
+
+impl Hashrings {
+    /// Whether a ring of that name may get writes. It gets none if earlier rings take all its tenants, or all tenants.
+    pub fn sends_tenants_to(&self, name: &str) -> bool {
+        let mut taken = HashSet::new();
+        for ring in &*self.0 {
+            if ring.tenants.is_empty() {
+                return ring.name == name;
+            }
+            for tenant in &ring.tenants {
+                if taken.insert((Matcher::of(ring), tenant)) && ring.name == name {
+                    return true;
+                }
+            }
+        }
+        false
     }
 }
 
@@ -98,6 +116,19 @@ impl<'a> Table<'a> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_ring_gets_no_tenant_only_if_earlier_rings_surely_take_them_all() {
+        for (file, expected) in [
+            (r#"[{},{"hashring":"r","tenants":["a"]}]"#, false),
+            (r#"[{"tenants":["a","b"]},{"hashring":"r","tenants":["a"]}]"#, false),
+            (r#"[{"tenants":["a"]},{"hashring":"r","tenants":["a","b"]},{}]"#, true),
+            (r#"[{"tenants":["a*"]},{"hashring":"r","tenants":["a*"],"tenant_matcher_type":"glob"}]"#, true),
+            (r#"[{"tenants":["a"]},{"hashring":"r"}]"#, true),
+        ] {
+            assert_eq!(Hashrings::read(file).unwrap().sends_tenants_to("r"), expected, "{file}");
+        }
+    }
 
     #[test]
     fn the_first_ring_that_matches_takes_a_tenant() {

@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 
 use super::{
-    Condition, DomainEvidence, Misfit, Pod, PodId, RingRoster, SliceEntry, StatefulSet, Suffix, Zones,
-    slices::SliceIndex, zone::SetZones,
+    BadRequest, Condition, DomainEvidence, Misfit, OutOfOrder, Pod, PodId, RingRoster, Shipping, SliceEntry,
+    StatefulSet, Suffix, Wanted, Zones, slices::SliceIndex, zone::SetZones,
 };
 use crate::hashring::Endpoint;
 
@@ -17,6 +17,8 @@ pub struct Candidate<'a> {
     pub condition: Condition,
     pub published: Option<&'a Endpoint>,
     pub exclusion: Option<Exclusion>,
+    /// Set if it is beyond the replicas annotation, and yet does not retire.
+    pub reason_to_stay: Option<ReasonToStay>,
     pub entry: Option<&'a SliceEntry>,
     /// It is no member, and its Service has no entry for it, although members have theirs.
     pub lacks_dns_name: bool,
@@ -32,7 +34,16 @@ pub enum Exclusion {
     Drained,
     /// It is beyond the number that the replicas annotation asks for.
     Retiring,
+    RingRemoved,
     NotReceive,
+}
+
+/// Why a pod could lose samples by merely leaving its ring. Thanos deletes an idle tenant, whatever its head holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ReasonToStay {
+    AcceptsOutOfOrder,
+    AcceptedOutOfOrderLately,
+    UnknownFlags,
 }
 
 impl Candidate<'_> {
@@ -42,6 +53,10 @@ impl Candidate<'_> {
 
     pub fn is_retiring(&self) -> bool {
         self.exclusion == Some(Exclusion::Retiring)
+    }
+
+    pub fn is_beyond_annotation(&self) -> bool {
+        self.is_retiring() || self.reason_to_stay.is_some()
     }
 
     /// A member that is listed in another zone than it should be.
@@ -66,6 +81,7 @@ impl<'a> RingRoster<'a> {
         let mut candidates = Vec::with_capacity(self.replicas());
         for &set in self.sets.iter() {
             let kept = set.ordinals_at(self.wanted(set).map_or(set.replicas(), |wanted| wanted.replicas));
+            let has_lost_its_leader = self.follows_orphans(set);
             let first = candidates.len();
             for id in set.ordinals.clone().map(|ordinal| set.pod(ordinal)) {
                 let name = id.to_string();
@@ -81,15 +97,26 @@ impl<'a> RingRoster<'a> {
                 let entry = pod.and_then(|pod| slices?.entry(&host, &pod.uid));
                 let node_zone =
                     entry.filter(|_| policy.zones == Zones::ByNode).and_then(|entry| entry.zone.as_deref());
+                let was_retiring = snapshot.published.record.pod(&name).retiring_from.is_some();
+                let is_beyond = !kept.contains(&id.ordinal) || (has_lost_its_leader && was_retiring);
+                let reason_to_stay = if is_beyond { self.reason_to_stay(set, pod) } else { None };
+                let exclusion = if is_beyond && reason_to_stay.is_none() {
+                    Some(Exclusion::Retiring)
+                } else if self.is_removed() {
+                    Some(Exclusion::RingRemoved)
+                } else if set.drain.covers(id.ordinal) {
+                    Some(Exclusion::Drained)
+                } else if misfit == Some(Misfit::OtherCommand) {
+                    Some(Exclusion::NotReceive)
+                } else {
+                    None
+                };
                 candidates.push(Candidate {
                     condition: pod
                         .map_or_else(|| snapshot.condition(&address, addressing), |pod| pod.condition),
                     published: unclaimed.remove(address.as_str()),
-                    exclusion: match () {
-                        () if !kept.contains(&id.ordinal) => Some(Exclusion::Retiring),
-                        () if set.drain.covers(id.ordinal) => Some(Exclusion::Drained),
-                        () => (misfit == Some(Misfit::OtherCommand)).then_some(Exclusion::NotReceive),
-                    },
+                    exclusion,
+                    reason_to_stay,
                     own_zone: pod.and_then(|pod| pod.zone.as_deref()).or(node_zone),
                     zone: None,
                     lacks_dns_name: false,
@@ -110,5 +137,27 @@ impl<'a> RingRoster<'a> {
         self.candidates = candidates;
         self.other_members =
             members.iter().filter_map(|member| unclaimed.remove(member.address.as_str())).collect();
+    }
+
+    fn reason_to_stay(&self, set: &StatefulSet, pod: Option<&Pod>) -> Option<ReasonToStay> {
+        if pod.is_some_and(|pod| pod.is_released) {
+            return None;
+        }
+        let storage = pod.map_or(set.storage, |pod| pod.storage);
+        let accepted_lately = self.snapshot.published.record.set(&set.name).out_of_order.is_some();
+        match storage.out_of_order {
+            _ if storage.shipping == Shipping::Unknown => Some(ReasonToStay::UnknownFlags),
+            OutOfOrder::FlushedWhileActive => Some(ReasonToStay::AcceptsOutOfOrder),
+            OutOfOrder::Refused if accepted_lately => Some(ReasonToStay::AcceptedOutOfOrderLately),
+            OutOfOrder::Refused | OutOfOrder::FlushedWhenIdle => None,
+        }
+    }
+
+    /// Whether the StatefulSet that `set` follows is gone while its pods are still there, as when it is created again.
+    fn follows_orphans(&self, set: &StatefulSet) -> bool {
+        let Some(Err(BadRequest::Neither(leader))) = Wanted::of(set, self.snapshot.sets) else {
+            return false;
+        };
+        self.is_guarded() && self.has_orphans_of(&leader)
     }
 }

@@ -2,10 +2,18 @@
 
 use super::Storage;
 
+/// How much of a page of metrics to keep.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Detail {
+    Totals,
+    Tenants,
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Metrics {
     pub counters: Counters,
-    pub storage: Storage,
+    /// Only with [`Detail::Tenants`].
+    pub storage: Option<Storage>,
 }
 
 /// Each counts calls of gRPC's `RemoteWrite` since the process started.

@@ -27,6 +27,8 @@ pub struct Policy {
     pub least_reconnect_wait: Duration,
     /// How long queriers may take to find a pod after it turned Ready.
     pub query_delay: Duration,
+    /// The same while the namespace has a querier, which without the guard is the only sign that it matters.
+    pub query_delay_with_querier: Duration,
     /// How long store gateways may take to find a block after it was uploaded.
     pub store_delay: Duration,
 }

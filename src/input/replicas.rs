@@ -1,9 +1,11 @@
 //! The annotation by which an operator says how many pods a StatefulSet should have.
 
 use super::{MAX_CANDIDATES, StatefulSet, StatefulSets};
-use crate::words::Excerpt;
+use crate::words::{Excerpt, clip};
 
 pub const REPLICAS_ANNOTATION: &str = "controller.receive.thanos.io/replicas";
+/// On a retiring pod: let it go without proof that its samples are in the bucket.
+pub const RELEASE_ANNOTATION: &str = "controller.receive.thanos.io/release";
 /// The most StatefulSets that may follow one another in a row.
 const LONGEST_CHAIN: usize = 8;
 
@@ -24,14 +26,18 @@ pub struct Wanted<'a> {
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum BadRequest {
-    #[error("{0:?} is neither a number nor a StatefulSet of its ring; write one of those")]
-    Neither(Excerpt),
+    #[error("{:?} is neither a number nor a StatefulSet of its ring; write one of those", Excerpt::of(.0))]
+    Neither(String),
     #[error(
         "the StatefulSets follow one another in a circle, or more than {LONGEST_CHAIN} in a row; give one a number"
     )]
     Circle,
     #[error("{0} is more than {MAX_CANDIDATES}; write a smaller number")]
     TooMany(u32),
+    #[error(
+        "it follows {0}, which goes to 0 replicas, and no follower does; give it a number, or another StatefulSet to follow"
+    )]
+    FollowsToZero(String),
 }
 
 impl ReplicasRequest {
@@ -43,8 +49,9 @@ impl ReplicasRequest {
 
 impl<'a> Wanted<'a> {
     /// `None` without the annotation.
-    pub fn of(mut set: &'a StatefulSet, sets: &'a StatefulSets) -> Option<Result<Self, BadRequest>> {
-        set.replicas_request.as_ref()?;
+    pub fn of(asker: &'a StatefulSet, sets: &'a StatefulSets) -> Option<Result<Self, BadRequest>> {
+        asker.replicas_request.as_ref()?;
+        let mut set = asker;
         for _ in 0..=LONGEST_CHAIN {
             let wanted = match &set.replicas_request {
                 None => Self { replicas: set.replicas(), unmanaged_leader: Some(&set.name) },
@@ -54,13 +61,16 @@ impl<'a> Wanted<'a> {
                 Some(ReplicasRequest::Follow(name)) => {
                     match sets.get(name).filter(|leader| leader.ring == set.ring) {
                         Some(leader) => set = leader,
-                        None => return Some(Err(BadRequest::Neither(Excerpt::of(name)))),
+                        None => return Some(Err(BadRequest::Neither(clip(name, 253)))),
                     }
                     continue;
                 }
             };
-            let fits = wanted.replicas as usize <= MAX_CANDIDATES;
-            return Some(if fits { Ok(wanted) } else { Err(BadRequest::TooMany(wanted.replicas)) });
+            return Some(match wanted.replicas {
+                0 if set.name != asker.name => Err(BadRequest::FollowsToZero(set.name.clone())),
+                replicas if replicas as usize > MAX_CANDIDATES => Err(BadRequest::TooMany(replicas)),
+                _ => Ok(wanted),
+            });
         }
         Some(Err(BadRequest::Circle))
     }
@@ -99,7 +109,9 @@ mod tests {
         for (annotations, expected) in [
             ([None, Some("2"), None], "none"),
             ([Some(" 2\r\n"), None, None], "2 None"),
-            ([Some("B\n"), Some("0"), None], "0 None"),
+            ([Some("B\n"), Some("1"), None], "1 None"),
+            ([Some("0"), None, None], "0 None"),
+            ([Some("b"), Some("0"), None], "it follows b, which goes to 0"),
             ([Some("b"), None, None], "5 Some(\"b\")"),
             ([Some("c"), None, None], "\"c\" is neither"),
             ([Some("b"), Some("-1"), None], "\"-1\" is neither"),

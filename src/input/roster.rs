@@ -1,6 +1,11 @@
 //! The snapshot, sorted into rings: each one's StatefulSets, candidates, members and surplus pods.
 
-use std::{collections::BTreeMap, rc::Rc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    rc::Rc,
+    sync::LazyLock,
+    time::Duration,
+};
 
 use super::{
     Candidate, Condition, Freshness, PodId, Policy, ReaderGroup, Snapshot, StatefulSet, Suffix, Wanted,
@@ -9,6 +14,9 @@ use super::{
 use crate::hashring::{Algorithm, Endpoint, EndpointFormat, Hashrings, Ring, RingId};
 
 pub const MAX_CANDIDATES: usize = 10_000;
+
+/// Of a ring that is in no file any more.
+static NO_SETTINGS: LazyLock<Ring> = LazyLock::new(Ring::default);
 
 pub struct Roster<'a> {
     pub policy: &'a Policy,
@@ -19,6 +27,8 @@ pub struct Roster<'a> {
     /// The rings with the names, order and tenants that are published, for an edit of those that must
     /// wait. Empty if there is no such edit.
     pub unedited_rings: Vec<RingRoster<'a>>,
+    /// Rings that were taken out of the base, and whose StatefulSets remain. Queries still need their pods.
+    pub removed_rings: Vec<RingRoster<'a>>,
     pub readers: Vec<ReaderGroup>,
 }
 
@@ -26,6 +36,7 @@ pub struct RingRoster<'a> {
     pub policy: &'a Policy,
     pub snapshot: &'a Snapshot<'a>,
     pub id: RingId,
+    pub name: &'a str,
     pub base: &'a Ring,
     /// Whether `base` is only the published ring, for want of a better.
     pub is_stand_in: bool,
@@ -38,7 +49,19 @@ pub struct RingRoster<'a> {
     pub other_members: Vec<&'a Endpoint>,
     /// What some candidates' addresses still end in, since there is evidence against the flags.
     pub held_suffix: Option<Suffix<'a>>,
+    /// Every pod is to retire, and no tenant is sent to it, so it needs no members.
+    pub is_retiring: bool,
+    pub query_delay: Duration,
     sets_by_ring: Rc<BTreeMap<&'a str, Rc<[&'a StatefulSet]>>>,
+}
+
+/// What a [`RingRoster`] is made from.
+struct RingSource<'a> {
+    id: RingId,
+    name: &'a str,
+    base: &'a Ring,
+    is_stand_in: bool,
+    published: Option<&'a Ring>,
 }
 
 impl<'a> Roster<'a> {
@@ -46,20 +69,26 @@ impl<'a> Roster<'a> {
         let published = &snapshot.published.rings;
         let base = snapshot.base.unwrap_or(published);
         let (is_stand_in, format) = (snapshot.base.is_none(), format(policy, base, published));
-        let rings = std::iter::zip(base.identified(), base.counterparts(published));
-        let rings = rings.map(|((id, base), published)| (id, base, is_stand_in, published)).collect();
-
-        let is_edited = !base.routes_as(published);
-        let unedited =
-            std::iter::zip(published.identified(), published.counterparts(base)).filter(|_| is_edited);
-        let unedited = unedited.map(|((id, published), base)| {
-            let base = base.filter(|base| base.routes_as(published));
-            (id, base.unwrap_or(published), base.is_none(), Some(published))
-        });
         let slices = snapshot.slices.map(SliceIndex::of);
+        let has_querier = snapshot.pods.is_some_and(|pods| pods.values().any(|pod| pod.is_querier));
+        let query_delay = if has_querier { policy.query_delay_with_querier } else { policy.query_delay };
+        let rosters = |sources| ring_rosters(policy, snapshot, slices.as_ref(), format, query_delay, sources);
+
+        let mut sources = Vec::new();
+        for ((id, ring), published) in std::iter::zip(base.identified(), base.counterparts(published)) {
+            sources.push(RingSource { id, name: &ring.name, base: ring, is_stand_in, published });
+        }
+        let mut rings = rosters(sources);
+        let mut unedited_rings = rosters(unedited_sources(base, published));
+        for ring in rings.iter_mut().chain(&mut unedited_rings) {
+            ring.is_retiring = ring.is_scaled_to_zero()
+                && !base.sends_tenants_to(ring.name)
+                && !published.sends_tenants_to(ring.name);
+        }
         Self {
-            rings: ring_rosters(policy, snapshot, slices.as_ref(), format, rings),
-            unedited_rings: ring_rosters(policy, snapshot, slices.as_ref(), format, unedited.collect()),
+            rings,
+            unedited_rings,
+            removed_rings: rosters(removed_sources(base, snapshot)),
             readers: ReaderGroup::all(snapshot, &policy.addressing),
             policy,
             snapshot,
@@ -93,13 +122,47 @@ impl<'a> RingRoster<'a> {
     }
 
     pub fn own_set(&self, name: &str) -> Option<&'a StatefulSet> {
-        self.snapshot.sets.get(name).filter(|set| set.ring.as_ref() == Some(&self.base.name))
+        self.snapshot.sets.get(name).filter(|set| set.ring.as_deref() == Some(self.name))
     }
 
     /// What the replicas annotation asks for, where it is in force.
     pub fn wanted(&self, set: &'a StatefulSet) -> Option<Wanted<'a>> {
-        let is_guarded = self.policy.manages_disruptions && !self.snapshot.does_without_pods(self.policy);
-        Wanted::of(set, self.snapshot.sets).filter(|_| is_guarded)?.ok()
+        if self.is_guarded() { Wanted::of(set, self.snapshot.sets)?.ok() } else { None }
+    }
+
+    pub(super) fn is_guarded(&self) -> bool {
+        self.policy.manages_disruptions && !self.snapshot.does_without_pods(self.policy)
+    }
+
+    pub fn is_removed(&self) -> bool {
+        std::ptr::eq(self.base, &*NO_SETTINGS)
+    }
+
+    fn is_scaled_to_zero(&self) -> bool {
+        let wants_none = |set: &&'a StatefulSet| self.wanted(set).is_some_and(|wanted| wanted.replicas == 0);
+        !self.sets.is_empty()
+            && self.sets.iter().all(wants_none)
+            && self.candidates.iter().all(Candidate::is_retiring)
+    }
+
+    /// Whether the StatefulSet of that name is in no ring, while this one still has pods of it.
+    pub(super) fn has_orphans_of(&self, set: &str) -> bool {
+        let members = self.members().iter().filter_map(|member| self.pod_at(member));
+        let retiring = self.recorded_as_retiring().filter(|pod| self.snapshot.pod(pod).is_some());
+        let has_a_ring =
+            if self.is_removed() { self.snapshot.sets.contains_key(set) } else { self.is_in_a_ring(set) };
+        !has_a_ring && members.chain(retiring.filter_map(PodId::named)).any(|pod| pod.set == set)
+    }
+
+    /// The pods that were retiring when they lost their StatefulSet.
+    pub fn retiring_orphans(&self) -> impl Iterator<Item = &'a str> {
+        let is_orphan = |pod: &&str| PodId::named(pod).is_some_and(|pod| self.has_orphans_of(pod.set));
+        self.recorded_as_retiring().filter(move |pod| self.is_guarded() && is_orphan(pod))
+    }
+
+    fn recorded_as_retiring(&self) -> impl Iterator<Item = &'a str> {
+        let pods = self.snapshot.published.record.pods.iter();
+        pods.filter(|(_, pod)| pod.retiring_from.as_deref() == Some(self.name)).map(|(name, _)| name.as_str())
     }
 
     pub fn is_in_a_ring(&self, set: &str) -> bool {
@@ -122,12 +185,9 @@ impl<'a> RingRoster<'a> {
     /// The pods of its StatefulSets that are no candidates, and so on their way out.
     pub fn surplus(&self) -> impl Iterator<Item = (&'a str, &'a StatefulSet)> {
         self.sets.iter().flat_map(|&set| {
-            // A dot sorts just after a dash.
-            let names = format!("{}-", set.name)..format!("{}.", set.name);
-            let is_surplus = move |id: PodId| id.set == set.name && !set.ordinals.contains(&id.ordinal);
-            (self.snapshot.pods.map(|pods| pods.range(names)).unwrap_or_default())
-                .filter(move |(name, _)| PodId::named(name).is_some_and(is_surplus))
-                .map(move |(name, _)| (name.as_str(), set))
+            let is_surplus = move |id: PodId| !set.ordinals.contains(&id.ordinal);
+            let names = self.snapshot.pods_of(&set.name).map(|(name, _)| name);
+            names.filter(move |name| PodId::named(name).is_some_and(is_surplus)).map(move |name| (name, set))
         })
     }
 
@@ -145,16 +205,53 @@ impl<'a> RingRoster<'a> {
     }
 }
 
-/// Each of `rings` is its id, its settings, whether those are a stand-in, and the ring as published.
+/// The rings as they are published, if the base routes tenants in another way.
+fn unedited_sources<'a>(base: &'a Hashrings, published: &'a Hashrings) -> Vec<RingSource<'a>> {
+    let mut sources = Vec::new();
+    if base.routes_as(published) {
+        return sources;
+    }
+    for ((id, ring), in_base) in std::iter::zip(published.identified(), published.counterparts(base)) {
+        let in_base = in_base.filter(|in_base| in_base.routes_as(ring));
+        let base = in_base.unwrap_or(ring);
+        sources.push(RingSource {
+            id,
+            name: &base.name,
+            base,
+            is_stand_in: in_base.is_none(),
+            published: Some(ring),
+        });
+    }
+    sources
+}
+
+/// Only the record tells a removed ring from a slip in a label, or from a ring of another controller.
+fn removed_sources<'a>(base: &Hashrings, snapshot: &Snapshot<'a>) -> Vec<RingSource<'a>> {
+    let published = snapshot.published;
+    let mut names: BTreeSet<_> =
+        published.record.sets.values().filter_map(|set| set.removed_ring.as_deref()).collect();
+    for ring in base.0.iter().chain(&*published.rings.0) {
+        names.remove(ring.name.as_str());
+    }
+    let source = |name| RingSource {
+        id: RingId::first(name),
+        name,
+        base: &NO_SETTINGS,
+        is_stand_in: false,
+        published: None,
+    };
+    names.into_iter().map(source).collect()
+}
+
 fn ring_rosters<'a>(
     policy: &'a Policy,
     snapshot: &'a Snapshot,
     slices: Option<&SliceIndex<'a>>,
     format: EndpointFormat,
-    rings: Vec<(RingId, &'a Ring, bool, Option<&'a Ring>)>,
+    query_delay: Duration,
+    rings: Vec<RingSource<'a>>,
 ) -> Vec<RingRoster<'a>> {
-    let mut by_ring: BTreeMap<_, _> =
-        rings.iter().map(|(_, ring, ..)| (ring.name.as_str(), Vec::new())).collect();
+    let mut by_ring: BTreeMap<_, _> = rings.iter().map(|ring| (ring.name, Vec::new())).collect();
     for set in snapshot.sets.values() {
         if let Some(sets) = set.ring.as_deref().and_then(|ring| by_ring.get_mut(ring)) {
             sets.push(set);
@@ -162,18 +259,21 @@ fn ring_rosters<'a>(
     }
     let sets_by_ring: Rc<BTreeMap<_, Rc<[_]>>> =
         Rc::new(by_ring.into_iter().map(|(ring, sets)| (ring, sets.into())).collect());
-    let ring_roster = |(id, base, is_stand_in, published): (_, &'a Ring, _, _)| RingRoster {
+    let ring_roster = |RingSource { id, name, base, is_stand_in, published }| RingRoster {
         policy,
         snapshot,
         id,
+        name,
         base,
         is_stand_in,
         format,
         published,
-        sets: sets_by_ring[base.name.as_str()].clone(),
+        sets: sets_by_ring[name].clone(),
         candidates: Vec::new(),
         other_members: Vec::new(),
         held_suffix: None,
+        is_retiring: false,
+        query_delay,
         sets_by_ring: sets_by_ring.clone(),
     };
     let mut rosters: Vec<_> = rings.into_iter().map(ring_roster).collect();

@@ -63,6 +63,15 @@ impl<'a> Snapshot<'a> {
         self.pods?.get(name).map(Box::as_ref)
     }
 
+    /// The pods that are named after this StatefulSet, whether it exists or not.
+    pub fn pods_of(&self, set: &str) -> impl Iterator<Item = (&'a str, &'a Pod)> {
+        // A dot sorts just after a dash.
+        let names = format!("{set}-")..format!("{set}.");
+        let pods = self.pods.map(|pods| pods.range(names)).unwrap_or_default();
+        pods.filter(move |(name, _)| PodId::named(name).is_some_and(|pod| pod.set == set))
+            .map(|(name, pod)| (name.as_str(), &**pod))
+    }
+
     /// Static mode can tell from a StatefulSet's status when to grow, so there a Role may hide the pods for good.
     pub fn does_without_pods(&self, policy: &Policy) -> bool {
         self.freshness == Freshness::PodsDenied && policy.mode == Mode::Static

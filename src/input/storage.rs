@@ -1,13 +1,20 @@
 //! Where a receiver keeps its samples, and how far they are on their way to the bucket.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
-/// What the arguments and volumes of `thanos receive` say.
+use crate::time::Time;
+
+/// What the image, arguments and volumes of `thanos receive` say.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct StorageSpec {
     /// `None` unless `--tsdb.path` is seen to be on a claim that outlives the pod.
     pub data_dir: Option<DataDir>,
     pub shipping: Shipping,
+    /// Thanos never uploads a block that it has compacted itself.
+    pub may_compact: bool,
+    pub out_of_order: OutOfOrder,
+    /// `--tsdb.min-block-duration`
+    pub block_duration: Duration,
 }
 
 /// A hash of the volume's name and the path within it.
@@ -16,11 +23,21 @@ pub struct DataDir(pub u64);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Shipping {
-    EveryBlock,
+    ToBucket,
     NoBucket,
-    MaySkipBlocks,
+    /// The command line may have flags that cannot be seen.
     #[default]
     Unknown,
+}
+
+/// What becomes of out-of-order samples. No restart flushes them, and any restart can lose them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum OutOfOrder {
+    #[default]
+    Refused,
+    /// They are written out only while their tenant gets new samples, as up to Thanos 0.41.
+    FlushedWhileActive,
+    FlushedWhenIdle,
 }
 
 /// What its metrics say. The sums are over all tenants, and count from the start of the process.
@@ -29,20 +46,32 @@ pub struct Storage {
     pub is_open: bool,
     pub appended: u64,
     pub upload_failures: u64,
-    /// By a hash of the name.
-    pub tenants: BTreeMap<u64, Tenant>,
+    /// By name. A very long one is shortened.
+    pub tenants: BTreeMap<String, Tenant>,
 }
 
 /// `None` is a series that the answer lacks.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Tenant {
     pub head_series: Option<u64>,
+    pub blocks: Option<u64>,
     pub syncs: Option<u64>,
+    pub oldest_sample: Option<Time>,
 }
 
 impl Storage {
-    pub fn has_empty_heads(&self) -> bool {
-        self.tenants.values().all(|tenant| tenant.head_series == Some(0))
+    pub fn tenant_with_a_head(&self) -> Option<&str> {
+        self.first_tenant(|_, tenant| tenant.head_series != Some(0))
+    }
+
+    /// Its folder is nested, so a restarted pod does not open it.
+    pub fn tenant_with_a_slash(&self) -> Option<&str> {
+        self.first_tenant(|name, tenant| name.contains('/') && tenant.has_samples())
+    }
+
+    pub fn first_tenant(&self, test: impl Fn(&str, &Tenant) -> bool) -> Option<&str> {
+        let (name, _) = self.tenants.iter().find(|(name, tenant)| test(name, tenant))?;
+        Some(name)
     }
 
     /// The first sync may have begun too early, so only the second has seen every block.
@@ -51,5 +80,16 @@ impl Storage {
             let before = earlier.tenants.get(name).and_then(|tenant| tenant.syncs).unwrap_or(0);
             tenant.syncs.is_some_and(|syncs| syncs.saturating_sub(before) >= 2)
         })
+    }
+}
+
+impl Tenant {
+    /// It has, unless its metrics show otherwise.
+    pub fn has_samples(&self) -> bool {
+        self.head_series != Some(0) || self.blocks != Some(0)
+    }
+
+    pub fn has_samples_from_before(&self, time: Time) -> bool {
+        self.has_samples() && self.oldest_sample.is_none_or(|oldest| oldest <= time)
     }
 }

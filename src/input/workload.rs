@@ -25,6 +25,8 @@ pub struct StatefulSet {
     pub min_ready: Duration,
     /// Whether Kubernetes would reset `spec.replicas` if its manifest lost that line.
     pub applier_owns_replicas: bool,
+    /// `whenScaled: Delete`
+    pub deletes_scaled_claims: bool,
     pub drain: Drain,
     pub replicas_request: Option<ReplicasRequest>,
     /// Its resourceVersion, kept only beside a request, since every new one causes a pass.
@@ -33,6 +35,8 @@ pub struct StatefulSet {
     pub readers: Vec<Reader>,
     pub server: Server,
     pub storage: StorageSpec,
+    /// Of its images and arguments, which read the same in a manifest as in the live object.
+    pub containers_hash: u64,
     /// The zone that its pod template gives to every pod.
     pub template_zone: Option<String>,
     pub updates: Updates,
@@ -87,12 +91,17 @@ pub struct Pod {
     pub misfit: Option<Misfit>,
     /// Of all its containers. Each resets that container's counters.
     pub restarts: u32,
-    /// These four are kept only where disruptions are managed.
+    pub storage: StorageSpec,
+    /// Whether it runs `thanos query`.
+    pub is_querier: bool,
+    /// These five are kept only where disruptions are managed.
     pub labels: Labels,
     pub ip: Option<IpAddr>,
     /// Of its `thanos receive`.
     pub http_port: Option<u16>,
-    pub storage: StorageSpec,
+    pub termination_grace: Duration,
+    /// It has the release annotation.
+    pub is_released: bool,
     /// Why it is not running, in the words of the kubelet or the scheduler.
     pub cause: Option<Box<str>>,
 }

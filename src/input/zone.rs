@@ -39,7 +39,7 @@ impl SetZones {
         if candidate.condition == Condition::Available {
             return candidate.own_zone.or(listed).or((!self.has_members_by_pod).then_some(name));
         }
-        let left = record.of(&candidate.name).out_of.as_deref().filter(|zone| !zone.is_empty());
+        let left = record.pod(&candidate.name).out_of.as_deref().filter(|zone| !zone.is_empty());
         candidate.own_zone.or(listed).or(left).or(candidate.set.template_zone.as_deref())
     }
 }

@@ -46,10 +46,14 @@ pub fn decide(roster: &Roster, memory: &mut Memory, now: Time) -> Decision {
     let snapshot = roster.snapshot;
     memory.observe(roster, now);
     let (rings, choices) = file::choose(roster, memory);
+    let record = file::record(roster, &rings, &choices.rings, memory, now);
     let file = check_file(rings, &snapshot.published.rings, &memory.readers, snapshot.room);
     Decision {
-        record: file::record(&choices.rings, memory),
-        wake: file::wake(roster, &choices, memory).into_iter().chain(explain::wake(roster, memory)).min(),
+        wake: file::wake(roster, &choices, &record, memory)
+            .into_iter()
+            .chain(explain::wake(roster, memory))
+            .min(),
+        record,
         changes: explain::changes(roster, &choices.rings, file.as_ref().ok()),
         reports: explain::reports(&choices, file.as_ref().err(), memory),
         warnings: explain::warnings(roster, &choices, file.as_ref().err(), memory),

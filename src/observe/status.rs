@@ -20,6 +20,7 @@ pub struct Status {
     pub time: Time,
     pub role: Role,
     pub mode: Mode,
+    pub manages_disruptions: bool,
     #[serde(rename = "starting")]
     pub is_starting: bool,
     /// If set, what follows is as it was last seen at that time.

@@ -24,6 +24,8 @@ pub enum Behaviour {
     Endless,
     Garbage,
     Unauthorized,
+    /// As Go's server answers plain HTTP.
+    Tls,
     RedirectTo(SocketAddr),
 }
 
@@ -120,6 +122,7 @@ impl MetricsPage {
         };
         let status = match behaviour {
             Behaviour::Unauthorized => "401 Unauthorized".into(),
+            Behaviour::Tls => "400 Bad Request".into(),
             Behaviour::RedirectTo(other) => format!("302 Found\r\nLocation: http://{other}/metrics"),
             _ => "200 OK".to_owned(),
         };
@@ -134,7 +137,7 @@ impl MetricsPage {
                 stream.write_all(filler.as_bytes())?;
             },
             Behaviour::Garbage => stream.write_all(b"\x00\xff<html>grpc_server_handled_total{\n"),
-            Behaviour::Unauthorized | Behaviour::RedirectTo(_) => Ok(()),
+            Behaviour::Unauthorized | Behaviour::Tls | Behaviour::RedirectTo(_) => Ok(()),
             Behaviour::Counting(_) => {
                 for (side, code, value) in
                     [("client", "OK", forwarded), ("client", "Unavailable", failed), ("server", "OK", taken)]

@@ -16,6 +16,9 @@ pub const FILE: &str = "hashrings.json";
 /// The name of the ServiceAccount, Role and RoleBinding in `rbac/`.
 pub const ACCOUNT: &str = "thanos-receive-controller";
 
+/// Its objects belong to no namespace.
+const ADMISSION: &str = "admissionregistration.k8s.io";
+
 pub struct Namespace<'a> {
     pub plane: &'a ControlPlane,
     pub name: String,
@@ -57,6 +60,7 @@ fn group(resource: &str) -> &'static str {
     match resource {
         "statefulsets" | "statefulsets/scale" | "deployments" => "apps",
         "endpointslices" => "discovery.k8s.io",
+        "validatingadmissionpolicies" | "validatingadmissionpolicybindings" => ADMISSION,
         "jobs" => "batch",
         "networkpolicies" => "networking.k8s.io",
         "leases" => "coordination.k8s.io",
@@ -71,6 +75,7 @@ impl Namespace<'_> {
     /// `object` is a resource with whatever follows it: `pods`, `pods/a-0/status`, `pods?limit=1`.
     pub fn url(&self, object: &str) -> String {
         match group(object.split(['/', '?']).next().unwrap()) {
+            ADMISSION => format!("/apis/{ADMISSION}/v1/{object}"),
             "" => format!("/api/v1/namespaces/{}/{object}", self.name),
             group => format!("/apis/{group}/v1/namespaces/{}/{object}", self.name),
         }
@@ -79,7 +84,8 @@ impl Namespace<'_> {
     /// Unknown fields are refused.
     #[track_caller]
     pub fn create(&self, object: &Value) -> Value {
-        let resource = object["kind"].as_str().unwrap().to_lowercase().replace("policy", "policie") + "s";
+        let resource = object["kind"].as_str().unwrap().to_lowercase() + "s";
+        let resource = resource.replace("policys", "policies");
         self.plane.admin.call("POST", &self.url(&format!("{resource}?fieldValidation=Strict")), object)
     }
 

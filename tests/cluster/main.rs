@@ -8,6 +8,7 @@ mod disruptions;
 mod election;
 mod evidence;
 mod faults;
+mod holds;
 mod http;
 mod membership;
 mod publishing;

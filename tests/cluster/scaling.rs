@@ -12,13 +12,13 @@ const GUARD: &str = "--manage-disruptions --reconnect-delay=1s --query-delay=1s"
 const STEPS: [&str; 4] = ["leaving", "flushing", "uploading", "serving"];
 
 /// The ring "r" of four pods, of which the last answers.
-struct Scene {
-    ns: Namespace<'static>,
-    daemon: Daemon,
-    page: MetricsPage,
+pub struct Scene {
+    pub ns: Namespace<'static>,
+    pub daemon: Daemon,
+    pub page: MetricsPage,
 }
 
-fn deployed(set: &Value) -> Namespace<'static> {
+pub fn deployed(set: &Value) -> Namespace<'static> {
     let ns = namespace();
     ns.grant_disruptions();
     ns.grant("statefulsets/scale", "patch");
@@ -26,24 +26,24 @@ fn deployed(set: &Value) -> Namespace<'static> {
     ns
 }
 
-fn flags(more: &str) -> String {
+pub fn flags(more: &str) -> String {
     format!("{READY_ONLY} {GUARD} {more}")
 }
 
-fn scene_of(set: &Value, more: &str) -> Scene {
+pub fn scene_of(set: &Value, more: &str) -> Scene {
     let (ns, page) = (deployed(set), MetricsPage::start(Counting(&[])));
     ns.place("r-3", page.address);
     let (daemon, _) = running(&ns, &flags(more));
     Scene { ns, daemon, page }
 }
 
-fn scene(more: &str) -> Scene {
+pub fn scene(more: &str) -> Scene {
     scene_of(&storing(managed_stateful_set("r", 4)), more)
 }
 
 impl Scene {
     /// One tenant's samples appended, series in the head, syncs and failures.
-    fn answer(&self, values: [&str; 4]) {
+    pub fn answer(&self, values: [&str; 4]) {
         let names = [
             "prometheus_tsdb_head_samples_appended_total",
             "prometheus_tsdb_head_series",
@@ -57,7 +57,7 @@ impl Scene {
 
     /// As in `leaving: it must take no sample for a while`.
     #[track_caller]
-    fn await_retiring(&self, words: &str) {
+    pub fn await_retiring(&self, words: &str) {
         eventually(words, || {
             let pod = self.daemon.status()["scaling"][0]["retiring"][0].clone();
             ["step", "waits_because"]
@@ -67,7 +67,7 @@ impl Scene {
         });
     }
 
-    fn replace(&self, values: [&str; 4]) {
+    pub fn replace(&self, values: [&str; 4]) {
         self.ns.finish("r-3");
         self.ns.unready("r-3");
         self.answer(values);
@@ -76,7 +76,7 @@ impl Scene {
     }
 
     /// Plays the pod until it is in `step`, where it stays.
-    fn retire_until(&self, step: &str) {
+    pub fn retire_until(&self, step: &str) {
         self.answer(["RISING", "9", "0", "0"]);
         self.ns.request_replicas("r", Some("3"));
         for next in &STEPS[..=STEPS.iter().position(|&own| own == step).unwrap()] {
@@ -90,12 +90,12 @@ impl Scene {
         }
     }
 
-    fn run(&self, command: &str) -> testbed::Finished {
+    pub fn run(&self, command: &str) -> testbed::Finished {
         program().run(&format!("{command} {} {}", self.ns.flags(), flags("")))
     }
 
     /// Waits for a pass that began after all that the test has done so far.
-    fn settle(&self) {
+    pub fn settle(&self) {
         let passes = || self.daemon.metric("reconcile_attempts_total");
         for _ in 0..2 {
             let before = passes();
@@ -287,7 +287,7 @@ fn plan_shows_the_end_and_the_steps_and_refuses_a_second_scaler() {
         "9 members -> 6 members",
         "StatefulSet c: 3 -> 2 replicas, by retiring c-2",
         "flushing: 3m30s, and two restarts of each pod, zone by zone",
-        "in all: about 30m40s",
+        "in all: about 40m40s",
     ] {
         assert_contains(&shrunk.stdout, words);
     }

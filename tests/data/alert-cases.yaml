@@ -500,7 +500,7 @@ tests:
         exp_alerts:
           - exp_labels: {namespace: ns, job: thanos-receive-controller, severity: warning}
             exp_annotations:
-              summary: A scale-down in ns keeps a pod, because its samples may be in no bucket.
+              summary: A scale-down in ns keeps a pod, and needs a person to go on.
 
   - name: one upload fails
     interval: 1m

@@ -15,6 +15,7 @@ replicationFactor: 3
 algorithm: ketama
 manageDisruptions: true
 manageReplicas: true
+replicasPolicy: {enabled: true, statefulSets: [other]}
 zones: {enabled: true, fromNodes: true, podAnnotation: example.org/zone, podLabel: topology.kubernetes.io/zone}
 annotatePods: {enabled: true, label: set=r}
 extraArgs: [--scale-timeout=0, --log.format=json]

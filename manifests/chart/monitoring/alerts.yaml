@@ -133,7 +133,7 @@ spec:
           expr: |
             max by (namespace, job, kind) (
               thanos_receive_controller_warnings{kind!~"reader_cannot_load|placeholder|held|settling|awaits_base|too_many_candidates|file_too_large|file_held|address_held|retiring_held|rival_scaler|bad_replicas|replicas_without_guard"}
-              unless thanos_receive_controller_warnings{kind=~"duplicate_endpoint|no_stateful_set|no_spare_copy|not_headless|metrics_blocked|unknown_replication_factor|more"}
+              unless thanos_receive_controller_warnings{kind=~"duplicate_endpoint|no_stateful_set|no_spare_copy|not_headless|metrics_blocked|out_of_order_rollout|unknown_replication_factor|more"}
             ) > 0
           for: 15m
           labels:
@@ -186,7 +186,7 @@ spec:
           labels:
             severity: warning
           annotations:
-            summary: A scale-down in {{ $labels.namespace }} keeps a pod, because its samples may be in no bucket.
+            summary: A scale-down in {{ $labels.namespace }} keeps a pod, and needs a person to go on.
 
         - alert: ThanosReceiveControllerNotScaling
           expr: |

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use super::{Meta, Object, ReadOptions};
 use crate::{
     cluster::{ControllerPod, Resource, command_line::CommandLine, pod_spec::PodSpec},
-    input::{Condition, Labels, Pod},
+    input::{Condition, Labels, Pod, RELEASE_ANNOTATION},
     time::Time,
 };
 
@@ -90,16 +90,18 @@ impl PodObject {
         matches!(self.status.phase.as_deref(), Some("Succeeded" | "Failed"))
     }
 
-    /// `None` for a pod that can be no receiver, and is no reader.
+    /// `None` for a pod that can be no receiver, and is no reader or querier.
     pub fn reduce(self, options: &ReadOptions) -> Option<Box<Pod>> {
         let readers = if self.has_ended() {
             Vec::new()
         } else {
             self.spec.readers(&self.metadata.name, self.metadata.workload(), options)
         };
+        let is_querier = !self.has_ended() && self.spec.runs_querier(&self.metadata.name, &options.namespace);
         // A label can make any StatefulSet's pods receivers, and they must be known by then.
         if self.metadata.label(POD_NAME_LABEL).is_none()
             && !readers.iter().any(|reader| reader.has_generated_file)
+            && !is_querier
         {
             return None;
         }
@@ -124,6 +126,8 @@ impl PodObject {
             readers: readers.into(),
             misfit: self.spec.server(&self.metadata.name, &options.namespace).misfit(options.grpc_port),
             restarts: self.status.containers().fold(0, |sum, own| sum.saturating_add(own.restart_count)),
+            storage: self.spec.storage(&self.metadata.name, &options.namespace, &[]),
+            is_querier,
             cause: self.status.cause().filter(|_| condition != Condition::Available).map(Into::into),
             uid: self.metadata.uid,
             ..for_guard
@@ -135,7 +139,10 @@ impl PodObject {
             labels: self.metadata.labels.as_ref().map(Labels::new).unwrap_or_default(),
             ip: self.status.pod_ip.as_ref().and_then(|ip| ip.parse().ok()),
             http_port: self.spec.http_port(&self.metadata.name, &options.namespace),
-            storage: self.spec.storage(&self.metadata.name, &options.namespace, &[]),
+            termination_grace: self.spec.termination_grace(),
+            is_released: self
+                .annotation(RELEASE_ANNOTATION)
+                .is_some_and(|value| value.trim().eq_ignore_ascii_case("true")),
             ..Pod::default()
         }
     }

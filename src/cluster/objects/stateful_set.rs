@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use k8s_openapi::{
+    api::apps::v1::StatefulSetPersistentVolumeClaimRetentionPolicy,
+    apimachinery::pkg::apis::meta::v1::LabelSelector,
+};
 use serde::{Deserialize, de::IgnoredAny};
 
 use super::{Meta, Object, ReadOptions};
@@ -33,6 +36,7 @@ struct SetSpec {
     pod_management_policy: Option<PodManagement>,
     template: Option<Template>,
     volume_claim_templates: Option<Vec<ClaimTemplate>>,
+    persistent_volume_claim_retention_policy: Option<StatefulSetPersistentVolumeClaimRetentionPolicy>,
 }
 
 #[derive(Deserialize)]
@@ -126,11 +130,15 @@ impl SetObject {
             match_labels: spec.selector.and_then(|selector| selector.match_labels).unwrap_or_default(),
             ordinals: first..first.saturating_add(spec.replicas.unwrap_or(1)),
             applier_owns_replicas: applier_owns_replicas(&metadata),
+            deletes_scaled_claims: spec
+                .persistent_volume_claim_retention_policy
+                .is_some_and(|policy| policy.when_scaled.as_deref() == Some("Delete")),
             min_ready: Duration::from_secs(spec.min_ready_seconds.unwrap_or(0).into()),
             drain: metadata.annotation(DRAIN_ANNOTATION).map(|text| Drain::parse(text)).unwrap_or_default(),
             version: replicas_request.as_ref().map(|_| metadata.resource_version.clone()).unwrap_or_default(),
             replicas_request,
             storage: pod_spec.storage(&first_pod, &options.namespace, &claims),
+            containers_hash: pod_spec.containers_hash(),
             readers: pod_spec.readers(&first_pod, &metadata.name, options),
             server: pod_spec.server(&first_pod, &options.namespace),
             template_zone: template.metadata.and_then(|metadata| metadata.zone(&options.zone_keys)),

@@ -209,6 +209,14 @@ impl<'a> Manifests<'a> {
                         manifest.place()
                     ));
                 }
+                if let Some(live) = live {
+                    let is_new_template = live.containers_hash != set.containers_hash;
+                    set.progress.update_revision = if is_new_template {
+                        Some("proposed".into())
+                    } else {
+                        live.progress.update_revision.clone()
+                    };
+                }
                 warnings.extend(foreign_budget(&set, &body, &budgets));
                 simulation.sets.insert(name.clone(), set);
             } else {

@@ -3,8 +3,8 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use crate::{
-    disruption::{Hold, RetiringStep, quiet_time},
-    input::{Candidate, RingRoster, Roster},
+    disruption::{Hold, RetiringStep, Wait, quiet_time},
+    input::{Candidate, OutOfOrder, RingRoster, Roster, SetRecord},
     membership::Warning,
     words::{some_of, span},
 };
@@ -21,17 +21,18 @@ pub struct Retirements {
 impl Retirements {
     pub fn of(roster: &Roster) -> Self {
         let mut plan = Self::default();
-        for ring in &roster.rings {
+        for ring in roster.rings.iter().chain(&roster.removed_rings) {
             let retiring: Vec<_> =
-                ring.candidates.iter().filter(|candidate| candidate.is_retiring()).collect();
+                ring.candidates.iter().filter(|candidate| candidate.is_beyond_annotation()).collect();
             for pods in retiring.chunk_by(|one, next| one.id.set == next.id.set) {
                 let (set, names) = (pods[0].set, some_of(pods.iter().map(|pod| &pod.name)));
                 let (from, to) = (set.ordinals.len(), set.ordinals.len() - pods.len());
                 plan.lines
                     .push(format!("StatefulSet {}: {from} -> {to} replicas, by retiring {names}", set.name));
-                let held =
-                    |hold: Hold| Warning::RetiringHeld { pod: pods[0].name.clone(), why: hold.to_string() };
-                plan.warnings.extend(Hold::of(set.storage).map(held));
+                if let Some(wait) = foreseen_wait(pods[0], roster.snapshot.published.record.set(&set.name)) {
+                    plan.warnings
+                        .push(Warning::RetiringHeld { pod: pods[0].name.clone(), why: wait.to_string() });
+                }
             }
             plan.lines.extend(steps(ring, &retiring));
         }
@@ -39,15 +40,29 @@ impl Retirements {
     }
 }
 
+fn foreseen_wait(candidate: &Candidate, record: &SetRecord) -> Option<Wait> {
+    let set = candidate.set;
+    if let Some(reason) = candidate.reason_to_stay {
+        return Some(Wait::in_ring(reason, set, record));
+    }
+    match Hold::for_storage(set.storage) {
+        Some(hold) => Some(hold.into()),
+        None if set.storage.may_compact || record.compaction.is_some() => Some(Hold::Compacted(None).into()),
+        None if set.storage.out_of_order == OutOfOrder::FlushedWhenIdle => Some(Wait::IdleFlush),
+        None => None,
+    }
+}
+
 fn steps(ring: &RingRoster, retiring: &[&Candidate]) -> Vec<String> {
     let Some(leaving) = retiring.iter().map(|pod| quiet_time(ring, pod.set)).max() else { return Vec::new() };
     let zones: BTreeSet<_> =
         retiring.iter().filter_map(|pod| pod.published).map(|member| &member.az).collect();
-    let (turns, order) = if ring.base.ignores_zones() || zones.iter().all(|zone| zone.is_empty()) {
-        (2 * retiring.len(), "pod by pod")
-    } else {
-        (zones.len(), "zone by zone")
-    };
+    let (turns, order) =
+        if ring.is_retiring || ring.base.ignores_zones() || zones.iter().all(|zone| zone.is_empty()) {
+            (2 * retiring.len(), "pod by pod")
+        } else {
+            (zones.len(), "zone by zone")
+        };
     let flushing = ring.policy.query_delay.saturating_mul(turns.try_into().unwrap_or(u32::MAX));
     let steps = [
         (RetiringStep::Leaving, leaving, String::new()),

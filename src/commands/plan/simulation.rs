@@ -109,7 +109,11 @@ impl Simulation {
         let slices = self.final_slices(&roster);
         let snapshot = Snapshot { pods: Some(&pods), slices: slices.as_ref(), ..snapshot };
         // Or the new pods might join in two writes.
-        let policy = Policy { query_delay: Duration::ZERO, ..self.policy.clone() };
+        let policy = Policy {
+            query_delay: Duration::ZERO,
+            query_delay_with_querier: Duration::ZERO,
+            ..self.policy.clone()
+        };
         Ok((membership::decide(&Roster::new(&policy, &snapshot), &mut Memory::default(), now), retirements))
     }
 
@@ -159,6 +163,8 @@ impl Simulation {
                     ready_changed: Some(Time::EPOCH),
                     zone: candidate.set.template_zone.as_deref().or(zones.next()).map(Into::into),
                     misfit: candidate.set.server.misfit(self.policy.addressing.port.get()),
+                    storage: candidate.set.storage,
+                    revision: candidate.set.progress.update_revision.clone(),
                     ..Pod::default()
                 };
                 pods.insert(candidate.name.clone(), pod.into());

@@ -11,6 +11,9 @@ use crate::{
     words::{printable, some_of, span},
 };
 
+const GUARD_IS_OFF: &str =
+    "The guard is off, so rollouts and node drains can fail writes. --manage-disruptions switches it on.\n";
+
 pub fn status(status: &Status, now: Time) -> anyhow::Result<String> {
     let ends =
         |until: Option<Time>| until.map_or("-".into(), |until| format!("in {}", span(until.since(now))));
@@ -76,6 +79,7 @@ pub fn status(status: &Status, now: Time) -> anyhow::Result<String> {
         list("Scaling", scaling),
         table(["RETIRING", "STEP", "ENDS", "WAITS BECAUSE"], retiring)?,
         list("Disruptions", status.disruptions.iter().flat_map(guard_lines)),
+        if status.manages_disruptions { String::new() } else { GUARD_IS_OFF.into() },
         table(["DISRUPTED", "ZONE", "CAUSE", "ENDS", "WAITS BECAUSE"], disrupted)?,
         table(["READERS", "READY", "FLAGS"], status.readers.iter().map(group_row))?,
         table(["READER", "FLAGS", "FILE"], status.reader_pods.iter().map(reader_row))?,
@@ -133,10 +137,11 @@ fn guard_lines(report: &disruption::Report) -> impl Iterator<Item = String> {
     let unguarded = (!report.unguarded.is_empty()).then(|| {
         format!("not guarded, so a new template ignores the budget: {}", some_of(&report.unguarded))
     });
+    let held = if report.rollout_held { " HELD" } else { "" };
     let state: &str = (&report.state).into();
     let lines = [
         Some(format!("{state}; {}{unenforced}", report.reason)),
-        report.rollout.as_ref().map(|rollout| format!("rollout: {rollout}")),
+        report.rollout.as_ref().map(|rollout| format!("rollout{held}: {rollout}")),
         unguarded,
     ];
     lines.into_iter().flatten().map(move |line| format!("ring {ring}: {line}"))

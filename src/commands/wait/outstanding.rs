@@ -52,7 +52,10 @@ pub(super) fn all(views: &Views, verdicts: &Verdicts, only_ring: Option<&str>, n
             };
             let roster = Roster::new(&target.policy, &snapshot);
             let readers = Readers::new(target.policy.routers, roster.readers.iter().map(|group| group.flags));
-            let is_listed = |set: &str| roster.rings.first().is_some_and(|ring| ring.is_in_a_ring(set));
+            let is_listed = |set: &str| {
+                roster.rings.first().is_some_and(|ring| ring.is_in_a_ring(set))
+                    || published.record.set(set).removed_ring.is_some()
+            };
             let unlisted = own_sets.iter().filter(|set| !is_listed(&set.name)).flat_map(|set| &set.ring);
             outstanding.extend(unlisted.map(|ring| format!("ring {ring:?} is not in the ConfigMap {name}")));
             let is_awaited =

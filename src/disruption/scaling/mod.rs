@@ -3,7 +3,9 @@
 
 mod progress;
 mod replicas;
+mod restarts;
 mod retirement;
+mod tenants;
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -15,10 +17,9 @@ use super::{
     group::{Group, GuardInput},
     memory::GroupMemory,
     reach::Reach,
-    receiver::Standing,
 };
 use crate::{
-    input::{Candidate, Condition, PodId, RingRoster, StatefulSet},
+    input::{Candidate, Condition, Period, PodId, RingRoster, StatefulSet},
     membership::Warning,
     time::Time,
 };
@@ -102,8 +103,8 @@ impl ScalingMemory {
 
     /// Moves each retiring pod of the group on.
     pub fn retire<'a>(&mut self, group: &Group<'a>, memory: &GroupMemory, reach: &Reach) -> Retiring<'a> {
-        let retiring =
-            || group.receivers.values().filter_map(|own| own.candidate).filter(|own| own.is_retiring());
+        let candidates = || group.receivers.values().filter_map(|receiver| receiver.candidate);
+        let retiring = || candidates().filter(|candidate| candidate.is_retiring());
         let has_failed = |candidate: &&Candidate| {
             candidate.condition.is_down()
                 && candidate.pod.is_none_or(|pod| {
@@ -112,33 +113,53 @@ impl ScalingMemory {
                 })
         };
         let name = |candidate: &'a Candidate| candidate.name.as_str();
-        let member = retiring().find(|candidate| candidate.published.is_some()).map(name);
+        let member = retiring().map(name).find(|name| group.receivers[name].is_member);
         let failed = retiring().find(has_failed).map(name);
 
-        let progress = |candidate: &'a Candidate| {
-            let retirement =
-                self.retirements.entry(candidate.name.clone()).or_insert_with(|| Retirement::new(reach.now));
-            let only = |wait, restart| Progress {
-                step: retirement.current(),
-                wait,
-                is_held: false,
-                restart,
-                question: None,
-            };
-            let progress = match self.sets.get(candidate.id.set) {
+        let (ring, record) = (group.rings[0], &group.input.roster.snapshot.published.record);
+        let mut all = Retiring::new();
+        for candidate in candidates().filter(|candidate| candidate.is_beyond_annotation()) {
+            let step =
+                self.retirements.get(&candidate.name).map_or(RetiringStep::Leaving, Retirement::current);
+            let only = |wait, restart| Progress { step, wait, restart, question: None };
+            let set_record = record.set(candidate.id.set);
+            let progress = match (self.sets.get(candidate.id.set), candidate.reason_to_stay) {
                 _ if group.is_frozen() => only(Some(Wait::UnseenPods), Restart::Never),
-                None => only(Some(Wait::Leader), Restart::Never),
-                Some(set) if set.has_never_started(candidate.id.ordinal) => only(None, Restart::IfOutdated),
-                Some(_) => {
-                    let standing = memory.receivers.get(&candidate.name).map(|own| own.standing);
-                    let is_expected_back = matches!(standing, Some(Standing::Down { expected_until, .. }) if expected_until > Some(reach.now));
-                    let quiet_time = quiet_time(group.rings[0], candidate.set);
-                    retirement.step(&Sight { candidate, is_expected_back, quiet_time, member, failed, reach })
+                (None, _) => only(Some(Wait::Leader), Restart::Never),
+                (Some(set), _) if set.has_never_started(candidate.id.ordinal) => {
+                    only(None, Restart::IfOutdated)
+                }
+                (_, Some(reason)) => {
+                    only(Some(Wait::in_ring(reason, candidate.set, set_record)), Restart::IfOutdated)
+                }
+                _ if ring.wanted(candidate.set).is_none() => only(Some(Wait::NoNumber), Restart::Never),
+                _ => {
+                    let standing = memory.receivers.get(&candidate.name).map(|receiver| receiver.standing);
+                    let may_compact = candidate.pod.is_some_and(|pod| pod.storage.may_compact);
+                    let compaction = if may_compact { Some(Period::Ongoing) } else { set_record.compaction };
+                    let sight = Sight {
+                        candidate,
+                        is_expected_back: standing
+                            .is_some_and(|standing| standing.is_expected_back(reach.now)),
+                        quiet_time: quiet_time(ring, candidate.set),
+                        compacted_until: compaction.map(|period| period.end(reach.now)),
+                        member,
+                        failed,
+                        reach,
+                    };
+                    let new =
+                        || Retirement::new(record.pod(&candidate.name).unshipped_tenant.clone(), reach.now);
+                    self.retirements.entry(candidate.name.clone()).or_insert_with(new).step(&sight)
                 }
             };
-            (name(candidate), progress)
-        };
-        retiring().map(progress).collect()
+            all.insert(name(candidate), progress);
+        }
+        all
+    }
+
+    pub fn unshipped_tenants(&self) -> BTreeMap<String, Option<String>> {
+        let tenant = |retirement: &Retirement| retirement.unshipped.most_at_risk().map(Into::into);
+        self.retirements.iter().map(|(pod, retirement)| (pod.clone(), tenant(retirement))).collect()
     }
 
     pub fn scale(&mut self, input: &GuardInput, retiring: &Retiring) -> (Vec<Scale>, Vec<ScaleReport>) {
@@ -164,11 +185,11 @@ impl ScalingMemory {
             };
             reports.push(ScaleReport {
                 set: set.name.clone(),
-                ring: ring.base.name.clone(),
+                ring: ring.name.into(),
                 replicas: from,
                 wanted,
                 foreign_change: memory.as_ref().and_then(|memory| memory.foreign_change),
-                stopped: memory.is_some_and(|memory| memory.has_given_up()),
+                stopped: memory.is_some_and(|memory| memory.has_stopped),
                 retiring: candidates(ring, set).iter().filter_map(report).collect(),
             });
         }
@@ -185,11 +206,12 @@ impl ScaleReport {
 }
 
 impl RetiringPod {
-    fn new(name: &str, &Progress { step, ref wait, is_held, .. }: &Progress) -> Self {
+    fn new(name: &str, progress: &Progress) -> Self {
+        let &Progress { step, ref wait, .. } = progress;
         Self {
             name: name.into(),
             step: if wait.is_some() { step } else { RetiringStep::Serving },
-            held: is_held,
+            held: progress.is_held(),
             until: wait.as_ref().and_then(Wait::until),
             waits_because: wait
                 .as_ref()

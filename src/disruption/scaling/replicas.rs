@@ -1,4 +1,6 @@
 //! What this leader has seen of one StatefulSet's `spec.replicas`, and so what that should be now.
+//!
+//! The admission policy keeps others from lowering it. They can still raise it, and the policy may be left out.
 
 use std::{collections::BTreeSet, time::Duration};
 
@@ -17,8 +19,8 @@ pub struct ReplicasMemory {
     /// What it was before someone else lowered it. Those pods have not retired.
     to_restore: u32,
     pub foreign_change: Option<ForeignChange>,
-    /// What was wanted when a rival made us stop.
-    given_up_on: Option<u32>,
+    /// A rival has made us stop, until the annotation is removed.
+    pub has_stopped: bool,
     /// This leader saw the ordinals from here on being added.
     added_from: u32,
     /// Those of them that have been seen to run.
@@ -46,28 +48,29 @@ impl ReplicasMemory {
         running: impl Iterator<Item = u32>,
         now: Time,
     ) {
-        let (from, to) = (std::mem::replace(&mut self.seen, set.replicas()), set.replicas());
-        let is_ours = from != to && std::mem::take(&mut self.asked).contains(&to);
-        let has_rival = self.foreign_change.is_some_and(|change| now < change.at + RIVALRY);
-        if is_ours && to < from {
-            self.added_from = self.added_from.min(set.ordinals.end);
-            self.started.split_off(&set.ordinals.end);
-        } else if let Some(wanted) = wanted.filter(|&wanted| !is_ours && (to < from || to > from.max(wanted)))
-        {
-            self.foreign_change = Some(ForeignChange { at: now, from, to });
-            self.given_up_on = has_rival.then_some(wanted).or(self.given_up_on);
-            self.to_restore = from;
-        } else if !has_rival {
-            self.given_up_on.take_if(|&mut old| wanted.is_some_and(|wanted| wanted == to || wanted != old));
-        }
-        if to >= self.to_restore || self.given_up_on.is_some() {
-            self.to_restore = 0;
-        }
+        self.observe_change(set, wanted, now);
         self.started.extend(running.filter(|&ordinal| ordinal >= self.added_from));
     }
 
-    pub fn has_given_up(&self) -> bool {
-        self.given_up_on.is_some()
+    fn observe_change(&mut self, set: &StatefulSet, wanted: Option<u32>, now: Time) {
+        let to = set.replicas();
+        let from = std::mem::replace(&mut self.seen, to);
+        if from == to {
+            return;
+        }
+        if std::mem::take(&mut self.asked).contains(&to) {
+            self.to_restore = 0;
+            if to < from {
+                self.added_from = self.added_from.min(set.ordinals.end);
+                self.started.split_off(&set.ordinals.end);
+            }
+        } else if wanted.is_some_and(|wanted| to < from || to > wanted) {
+            self.has_stopped |= self.foreign_change.is_some_and(|change| now < change.at + RIVALRY);
+            self.foreign_change = Some(ForeignChange { at: now, from, to });
+            self.to_restore = if to < from { from } else { 0 };
+        } else if to >= self.to_restore {
+            self.to_restore = 0;
+        }
     }
 
     /// It holds no sample, so a scale-up that found no room can be taken back.
@@ -83,7 +86,7 @@ impl ReplicasMemory {
         let last_needed = may_hold_samples.rev().find(|&ordinal| !has_retired(ordinal));
         let next =
             last_needed.map_or(wanted, |ordinal| ordinal - set.ordinals.start + 1).max(self.to_restore);
-        let next = Some(next).filter(|&next| next != set.replicas() && !self.has_given_up());
+        let next = Some(next).filter(|&next| next != set.replicas() && !self.has_stopped);
         self.asked.extend(next);
         next
     }

@@ -1,29 +1,45 @@
 //! The steps of one retiring pod. Each is read from the pod and its counters, so a new leader or a new container
 //! repeats a wait at worst.
+//!
+//! | Step | Ends when | Begins again when |
+//! |---|---|---|
+//! | `Leaving` | No reader lists the pod, and it has taken no sample for a while | It takes a sample |
+//! | `Flushing` | Every head is empty | It restarts, or a head has series |
+//! | `Uploading` | Every tenant has synced twice, and none may have compacted blocks | An upload fails |
+//! | `Serving` | The store delay is over | |
 
 use std::time::Duration;
 
-use super::progress::{Hold, MOST_EVICTIONS, Progress, Restart, RetiringStep, Wait};
+use super::{
+    progress::{Hold, Progress, Restart, RetiringStep, Wait},
+    restarts::Restarts,
+    tenants::UnshippedTenants,
+};
 use crate::{
     disruption::{
-        evidence::{Sample, Source},
+        evidence::{Answers, Sample, Source},
         reach::Reach,
     },
-    input::{Candidate, Condition, NoAnswer, Pod, Shipping, Storage, StorageSpec},
+    input::{Candidate, Condition, NoAnswer, OutOfOrder, Pod, Storage},
     time::Time,
+    words::Excerpt,
 };
 
 /// A retirement is long and a page of metrics large, so its pod is asked as rarely as Prometheus would.
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+/// Thanos 0.42 looks once in each block duration for a head that is one and a half of them old.
+const BLOCKS_TO_IDLE_FLUSH: u32 = 3;
 
 #[derive(Debug)]
 pub struct Retirement {
     step: RetiringStep,
     since: Time,
-    uid: Option<String>,
-    /// How often its pod has been replaced since it began to flush.
-    replacements: u32,
     run: Option<Run>,
+    restarts: Restarts,
+    late_samples: LateSamples,
+    pub unshipped: UnshippedTenants,
+    /// Since when the release annotation has overruled a hold.
+    released_at: Option<Time>,
 }
 
 /// What the present container has answered.
@@ -38,6 +54,15 @@ struct Run {
     unsynced: Storage,
 }
 
+/// Samples that came after the pod had seemed to get no more.
+#[derive(Debug, Default)]
+struct LateSamples {
+    /// When the last sample came, once the pod has been quiet.
+    last: Option<Time>,
+    count: u32,
+    longest_gap: Duration,
+}
+
 /// One look at a retiring pod.
 pub struct Sight<'a> {
     pub candidate: &'a Candidate<'a>,
@@ -45,6 +70,8 @@ pub struct Sight<'a> {
     pub is_expected_back: bool,
     /// For how long it must take no sample.
     pub quiet_time: Duration,
+    /// Blocks with older samples than this may be compacted.
+    pub compacted_until: Option<Time>,
     /// A retiring pod of its ring that is still a member.
     pub member: Option<&'a str>,
     /// One that is down on the newest template.
@@ -53,8 +80,16 @@ pub struct Sight<'a> {
 }
 
 impl Retirement {
-    pub fn new(now: Time) -> Self {
-        Self { step: RetiringStep::Leaving, since: now, uid: None, replacements: 0, run: None }
+    pub fn new(unshipped_tenant: Option<String>, now: Time) -> Self {
+        Self {
+            step: RetiringStep::Leaving,
+            since: now,
+            run: None,
+            restarts: Restarts::default(),
+            late_samples: LateSamples::default(),
+            unshipped: UnshippedTenants::from_record(unshipped_tenant),
+            released_at: None,
+        }
     }
 
     pub fn current(&self) -> RetiringStep {
@@ -62,120 +97,212 @@ impl Retirement {
     }
 
     pub fn step(&mut self, sight: &Sight) -> Progress {
-        let (&Sight { candidate, reach, .. }, now) = (sight, sight.reach.now);
-        let pod = match self.admit(sight) {
-            Ok(pod) => pod,
-            Err(wait) => return self.progress(Some(wait), sight),
-        };
-        let answers = reach.findings.of_receiver(Some(pod));
-        let source = Source::of(&candidate.name, pod, pod.http_port);
-        let wait = match answers.map(|answers| (&answers.error, answers.latest(), answers)) {
-            Some((None, Some(sample), answers)) => {
-                self.take(&answers.source, sample, &answers.storage);
-                self.advance(sample, &answers.storage, pod, sight).err()
+        let &Sight { candidate, reach, .. } = sight;
+        self.restarts.observe(candidate.pod, self.step, reach.now);
+        let mut question = None;
+        let wait = match self.pod_to_ask(sight) {
+            Err(wait) => Some(wait),
+            Ok(pod) => {
+                let answers = reach.findings.of_receiver(Some(pod));
+                let source = Source::of(&candidate.name, pod, pod.http_port);
+                let wait = match source {
+                    Some(_) => self.follow_answers(answers, pod, sight).err(),
+                    None => Some(Hold::NoAnswer(NoAnswer::NoAddress).into()),
+                };
+                question = source.map(|source| (next_question(answers, wait.as_ref(), reach), source));
+                wait
             }
-            Some((Some(why), ..)) => Some(Hold::NoAnswer(why.clone()).into()),
-            _ if source.is_none() => Some(Hold::NoAnswer(NoAnswer::NoAddress).into()),
-            _ => Some(Wait::Answer),
         };
-        let horizon =
-            wait.as_ref().and_then(Wait::until).map_or(reach.policy.store_delay, |end| end.since(now));
-        let next = answers.map_or(now, |answers| answers.heard_at + (horizon / 8).min(LONGEST_PAUSE));
-        Progress { question: source.map(|source| (next, source)), ..self.progress(wait, sight) }
+        let wait = wait.map(|wait| self.hold_if_overdue(wait, sight));
+        if let Some(progress) = self.released(wait.as_ref(), sight) {
+            return progress;
+        }
+        Progress { step: self.step, restart: restart(wait.as_ref(), sight), wait, question }
     }
 
-    /// The pod, if its answers are worth asking for.
-    fn admit<'a>(&mut self, sight: &Sight<'a>) -> Result<&'a Pod, Wait> {
-        let &Sight { candidate, reach, .. } = sight;
-        if let Some(pod) = candidate.pod.filter(|pod| self.uid.as_ref() != Some(&pod.uid)) {
-            self.uid = Some(pod.uid.clone());
-            self.replacements += u32::from(self.step > RetiringStep::Leaving);
-        }
-        if let Some(member) = sight.member.filter(|_| self.step == RetiringStep::Leaving) {
-            self.since = reach.now;
+    fn pod_to_ask<'a>(&mut self, sight: &Sight<'a>) -> Result<&'a Pod, Wait> {
+        if let Some(member) = sight.member
+            && self.step == RetiringStep::Leaving
+        {
+            self.run = None;
             return Err(Wait::Member(member.into()));
         }
-        let Some(pod) = candidate.pod.filter(|pod| pod.condition == Condition::Available) else {
+        let Some(pod) = sight.candidate.pod.filter(|pod| pod.condition == Condition::Available) else {
             return Err(if sight.is_expected_back { Wait::Start } else { Hold::Down.into() });
         };
-        Hold::of(pod.storage).map_or(Ok(pod), |hold| Err(hold.into()))
+        match Hold::for_storage(pod.storage) {
+            Some(hold) => Err(hold.into()),
+            None => Ok(pod),
+        }
+    }
+
+    fn follow_answers(&mut self, answers: Option<&Answers>, pod: &Pod, sight: &Sight) -> Result<(), Wait> {
+        let answers = answers.ok_or(Wait::Answer)?;
+        match &answers.error {
+            // Go's server answers plain HTTP on a TLS port with 400.
+            Some(NoAnswer::Status(400 | 401)) => return Err(Hold::HttpConfig.into()),
+            Some(why) => return Err(Hold::NoAnswer(why.clone()).into()),
+            None => {}
+        }
+        let (sample, storage) = answers.latest().zip(answers.storage.as_ref()).ok_or(Wait::Answer)?;
+        self.take(&answers.source, sample, storage);
+        if self.step < RetiringStep::Serving {
+            self.unshipped.observe(storage, sight.compacted_until);
+        }
+        if let Some(tenant) = self.unshipped.missing_from(storage) {
+            return Err(Hold::TenantGone(Excerpt::of(tenant)).into());
+        }
+        self.advance(sample, storage, pod, sight)
     }
 
     /// Takes back the steps that this answer casts doubt on.
     fn take(&mut self, source: &Source, sample: &Sample, storage: &Storage) {
         let time = sample.taken.end;
-        let is_new_run = self.run.take_if(|run| run.source != *source).is_some() || self.run.is_none();
+        self.run.take_if(|run| run.source != *source);
+        let is_new_run = self.run.is_none();
+        if is_new_run {
+            self.unshipped.pod_restarted();
+        }
         let run = self.run.get_or_insert_with(|| Run::new(source, time));
         let has_appended = std::mem::replace(&mut run.appended, storage.appended) != storage.appended;
         let has_failed =
             std::mem::replace(&mut run.upload_failures, storage.upload_failures) != storage.upload_failures;
         if has_appended {
             run.quiet_since = time;
+            self.late_samples.add(time);
         }
         if has_failed {
             run.unsynced = storage.clone();
         }
         run.is_failing = has_failed || (run.is_failing && !storage.has_synced_twice_since(&run.unsynced));
 
-        let furthest = match () {
-            () if has_appended => RetiringStep::Leaving,
-            () if is_new_run || !storage.has_empty_heads() => RetiringStep::Flushing,
-            () if has_failed => RetiringStep::Uploading,
-            () => RetiringStep::Serving,
+        let furthest = if has_appended {
+            RetiringStep::Leaving
+        } else if is_new_run || storage.tenant_with_a_head().is_some() {
+            RetiringStep::Flushing
+        } else if has_failed {
+            RetiringStep::Uploading
+        } else {
+            RetiringStep::Serving
         };
         if self.step > furthest || is_new_run {
-            (self.step, self.since) = (self.step.min(furthest), time);
+            self.step = self.step.min(furthest);
+            self.since = time;
         }
     }
 
     fn advance(&mut self, sample: &Sample, storage: &Storage, pod: &Pod, sight: &Sight) -> Result<(), Wait> {
-        let (Some(run), reach) = (&mut self.run, sight.reach) else { return Err(Wait::Answer) };
-        let ensure = |holds: bool, wait: Wait| if holds { Ok(()) } else { Err(wait) };
+        let reach = sight.reach;
+        let run = self.run.as_mut().ok_or(Wait::Answer)?;
         if self.step == RetiringStep::Leaving {
-            ensure(reach.findings.heard_at.is_none_or(|time| time >= self.since), Wait::Readers)?;
-            reach.findings.behind.map_or(Ok(()), |reader| Err(Wait::File(reader.into())))?;
-            let end = run.quiet_since + sight.quiet_time;
-            ensure(sample.taken.start >= end, Wait::Quiet(end))?;
-            (self.step, self.since, self.replacements) = (RetiringStep::Flushing, reach.now, 0);
+            if reach.findings.heard_at.is_some_and(|time| time < self.since) {
+                return Err(Wait::Readers);
+            }
+            if let Some(reader) = reach.findings.behind {
+                return Err(Wait::File(reader.into()));
+            }
+            // Or each write of a rare sender would cost two more restarts.
+            let end = run.quiet_since + sight.quiet_time.max(self.late_samples.longest_gap.saturating_mul(2));
+            if sample.taken.start < end {
+                return Err(Wait::Quiet(end));
+            }
+            self.late_samples = LateSamples { last: Some(run.quiet_since), ..LateSamples::default() };
+            self.restarts.begin_flushing();
+            self.step = RetiringStep::Flushing;
+            self.since = reach.now;
+        }
+
+        let lacks_counters = storage.first_tenant(|_, tenant| tenant.head_series.and(tenant.syncs).is_none());
+        if lacks_counters.is_some() || (storage.tenants.is_empty() && !storage.is_open) {
+            return Err(Hold::NoCounters.into());
         }
         if storage.tenants.is_empty() {
-            return ensure(storage.is_open, Hold::NoCounters.into());
+            return Ok(());
         }
-        let is_whole = storage.tenants.values().all(|tenant| tenant.head_series.and(tenant.syncs).is_some());
-        ensure(is_whole, Hold::NoCounters.into())?;
-        if self.step == RetiringStep::Flushing && storage.has_empty_heads() {
-            (self.step, self.since, run.unsynced) = (RetiringStep::Uploading, reach.now, storage.clone());
+        if self.step == RetiringStep::Flushing && storage.tenant_with_a_head().is_none() {
+            run.unsynced = storage.clone();
+            self.step = RetiringStep::Uploading;
+            self.since = reach.now;
         }
-        ensure(!run.is_failing, Hold::UploadsFail.into())?;
-        if self.step == RetiringStep::Flushing {
-            ensure(self.replacements < MOST_EVICTIONS, Hold::HeadNotEmpty.into())?;
-            return Err(obstacle_to_restart(pod, sight).unwrap_or(Wait::Eviction));
+        if run.is_failing {
+            return Err(Hold::UploadsFail.into());
         }
+        if let Some(tenant) = storage.tenant_with_a_head() {
+            return Err(self.why_unflushed(tenant, storage, pod, sight));
+        }
+
         if self.step == RetiringStep::Uploading {
-            ensure(storage.has_synced_twice_since(&run.unsynced), Wait::Syncs)?;
-            (self.step, self.since) = (RetiringStep::Serving, sample.taken.end);
+            if !storage.has_synced_twice_since(&run.unsynced) {
+                return Err(Wait::Syncs);
+            }
+            if let Some(time) = sight.compacted_until
+                && let Some(tenant) = storage.first_tenant(|_, tenant| tenant.has_samples_from_before(time))
+            {
+                return Err(Hold::Compacted(Some(Excerpt::of(tenant))).into());
+            }
+            self.unshipped = UnshippedTenants::default();
+            self.step = RetiringStep::Serving;
+            self.since = sample.taken.end;
         }
         let end = self.since + reach.policy.store_delay;
-        ensure(sample.taken.start >= end, Wait::StoreDelay(end))
+        if sample.taken.start < end { Err(Wait::StoreDelay(end)) } else { Ok(()) }
     }
 
-    fn progress(&self, wait: Option<Wait>, sight: &Sight) -> Progress {
+    /// `tenant` has series in its head.
+    fn why_unflushed(&self, tenant: &str, storage: &Storage, pod: &Pod, sight: &Sight) -> Wait {
+        match pod.storage.out_of_order {
+            OutOfOrder::FlushedWhileActive => return Hold::OutOfOrder.into(),
+            OutOfOrder::FlushedWhenIdle => return Wait::IdleFlush,
+            OutOfOrder::Refused => {}
+        }
+        if let Some(tenant) = storage.tenant_with_a_slash() {
+            return Hold::TenantWithSlash(Excerpt::of(tenant)).into();
+        }
+        if self.restarts.have_failed_to_flush() {
+            return match self.restarts.killed_after {
+                _ if self.restarts.are_too_many() => Hold::KeepsRestarting.into(),
+                Some(grace) => Hold::KilledEarly(grace).into(),
+                None => Hold::OneTimestamp(Excerpt::of(tenant)).into(),
+            };
+        }
+        obstacle_to_restart(pod, sight).unwrap_or(Wait::Eviction)
+    }
+
+    /// The steps go on all the same, so such a hold ends with its cause.
+    fn hold_if_overdue(&self, wait: Wait, sight: &Sight) -> Wait {
         let &Sight { candidate, reach, .. } = sight;
-        let is_overdue = |usual| reach.now > self.since + usual + reach.policy.disruption_grace;
-        let is_held = match wait {
-            Some(Wait::Hold(_)) => true,
-            Some(Wait::File(_) | Wait::Syncs | Wait::Template(_)) => is_overdue(Duration::ZERO),
-            Some(Wait::Quiet(_)) => is_overdue(sight.quiet_time),
-            _ => false,
+        let is_later_than = |usual: Duration| reach.now > self.since + usual + reach.policy.disruption_grace;
+        let is_late = is_later_than(Duration::ZERO);
+        let idle_flush = candidate.set.storage.block_duration.saturating_mul(BLOCKS_TO_IDLE_FLUSH);
+        let hold = match wait {
+            Wait::Hold(_) | Wait::Eviction => return wait,
+            _ if self.restarts.are_too_many() => Hold::KeepsRestarting,
+            Wait::Member(member) if is_late => Hold::RingNeeds(member),
+            Wait::File(reader) if is_late => Hold::ReaderBehind(reader),
+            Wait::Template(pod) if is_late => Hold::BadTemplate(pod),
+            Wait::Syncs if is_late => Hold::UploadsHang,
+            Wait::IdleFlush if is_later_than(idle_flush) => Hold::IdleFlushOverdue,
+            Wait::Quiet(_) if self.late_samples.count > 1 => Hold::StillWritten,
+            Wait::Quiet(_) if self.late_samples.count == 0 && is_later_than(sight.quiet_time) => {
+                Hold::StillWritten
+            }
+            _ => return wait,
         };
-        // A pod that is on its way gains nothing from a new template, and would have to repeat its steps.
-        let may_need_mending = is_held || candidate.published.is_some() || candidate.condition.is_down();
-        let restart = match candidate.pod {
-            _ if wait == Some(Wait::Eviction) => Restart::ToFlush,
-            Some(pod) if may_need_mending && obstacle_to_restart(pod, sight).is_none() => Restart::IfOutdated,
-            _ => Restart::Never,
-        };
-        Progress { step: self.step, wait, is_held, restart, question: None }
+        hold.into()
+    }
+
+    /// The release annotation overrules a hold, and nothing else. The pod then only serves out the store delay.
+    fn released(&mut self, wait: Option<&Wait>, sight: &Sight) -> Option<Progress> {
+        let &Sight { candidate, reach, .. } = sight;
+        if !candidate.pod.is_some_and(|pod| pod.is_released) || sight.member.is_some() {
+            self.released_at = None;
+        } else if matches!(wait, Some(Wait::Hold(_))) {
+            self.released_at.get_or_insert(reach.now);
+        }
+        let end = self.released_at? + reach.policy.store_delay;
+        let is_serving = reach.now < end && !candidate.condition.is_down();
+        let wait = is_serving.then_some(Wait::StoreDelay(end));
+        Some(Progress { step: RetiringStep::Serving, wait, restart: Restart::Never, question: None })
     }
 }
 
@@ -186,29 +313,48 @@ impl Run {
     }
 }
 
-impl Hold {
-    /// What keeps a pod with these flags and volumes from ever retiring.
-    pub fn of(spec: StorageSpec) -> Option<Self> {
-        match spec.shipping {
-            Shipping::Unknown => Some(Self::UnknownFlags),
-            _ if spec.data_dir.is_none() => Some(Self::NoClaim),
-            Shipping::NoBucket => Some(Self::NoBucket),
-            Shipping::MaySkipBlocks => Some(Self::SkipsBlocks),
-            Shipping::EveryBlock => None,
-        }
+impl LateSamples {
+    fn add(&mut self, time: Time) {
+        let Some(last) = self.last else { return };
+        self.count += 1;
+        self.longest_gap = self.longest_gap.max(time.since(last));
+        self.last = Some(time);
+    }
+}
+
+fn next_question(answers: Option<&Answers>, wait: Option<&Wait>, reach: &Reach) -> Time {
+    let Some(answers) = answers.filter(|answers| answers.storage.is_some() || answers.error.is_some()) else {
+        return reach.now;
+    };
+    let horizon = wait.and_then(Wait::until).map_or(reach.policy.store_delay, |end| end.since(reach.now));
+    answers.heard_at + (horizon / 8).min(LONGEST_PAUSE)
+}
+
+fn restart(wait: Option<&Wait>, sight: &Sight) -> Restart {
+    let candidate = sight.candidate;
+    // A pod that is on its way gains nothing from a new template, and would have to repeat its steps.
+    let may_need_mending = match wait {
+        Some(Wait::Eviction) => return Restart::ToFlush,
+        // No template mends these, and a restart would make them worse.
+        Some(Wait::Hold(Hold::TenantWithSlash(_) | Hold::OutOfOrder)) => false,
+        Some(Wait::Hold(_)) => true,
+        _ => candidate.published.is_some() || candidate.condition.is_down(),
+    };
+    match candidate.pod {
+        Some(pod) if may_need_mending && obstacle_to_restart(pod, sight).is_none() => Restart::IfOutdated,
+        _ => Restart::Never,
     }
 }
 
 /// An eviction brings the newest template.
-fn obstacle_to_restart(
-    pod: &Pod,
-    &Sight { candidate: Candidate { set, .. }, failed, .. }: &Sight,
-) -> Option<Wait> {
+fn obstacle_to_restart(pod: &Pod, sight: &Sight) -> Option<Wait> {
+    let set = sight.candidate.set;
     let would_change = pod.revision != set.progress.update_revision && pod.condition == Condition::Available;
-    match pod.storage.data_dir {
-        None => Some(Hold::NoClaim.into()),
-        own if own != set.storage.data_dir => Some(Hold::MovesData.into()),
-        _ if set.updates.are_paused() => Some(Wait::Paused),
-        _ => failed.filter(|_| would_change).map(|failed| Wait::Template(failed.into())),
+    match (pod.storage.data_dir, sight.failed) {
+        (None, _) => Some(Hold::NoClaim.into()),
+        (data_dir, _) if data_dir != set.storage.data_dir => Some(Hold::MovesData.into()),
+        _ if set.updates.are_paused() => Some(Hold::Paused.into()),
+        (_, Some(failed)) if would_change => Some(Wait::Template(failed.into())),
+        _ => None,
     }
 }

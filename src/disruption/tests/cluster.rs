@@ -17,7 +17,7 @@ use crate::{
     controller::executor::{Answer, Call, Executor, Views},
     disruption::*,
     input::{
-        DataDir, Forwarding, Labels, Metrics, Pod, PodId, Reader, ReplicasRequest, Roster, Shipping,
+        DataDir, Detail, Forwarding, Labels, Metrics, Pod, PodId, Reader, ReplicasRequest, Roster, Shipping,
         StorageSpec, UpdateStrategy,
     },
     membership::tests::world::World,
@@ -42,6 +42,8 @@ pub struct Cluster {
     pub refused: Vec<String>,
     pub executor: Executor,
     pub pod_reads: usize,
+    /// Of new pods. One that takes all of it to stop has flushed nothing.
+    pub termination_grace: Duration,
     pub traffic: Traffic,
     pub disks: Disks,
     evidence: Evidence,
@@ -80,7 +82,12 @@ impl Cluster {
             (set.updates.strategy, set.updates.request) =
                 (UpdateStrategy::OnDelete, Some(RolloutRequest::Managed));
             set.updates.pod_management = PodManagement::Parallel;
-            set.storage = StorageSpec { data_dir: Some(DataDir(0)), shipping: Shipping::EveryBlock };
+            set.storage = StorageSpec {
+                data_dir: Some(DataDir(0)),
+                shipping: Shipping::ToBucket,
+                block_duration: Duration::from_hours(2),
+                ..StorageSpec::default()
+            };
             (set.progress.observed, set.progress.update_revision) = (true, Some("1".into()));
         }
         let mut cluster = Self {
@@ -92,6 +99,7 @@ impl Cluster {
             refused: Vec::new(),
             executor: Executor::default(),
             pod_reads: 0,
+            termination_grace: Duration::from_mins(15),
             traffic: Traffic::default(),
             disks: Disks::default(),
             scales: Vec::new(),
@@ -129,6 +137,7 @@ impl Cluster {
                 refusals: &self.executor.refusals(),
             };
             self.decision = decide(&input, &mut self.memory, now);
+            self.decision.add_to(&mut self.world.published.record);
             if let Some(state) = self.decision.reports.first().map(|report| report.state.to_string())
                 && self.states.last().is_none_or(|(_, last)| *last != state)
             {
@@ -142,7 +151,8 @@ impl Cluster {
                 self.evidence.start_asking(&self.decision.questions, &self.world.policy, now);
             self.wake = wake.into_iter().chain(orders.wake).min();
             for source in &sources {
-                let storage = self.disks.answer(&source.pod, &self.world.pods[&source.pod]);
+                let storage = (self.decision.detail_for(&source.pod) == Detail::Tenants)
+                    .then(|| self.disks.answer(&source.pod, &self.world.pods[&source.pod]));
                 let answer =
                     self.traffic.answer(source, &self.world).map(|counters| Metrics { counters, storage });
                 self.evidence.answered(source.address, answer, now);
@@ -345,7 +355,8 @@ impl Cluster {
     }
 
     pub fn stop(&mut self, pod: &str) {
-        if self.world.pods[pod].condition == Available {
+        let has_time = self.world.pods[pod].termination_grace > Duration::from_secs(STOP);
+        if self.world.pods[pod].condition == Available && has_time {
             self.disks.stop(pod);
         }
         self.world.put(pod, Terminating);
@@ -362,6 +373,7 @@ impl Cluster {
         let mut labels = self.world.sets[PodId::named(name).unwrap().set].match_labels.clone();
         labels.insert("name".into(), name.into());
         pod.storage = self.world.sets[PodId::named(name).unwrap().set].storage;
+        pod.termination_grace = self.termination_grace;
         pod.labels = Labels::new(&labels);
         (pod.ip, pod.http_port) = (Some(Ipv4Addr::from_bits(pod.uid.parse().unwrap()).into()), Some(10_902));
     }
@@ -416,7 +428,7 @@ impl Cluster {
                 for pod in (*to..*from).map(|ordinal| format!("{set}-{ordinal}")) {
                     assert!(!self.world.has(&pod), "{pod} is a member");
                     assert!(
-                        self.disks.can_spare(&pod, &self.world),
+                        self.disks.can_spare(&pod, &self.world) || self.world.pods[&pod].is_released,
                         "{pod} has {:?}",
                         self.disks.claims[&pod]
                     );

@@ -29,6 +29,8 @@ pub struct Claim {
     /// How many clean restarts its head needs.
     pub head: u32,
     has_new_blocks: bool,
+    pub tenant: String,
+    pub oldest_sample: Option<Time>,
     uploaded_at: Time,
 }
 
@@ -49,6 +51,7 @@ impl Disks {
             let run = self.runs.entry((pod.uid.clone(), pod.restarts)).or_default();
             if members.contains(&name.as_str()) || self.strays.contains(name) {
                 let claim = self.claims.entry(name.clone()).or_default();
+                claim.oldest_sample.get_or_insert(world.now);
                 (run.appended, claim.head) = (run.appended + 1, claim.head.max(2));
             }
             let rounds = |uptime: Duration| uptime.as_secs() / SYNC_PERIOD.as_secs();
@@ -82,8 +85,16 @@ impl Disks {
 
     pub fn answer(&self, name: &str, pod: &Pod) -> Storage {
         let run = self.runs.get(&(pod.uid.clone(), pod.restarts)).copied().unwrap_or_default();
-        let tenant =
-            |claim: &Claim| (0, Tenant { head_series: Some(claim.head.into()), syncs: Some(run.syncs) });
+        let tenant = |claim: &Claim| {
+            let &Claim { head, oldest_sample, .. } = claim;
+            let tenant = Tenant {
+                head_series: Some(head.into()),
+                blocks: Some(1),
+                syncs: Some(run.syncs),
+                oldest_sample,
+            };
+            (claim.tenant.clone(), tenant)
+        };
         let tenants = self.claims.get(name).map(tenant).into_iter().collect();
         Storage { is_open: true, appended: run.appended, upload_failures: run.failures, tenants }
     }

@@ -4,6 +4,7 @@ mod cluster;
 mod disks;
 mod evidence;
 mod histories;
+mod holds;
 mod retiring;
 mod rollouts;
 mod states;

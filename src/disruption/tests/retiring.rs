@@ -10,39 +10,39 @@ use crate::{
 const NINE: [(&str, u32); 3] = [("a", 3), ("b", 3), ("c", 3)];
 
 /// Three zones of three pods that have samples, of which b and c follow a.
-fn nine(flags: &str) -> Cluster {
+pub fn nine(flags: &str) -> Cluster {
     let mut cluster = Cluster::new(&format!("{flags} --hashrings-algorithm=ketama --store-delay=5m"), &NINE);
     cluster.request("a", Some("3")).request("b c", Some("a"));
     cluster
 }
 
 impl Cluster {
-    fn step(&self, pod: &str) -> Option<RetiringStep> {
+    pub fn step(&self, pod: &str) -> Option<RetiringStep> {
         let mut pods = self.decision.scale_reports.iter().flat_map(|report| &report.retiring);
         Some(pods.find(|own| own.name == pod)?.step)
     }
 
-    fn reach(&mut self, pod: &str, step: RetiringStep) -> &mut Self {
+    pub fn reach(&mut self, pod: &str, step: RetiringStep) -> &mut Self {
         assert!((0..500).any(|_| self.step(pod) == Some(step) || self.wait(5).step(pod) == Some(step)));
         self
     }
 
-    fn sizes(&self) -> Vec<u32> {
+    pub fn sizes(&self) -> Vec<u32> {
         self.world.sets.values().map(|set| set.replicas()).collect()
     }
 
-    fn evicted(&self) -> String {
+    pub fn evicted(&self) -> String {
         self.evictions.iter().map(|(_, pod)| pod.as_str()).collect::<Vec<_>>().join(" ")
     }
 
-    fn store(&mut self, storage: StorageSpec) -> &mut Self {
-        self.world.sets.values_mut().for_each(|set| set.storage = storage);
-        self.world.pods.values_mut().for_each(|pod| pod.storage = storage);
-        self
+    pub fn store(&mut self, change: impl Fn(&mut StorageSpec)) -> &mut Self {
+        self.world.sets.values_mut().for_each(|set| change(&mut set.storage));
+        self.world.pods.values_mut().for_each(|pod| change(&mut pod.storage));
+        self.pass()
     }
 
     #[track_caller]
-    fn assert_warns(&self, words: &str) {
+    pub fn assert_warns(&self, words: &str) {
         assert!(self.warnings().contains(words), "no {words:?} in {:?}", self.warnings());
     }
 }
@@ -100,7 +100,7 @@ fn a_pod_is_not_flushed_while_a_reader_has_another_file_or_it_takes_samples() {
     assert_eq!(cluster.wait(20).step("a-2"), Some(Leaving));
     assert_eq!(cluster.wait(1_500).sizes(), [3, 2, 2]);
     cluster.disks.strays.clear();
-    assert_eq!(cluster.wait(900).sizes(), [2, 2, 2]);
+    assert_eq!(cluster.wait(3_600).sizes(), [2, 2, 2]);
 }
 
 #[test]
@@ -119,15 +119,16 @@ fn a_broken_bucket_holds_and_mending_it_lets_the_scale_down_finish() {
 fn without_evidence_it_holds_and_evicts_nothing() {
     let claim = Some(DataDir(0));
     for (data_dir, shipping, why) in [
-        (None, Shipping::EveryBlock, "persistent volume claim"),
+        (None, Shipping::ToBucket, "persistent volume claim"),
         (claim, Shipping::NoBucket, "it has no bucket"),
-        (claim, Shipping::MaySkipBlocks, "it may skip blocks"),
-        (claim, Shipping::Unknown, "its flags cannot be read"),
-        (claim, Shipping::EveryBlock, "it gives no answer"),
+        (claim, Shipping::ToBucket, "it gives no answer"),
     ] {
         let mut cluster = nine(ZONED);
         cluster.traffic.silent.extend(why.contains("answer").then(String::new));
-        cluster.store(StorageSpec { data_dir, shipping }).request("a", Some("2")).wait(1_200);
+        cluster
+            .store(|storage| *storage = StorageSpec { data_dir, shipping, ..*storage })
+            .request("a", Some("2"))
+            .wait(1_200);
         assert_eq!(
             (cluster.evicted().as_str(), cluster.sizes(), cluster.world.size()),
             ("", vec![3, 3, 3], 6)
@@ -162,7 +163,7 @@ fn a_head_that_no_restart_empties_is_given_four() {
     let mut cluster = nine(ZONED);
     cluster.disks.claims.get_mut("a-2").unwrap().head = 100;
     assert_eq!(cluster.request("a", Some("2")).wait(3_600).evicted(), "a-2 a-2 a-2 a-2 b-2 b-2 c-2 c-2");
-    cluster.assert_warns("out-of-order samples");
+    cluster.assert_warns("only one timestamp");
     cluster.disks.claims.get_mut("a-2").unwrap().head = 0;
     assert_eq!(cluster.wait(400).sizes(), [2, 2, 2]);
 }

@@ -208,7 +208,7 @@ fn an_ordered_rollout_names_the_pod_below_that_is_down() {
     let set = cluster.world.sets.get_mut("r").unwrap();
     (set.updates.pod_management, set.drain) = (PodManagement::OrderedReady, Drain::parse("0"));
     cluster.pass().wait(600).turn("r-0", Terminating).release("2").wait(3_600);
-    assert_eq!(cluster.rollout(), "4 outdated; waits for r-0 to turn available");
+    assert!(cluster.rollout().starts_with("4 outdated; waits for r-0, which is drained and down"));
 }
 
 #[test]

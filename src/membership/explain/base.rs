@@ -4,16 +4,19 @@ use std::collections::BTreeSet;
 
 use super::warning::Warning;
 use crate::{
-    hashring::{Hashrings, KNOWN_KEYS, Matcher, Ring},
+    hashring::{KNOWN_KEYS, Matcher, Ring},
+    input::Roster,
     words::Excerpt,
 };
 
-pub(super) fn warnings(base: &Hashrings) -> impl Iterator<Item = Warning> {
+pub(super) fn warnings<'a>(roster: &Roster<'a>) -> impl Iterator<Item = Warning> {
+    let base = roster.base;
     let name = |ring: &Ring| Excerpt::of(&ring.name);
-    let mut from_catch_all = base.0.iter().skip_while(|ring| !ring.tenants.is_empty());
+    let mut from_catch_all = roster.rings.iter().skip_while(|ring| !ring.base.tenants.is_empty());
     let catch_all = from_catch_all.next();
-    let hidden = from_catch_all
-        .filter_map(move |ring| Some(Warning::HiddenRing { ring: name(ring), by: name(catch_all?) }));
+    let hidden = from_catch_all.filter(|ring| !ring.is_retiring).filter_map(move |ring| {
+        Some(Warning::HiddenRing { ring: name(ring.base), by: name(catch_all?.base) })
+    });
     let mut names = BTreeSet::new();
     let namesakes = base.0.iter().filter(move |ring| !ring.name.is_empty() && !names.insert(&ring.name));
     hidden

@@ -36,6 +36,7 @@ pub(super) fn warnings(
     }
     let of_edit = choices.held_edit.as_ref().map(|edit| match edit {
         HeldEdit::TooLarge => Warning::FileHeld(Defect::TooLarge),
+        HeldEdit::WouldHideSamples { ring, .. } => Warning::Settling { ring: ring.clone() },
         HeldEdit::WouldFailWrites { ring, tenants, until } => Warning::EditWaits {
             ring: ring.clone(),
             tenants: tenants.clone(),
@@ -46,7 +47,7 @@ pub(super) fn warnings(
         (of_edit.into_iter().chain(refusal.cloned().map(Warning::FileHeld)))
             .chain(of_readers(roster, memory))
             .chain(of_hazards(roster))
-            .chain(base::warnings(roster.base))
+            .chain(base::warnings(roster))
             .chain(roster.snapshot.sets.values().flat_map(|set| sets::of_set(set, roster)).flatten())
             .chain(choices.rings.iter().flat_map(|choice| of_ring(choice, memory)))
             .chain(choices.waiting.iter().flat_map(|choice| of_waiting_ring(choice, memory))),

@@ -91,6 +91,7 @@ pub fn reports(choices: &Choices, refusal: Option<&Defect>, memory: &Memory) -> 
             name: ring.base.name.clone(),
             waiting,
             refuses_writes: is_reached
+                && !ring.is_retiring
                 && ring.published.is_some_and(|published| published.endpoints.is_empty()),
             tenants: ring.published.unwrap_or(ring.base).tenants.len(),
             members: ring.members().len(),
@@ -184,7 +185,7 @@ fn why_absent(
     if let Candidacy::Excluded(exclusion) = receiver.candidacy {
         let reason = match exclusion {
             Exclusion::Drained => Reason::Drained,
-            Exclusion::Retiring => Reason::Retiring,
+            Exclusion::Retiring | Exclusion::RingRemoved => Reason::Retiring,
             Exclusion::NotReceive => Reason::NotReceive,
         };
         return (reason, None);

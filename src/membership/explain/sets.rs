@@ -5,8 +5,8 @@ use std::{collections::BTreeSet, time::Duration};
 use super::warning::Warning;
 use crate::{
     input::{
-        Candidate, Condition, Misfit, RingRoster, RolloutRequest, Roster, Server, StatefulSet,
-        UpdateStrategy, Wanted, Zones,
+        Candidate, Condition, Misfit, OutOfOrder, Pod, RingRoster, RolloutRequest, Roster, Server,
+        StatefulSet, UpdateStrategy, Wanted, Zones,
     },
     membership::{memory::Clock, ring::Choice},
     time::Time,
@@ -16,14 +16,19 @@ use crate::{
 /// How far an EndpointSlice may be behind a pod that has turned Ready.
 const SLICE_LAG: Duration = Duration::from_secs(5);
 
-pub(super) fn of_set(set: &StatefulSet, roster: &Roster) -> [Option<Warning>; 6] {
+pub(super) fn of_set(set: &StatefulSet, roster: &Roster) -> [Option<Warning>; 7] {
     let (name, addressing) = (|| set.name.clone(), &roster.policy.addressing);
     let (host, port) = (format!("{}.{}", set.pod(set.ordinals.start), set.service), addressing.port.get());
+    let request = Wanted::of(set, roster.snapshot.sets);
+    let is_removed = roster.snapshot.published.record.set(&set.name).removed_ring == set.ring;
+    let is_retiring = matches!(request, Some(Ok(Wanted { replicas: 0, .. })));
     let address = addressing.address(&host, addressing.suffix());
     [
         match &set.ring {
             None => Some(Warning::NoRingLabel { set: name() }),
             Some(_) if roster.rings[0].is_in_a_ring(&set.name) => None,
+            Some(_) if is_removed && is_retiring => None,
+            Some(ring) if is_removed => Some(Warning::RemovedRing { set: name(), ring: Excerpt::of(ring) }),
             Some(ring) => Some(Warning::UnknownRing { set: name(), ring: Excerpt::of(ring) }),
         },
         set.service.is_empty().then(|| Warning::NoService { set: name() }),
@@ -40,7 +45,9 @@ pub(super) fn of_set(set: &StatefulSet, roster: &Roster) -> [Option<Warning>; 6]
             }
             _ => (!roster.policy.manages_disruptions).then(|| Warning::RolloutWithoutGuard { set: name() }),
         }),
-        Wanted::of(set, roster.snapshot.sets).and_then(|wanted| match wanted {
+        (set.deletes_scaled_claims && request.is_none())
+            .then(|| Warning::ScaleDeletesVolumes { set: name() }),
+        request.and_then(|wanted| match wanted {
             Err(why) => Some(Warning::BadReplicas { set: name(), why }),
             Ok(_) => {
                 (!roster.policy.manages_disruptions).then(|| Warning::ReplicasWithoutGuard { set: name() })
@@ -87,7 +94,14 @@ pub(super) fn of_pods(ring: &RingRoster, clock: &Clock) -> Vec<Warning> {
         let has_pods = |is_zoned| is_by_pod && up().any(|own| own.own_zone.is_some() == is_zoned);
         let service = |own: &Candidate| own.address.split('.').nth(1).unwrap_or_default().to_owned();
         let nameless = up().find(|own| shows_names && own.entry.is_none() && !set.service.is_empty());
+        let risks_samples = |pod: &Pod| {
+            pod.storage.out_of_order != OutOfOrder::Refused
+                && set.progress.update_revision.is_some()
+                && pod.revision != set.progress.update_revision
+        };
         [
+            (candidates.iter().filter_map(|candidate| candidate.pod).any(risks_samples))
+                .then(|| Warning::OutOfOrderRollout { set: set.name.clone() }),
             has_pods(false).then(|| match has_pods(true) {
                 true => Warning::PartlyZoned { set: set.name.clone() },
                 false => {

@@ -69,6 +69,11 @@ pub enum Warning {
     )]
     UnknownRing { set: String, ring: Excerpt },
     #[error(
+        "ring {ring:?} is out of the base, but the pods of StatefulSet {set} may hold samples that are in no bucket; \
+         set its {REPLICAS_ANNOTATION} to \"0\", and delete it once it has no pods"
+    )]
+    RemovedRing { set: String, ring: Excerpt },
+    #[error(
         "StatefulSet {set} has {word:?} in {DRAIN_ANNOTATION}, which is ignored; write ordinals such as \
          \"16,17\", or \"all\""
     )]
@@ -211,6 +216,11 @@ pub enum Warning {
     #[error("StatefulSet {set} has {ROLLOUT_ANNOTATION}, but nobody rolls it; set --manage-disruptions")]
     RolloutWithoutGuard { set: String },
     #[error(
+        "the rollout of StatefulSet {set} restarts pods that accept out-of-order samples, and Thanos can lose those \
+         at a restart; to lose none, let no such sample arrive in the four hours before a rollout"
+    )]
+    OutOfOrderRollout { set: String },
+    #[error(
         "ring {ring:?} cannot use a budget of ours, because the PodDisruptionBudget {budget} selects {pod}, and a \
          pod with two cannot be evicted; delete {budget}{}",
         made_for.as_ref().map_or_else(|| ", or node drains can fail writes".into(), |generated| format!(
@@ -251,6 +261,11 @@ pub enum Warning {
          {REPLICAS_ANNOTATION} and set it again"
     )]
     RivalScaler { set: String, wanted: u32 },
+    #[error(
+        "StatefulSet {set} has whenScaled: Delete, so whoever scales it down deletes samples that are in no bucket yet; \
+         set that to Retain, or scale with {REPLICAS_ANNOTATION}"
+    )]
+    ScaleDeletesVolumes { set: String },
     #[error("the scale-down keeps {pod}, because {why}")]
     RetiringHeld { pod: String, why: String },
 

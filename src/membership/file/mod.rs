@@ -1,18 +1,20 @@
 //! Puts the rings together: the file, the record that is stored beside it, and the next wake-up.
 
 mod edit;
+mod record;
 
 use std::cmp::Reverse;
 
 pub use edit::HeldEdit;
+pub use record::record;
 
 use super::{
     memory::Memory,
-    ring::{self, ChangeReason, Choice, Obstacle, Receiver, Selection},
+    ring::{self, Choice, Obstacle, Receiver, Selection},
 };
 use crate::{
     hashring::{Hashrings, Ring},
-    input::{PodId, PodRecord, Record, RingRoster, Roster},
+    input::{Record, RingRoster, Roster},
     time::Time,
 };
 
@@ -76,42 +78,14 @@ fn choose_rings<'a>(
     (Hashrings(rings.into()), choices, total)
 }
 
-/// The record as it stands once the choices are published.
-pub fn record(choices: &[Choice], memory: &Memory) -> Record {
-    let mut pods = Vec::new();
-    for choice in choices {
-        let Some(selection) = &choice.selection else {
-            let is_own = |pod| PodId::named(pod).is_some_and(|pod| choice.roster.own_set(pod.set).is_some());
-            let stored = choice.roster.snapshot.published.record.iter().filter(|_| choice.obstacle.is_some());
-            pods.extend(stored.filter(|&(pod, _)| is_own(pod)).map(|(pod, record)| (pod, record.clone())));
-            continue;
-        };
-        for (index, receiver) in
-            choice.receivers.iter().enumerate().filter(|(_, receiver)| !receiver.has_ended())
-        {
-            let is_cleared = receiver.deadlines.cleared.is_some_and(|at| at <= memory.clock.now());
-            let departures = if is_cleared { 0 } else { receiver.record.departures };
-            let record = match selection.left_zones.get(&index) {
-                Some(zone) if receiver.reason_to_leave() == ChangeReason::Unavailable => {
-                    PodRecord { departures: departures.saturating_add(1), out_of: Some(zone.clone()) }
-                }
-                _ if receiver.is_pending() && !(choice.is_as_selected() && selection.listed[index]) => {
-                    PodRecord { departures, out_of: receiver.record.out_of.clone() }
-                }
-                _ => PodRecord { departures, out_of: None },
-            };
-            pods.push((receiver.name, record));
-        }
-    }
-    pods.into_iter().collect()
-}
-
-pub fn wake(roster: &Roster, choices: &Choices, memory: &Memory) -> Option<Time> {
+pub fn wake(roster: &Roster, choices: &Choices, record: &Record, memory: &Memory) -> Option<Time> {
     let of_ring = |selection: &Selection| [selection.wait.map(|(_, until)| until), selection.limit_gives_way];
     let of_rings = choices.all().flat_map(|choice| &choice.selection).flat_map(of_ring).flatten();
     let of_pods = choices.all().flat_map(|choice| &choice.receivers).flat_map(Receiver::wake_ups);
-    let of_edit =
-        if let Some(HeldEdit::WouldFailWrites { until, .. }) = choices.held_edit { until } else { None };
+    let of_edit = choices.held_edit.as_ref().and_then(HeldEdit::until);
     let of_readers = memory.readers_gone_since().map(|since| since + roster.policy.disruption_grace);
-    of_rings.chain(of_pods).chain(of_edit).chain(of_readers).filter_map(|tick| memory.clock.when(tick)).min()
+    let ticks = of_rings.chain(of_pods).chain(of_edit).chain(of_readers);
+    let of_sets =
+        roster.snapshot.sets.values().filter_map(|set| record.set(&set.name).out_of_order_flushed_at(set));
+    ticks.filter_map(|tick| memory.clock.when(tick)).chain(of_sets.filter(|_| !roster.is_frozen())).min()
 }

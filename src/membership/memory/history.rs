@@ -47,7 +47,8 @@ struct Outage {
 pub(super) struct Delays<'a> {
     pub policy: &'a Policy,
     pub settle: Duration,
-    /// For queriers to find a pod that is new to the ring.
+    pub query_delay: Duration,
+    /// That delay for a pod that is new to the ring, if the ring serves.
     pub discovery: Duration,
     /// The part of that which a pod that returns waits too.
     pub rediscovery: Duration,
@@ -61,6 +62,8 @@ pub struct Deadlines {
     pub settled: Option<Tick>,
     /// It has also served its probation for flapping, and queriers have found it.
     pub trusted: Option<Tick>,
+    /// Queriers have found it. Only an edit of the base waits for this, and has its own wake-up.
+    pub found: Option<Tick>,
     /// A member that is listed in another zone has been up for long enough to move.
     pub reached: Option<Tick>,
     /// Its record is cleared.
@@ -161,6 +164,7 @@ impl History {
         let mut deadlines = Deadlines {
             settled: qualified_for(delays.settle),
             trusted: qualified_for(delays.settle.max(record.probation()).max(discovery)),
+            found: qualified_for(delays.query_delay),
             reached: qualified_for(delays.policy.reconnect_delay).filter(|_| candidate.is_misplaced()),
             cleared: qualified_for(PodRecord::CLEARED_AFTER).filter(|_| record.departures > 0),
             ..Deadlines::default()

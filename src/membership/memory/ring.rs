@@ -61,7 +61,7 @@ impl RingMemory {
     }
 
     pub fn deadlines(&self, ring: &RingRoster, candidate: &Candidate) -> Deadlines {
-        let record = ring.snapshot.published.record.of(&candidate.name);
+        let record = ring.snapshot.published.record.pod(&candidate.name);
         let deadlines =
             |history: &History| history.deadlines(candidate, record, &self.delays(ring, candidate));
         self.history(candidate).map(deadlines).unwrap_or_default()
@@ -174,10 +174,10 @@ impl RingMemory {
         let removal_delay =
             if policy.mode == Mode::Static { RemovalDelay::Never } else { policy.removal_delay(flushes) };
         let settle = policy.scale_timeout.max(candidate.set.min_ready);
-        let discovery =
-            if self.is_serving && policy.mode != Mode::Static { policy.query_delay } else { Duration::ZERO };
+        let query_delay = if policy.mode == Mode::Static { Duration::ZERO } else { ring.query_delay };
+        let discovery = if self.is_serving { query_delay } else { Duration::ZERO };
         let rediscovery = if self.has_one_copy { discovery.min(NEGATIVE_CACHING) } else { Duration::ZERO };
-        Delays { policy, settle, discovery, rediscovery, removal_delay }
+        Delays { policy, settle, query_delay, discovery, rediscovery, removal_delay }
     }
 }
 

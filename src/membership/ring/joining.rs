@@ -75,7 +75,7 @@ pub(super) fn join_in_two_turns(draft: &mut Draft, ring: &RingRoster, limits: Li
     let (Constraints { settings, readers, .. }, Limits { last_join, now, .. }) = (draft.constraints, limits);
     let mut new = draft.find(|receiver| receiver.is_pending() && !receiver.is_out());
     new.retain(|&index| draft.lists(index));
-    let minds_queriers = ring.policy.query_delay >= FIRST_SAMPLES && ring.policy.mode != Mode::Static;
+    let minds_queriers = ring.query_delay >= FIRST_SAMPLES && ring.policy.mode != Mode::Static;
     // Under hashmod every write moves nearly all series.
     if new.is_empty() || !minds_queriers || !ring.is_serving() || readers.use_hashmod_for(settings) {
         return None;

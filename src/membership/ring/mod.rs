@@ -87,6 +87,9 @@ pub fn choose<'a>(roster: &'a RingRoster, memory: &Memory) -> (Ring, Choice<'a>)
     let readers = memory.readers_for(roster);
     let receivers = receiver::receivers(roster, memory.ring(roster), &memory.clock);
     let has = |test: fn(&Receiver) -> bool| receivers.iter().any(test);
+    if roster.is_retiring && !has(|receiver| receiver.is_desired()) {
+        return from_base(roster, readers, receivers, &[]);
+    }
     // A stand-in for the base lists former members, which were never written by hand.
     let had_pods = has(|receiver| receiver.candidacy == Candidacy::Ended(ChangeReason::Orphaned));
     let is_by_hand = roster.sets.is_empty() && !(roster.is_stand_in && had_pods);

@@ -79,3 +79,20 @@ fn an_edit_that_hides_a_serving_ring_behind_a_placeholder_waits_without_limit() 
         assert_eq!(world.wait(86_400).restart().wait(86_400).rings(), "main:3", "{first}");
     }
 }
+
+#[test]
+fn with_a_querier_tenants_move_and_pods_join_only_once_it_has_found_them() {
+    for (flags, has_querier, seconds) in
+        [(READY_ONLY, true, 70), (DYNAMIC, true, 70), (READY_ONLY, false, 5), (STATIC, true, 0)]
+    {
+        let mut world = World::new(flags, &[("r", 3)]);
+        world.pods.insert("query-x".into(), Pod { is_querier: has_querier, ..Pod::default() }.into());
+        world.label("o", Some("own")).scale("o", 3).turn("o-0 o-1 o-2", Available).set_base(OWN_RING);
+        if seconds > 0 {
+            assert_eq!(world.scale("r", 4).turn("r-3", Available).wait(seconds - 1).rings(), "main:3");
+            assert_eq!(world.wait(1).rings(), "own:3 main:4");
+        } else {
+            assert_eq!(world.rings(), "own:3 main:3");
+        }
+    }
+}

@@ -99,9 +99,10 @@ impl World {
                 (self.inspect)(self, &decision);
                 self.writes += 1;
             }
+            let has_new_record = self.published.record != wanted.record;
             self.published = wanted;
             self.decision = Some(decision);
-            if !is_write {
+            if !is_write && !has_new_record {
                 return self;
             }
         }

@@ -10,7 +10,7 @@ const NAME: &str = "thanos-receive-controller";
 const GENERATED: &str = "thanos-receive-hashrings-generated";
 
 /// It enforces the `restricted` Pod Security level, in a cluster that knows the monitoring kinds.
-fn restricted_namespace() -> Namespace<'static> {
+pub fn restricted_namespace() -> Namespace<'static> {
     static DEFINITIONS: Once = Once::new();
     let ns = ControlPlane::shared().empty_namespace();
     DEFINITIONS.call_once(|| {
@@ -44,7 +44,7 @@ fn find<'a>(objects: &'a [Value], kind: &str, name: &str) -> &'a Value {
 }
 
 /// Creates the objects with strict validation, and has each Deployment's pod admitted.
-fn install(ns: &Namespace, objects: &[Value]) {
+pub fn install(ns: &Namespace, objects: &[Value]) {
     for object in objects {
         ns.create(object);
         if object["kind"] == "Deployment" || object["kind"] == "Job" {
@@ -70,11 +70,11 @@ fn arguments(ns: &Namespace, deployment: &Value, container: &str) -> String {
     )
 }
 
-fn start(ns: &Namespace, objects: &[Value]) -> Daemon {
+pub fn start(ns: &Namespace, objects: &[Value]) -> Daemon {
     Daemon::spawn(ns, &mut program().command(&arguments(ns, find(objects, "Deployment", NAME), "controller")))
 }
 
-fn deploy_receivers(ns: &Namespace) {
+pub fn deploy_receivers(ns: &Namespace) {
     let mut set = stateful_set("r", 4);
     set["metadata"]["labels"][RING_LABEL] = json!("default");
     let pod = &mut set["spec"]["template"]["spec"];
@@ -101,15 +101,18 @@ fn guarding_budgets(ns: &Namespace) -> usize {
 }
 
 #[test]
-fn the_kustomize_base_does_its_job() {
+fn the_top_kustomization_does_its_job_with_the_guard_on() {
     let objects = yaml_documents(&format!("{}---\n{}", kustomize(""), kustomize("monitoring")));
-    does_its_job(&restricted_namespace(), &objects, GENERATED);
+    let ns = restricted_namespace();
+    does_its_job(&ns, &objects, GENERATED);
+    eventually_eq(|| guarding_budgets(&ns), 1);
 }
 
 #[test]
-fn the_chart_does_its_job_by_default() {
+fn the_chart_does_its_job_by_default_with_the_guard_on() {
     let ns = restricted_namespace();
     does_its_job(&ns, &helm(&ns.name, "").unwrap(), GENERATED);
+    eventually_eq(|| guarding_budgets(&ns), 1);
 }
 
 #[test]
@@ -141,27 +144,11 @@ fn the_chart_does_its_job_with_all_options() {
 }
 
 #[test]
-fn the_chart_and_the_component_each_let_the_controller_scale() {
-    let folder = tempfile::tempdir().unwrap();
-    std::os::unix::fs::symlink(testbed::repository("manifests"), folder.path().join("m")).unwrap();
-    let overlay = json!({"resources": ["m/base"], "components": ["m/disruptions", "m/replicas"]});
-    fs::write(folder.path().join("kustomization.yaml"), overlay.to_string()).unwrap();
-    let (one, other) = (restricted_namespace(), restricted_namespace());
-    let from_helm = helm(&one.name, "--set=manageDisruptions=true,manageReplicas=true").unwrap();
-    let from_kustomize = yaml_documents(&tool("kustomize", &format!("build {}", folder.path().display())));
-    for (ns, objects) in [(one, from_helm), (other, from_kustomize)] {
-        install(&ns, &objects);
-        deploy_receivers(&ns);
-        ns.request_replicas("r", Some("5"));
-        let _daemon = start(&ns, &objects);
-        eventually_eq(|| ns.replicas("r"), 5);
-    }
-}
-
-#[test]
 fn the_hook_finds_the_controller_under_its_own_role_and_passes_only_a_finished_rollout() {
     let ns = restricted_namespace();
-    let objects = helm(&ns.name, "--set=waitHook.enabled=true,waitHook.timeout=0s").unwrap();
+    let objects =
+        helm(&ns.name, "--set=waitHook.enabled=true,waitHook.timeout=0s,extraArgs={--reconnect-delay=0}")
+            .unwrap();
     does_its_job(&ns, &objects, GENERATED);
     let mut controller = find(&objects, "Deployment", NAME)["spec"]["template"].clone();
     (controller["kind"], controller["metadata"]["name"]) = (json!("Pod"), json!("controller"));
@@ -175,7 +162,7 @@ fn the_hook_finds_the_controller_under_its_own_role_and_passes_only_a_finished_r
 #[test]
 fn values_from_the_last_release_render_the_same_and_an_account_of_your_own_needs_none_of_ours() {
     let newer = "waitHook serviceAccount rbac networkPolicy podSecurityContext securityContext commonLabels podLabels env \
-                 topologySpreadConstraints manageReplicas zones.fromNodes";
+                 topologySpreadConstraints manageReplicas replicasPolicy zones.fromNodes";
     let reused: Vec<_> = newer.split_whitespace().map(|key| format!("{key}=null")).collect();
     assert_eq!(helm("ns", &format!("--set={}", reused.join(","))), helm("ns", ""));
 
@@ -209,7 +196,7 @@ fn the_charts_role_grants_only_what_the_values_need() {
             .filter(|grant| !["get", "list", "watch"].iter().any(|read| grant.starts_with(read)))
             .collect::<Vec<_>>()
     };
-    let least = "--set=leaderElection=false,replicas=1,events=false";
+    let least = "--set=leaderElection=false,replicas=1,events=false,manageDisruptions=false";
     assert_eq!(writes(least), ["create configmaps", "update configmaps"]);
     assert_eq!(
         writes(&format!("{least},annotatePods.enabled=true")),
@@ -243,7 +230,11 @@ fn the_chart_refuses_values_that_make_no_sense() {
         ("replicaCount=2", "replicaCount"),
         ("leaderElection=false", "replicas=1"),
         ("serviceAccount.create=false", "set serviceAccount.name"),
-        ("manageReplicas=true", "manageDisruptions=true"),
+        (
+            "manageReplicas=true,manageDisruptions=false,replicasPolicy.enabled=false",
+            "manageDisruptions=true",
+        ),
+        ("manageReplicas=true", "replicasPolicy.statefulSets"),
     ] {
         assert_contains(&helm("ns", &format!("--set={values}")).unwrap_err(), words);
     }
@@ -252,7 +243,7 @@ fn the_chart_refuses_values_that_make_no_sense() {
 #[test]
 fn the_chart_and_the_kustomize_base_render_the_same_objects() {
     let from_kustomize = yaml_documents(&format!("{}---\n{}", kustomize("base"), kustomize("monitoring")));
-    let from_helm = helm("ns", "--set=monitoring.enabled=true").unwrap();
+    let from_helm = helm("ns", "--set=monitoring.enabled=true,manageDisruptions=false").unwrap();
     assert_eq!(from_helm.len(), from_kustomize.len());
     // The chart knows the ConfigMaps' names, and confines its Role to them.
     assert_eq!(grants(&from_helm), grants(&from_kustomize));

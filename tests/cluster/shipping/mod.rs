@@ -3,6 +3,7 @@
 mod manifests;
 mod manual;
 mod monitoring;
+mod policy;
 
 use std::{fs, process::Command};
 

@@ -1,0 +1,53 @@
+# kustomization.yaml fills in NAMESPACE and NAMES.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: thanos-receive-controller-replicas.NAMESPACE
+  labels:
+    app.kubernetes.io/name: thanos-receive-controller
+    app.kubernetes.io/instance: thanos-receive-controller
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [apps]
+        apiVersions: [v1]
+        operations: [UPDATE]
+        resources: [statefulsets, statefulsets/scale]
+  variables:
+    - name: controller
+      expression: "'system:serviceaccount:NAMESPACE:thanos-receive-controller'"
+    # A request to /scale shows no annotations, so it is judged by this list.
+    - name: statefulSets
+      expression: "'NAMES'.split(' ')"
+    - name: isManaged
+      expression: >-
+        request.?subResource.orValue('') == 'scale'
+        ? request.name in variables.statefulSets
+        : [oldObject, object].exists(set, set.metadata.?annotations[?'controller.receive.thanos.io/replicas'].hasValue())
+  validations:
+    - expression: >-
+        !variables.isManaged
+        || request.userInfo.username == variables.controller
+        || object.spec.?replicas.orValue(0) >= oldObject.spec.?replicas.orValue(0)
+      # On the reason Invalid, or on "immutable" in the message, `apply --force` and Flux delete the StatefulSet.
+      reason: Forbidden
+      message: >-
+        Only thanos-receive-controller may lower spec.replicas of this StatefulSet, because a pod that just stops hides or
+        loses samples. Lower the annotation controller.receive.thanos.io/replicas instead. If you removed the replicas
+        line from a manifest, first hand that field over, as the controller's docs/scaling.md says.
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: thanos-receive-controller-replicas.NAMESPACE
+  labels:
+    app.kubernetes.io/name: thanos-receive-controller
+    app.kubernetes.io/instance: thanos-receive-controller
+spec:
+  policyName: thanos-receive-controller-replicas.NAMESPACE
+  validationActions: [Deny]
+  matchResources:
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: In, values: [NAMESPACE]}
