@@ -4,14 +4,12 @@
 //! `docs/architecture.md` in the repository is the map of the code.
 
 mod cli;
-mod cluster;
-mod commands;
-mod controller;
-mod disruption;
-mod hashring;
-mod input;
-mod membership;
-mod observe;
+mod daemon;
+mod k8s;
+mod model;
+mod rules;
+mod status;
+mod thanos;
 mod time;
 mod words;
 
@@ -20,6 +18,6 @@ use std::process::ExitCode;
 /// Runs the command line of this process: 0 for success, 1 for "no" or a failure, 2 for wrong usage.
 pub fn run() -> ExitCode {
     let invocation = cli::parse(std::env::args_os().skip(1)).unwrap_or_else(|usage| usage.exit());
-    observe::logging::init(invocation.flags.logging.format, invocation.flags.logging.level);
-    commands::run(invocation)
+    cli::logging::init(invocation.flags.logging.format, invocation.flags.logging.level);
+    cli::commands::run(invocation)
 }

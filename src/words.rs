@@ -1,7 +1,9 @@
 //! Small helpers for text that people read.
 
 use std::{
-    fmt::{self, Display},
+    fmt::{
+        Display, {self},
+    },
     time::Duration,
 };
 
@@ -10,7 +12,7 @@ use std::{
 pub struct Excerpt(String);
 
 impl Excerpt {
-    pub fn of(text: &str) -> Self {
+    pub fn new(text: &str) -> Self {
         Self(clip(text, 120))
     }
 }

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use clap::Arg;
 
-use super::{Invocation, commands, go_syntax, grammar, parse, usage_error};
-use crate::cluster::UNKNOWN;
+use super::{Invocation, arguments, go_syntax, grammar, parse, usage_error};
+use crate::thanos::UNKNOWN;
 
 /// Of each pair the second wins, so a given one must displace an inherited one.
 const RIVALS: [(&str, &str); 2] =
@@ -20,12 +20,12 @@ pub struct DaemonFlags(BTreeMap<String, String>);
 impl DaemonFlags {
     /// `None` for the command line of anything but a daemon, such as `sync`.
     pub fn read(words: &[String]) -> Option<Self> {
-        let (flags, command) = Self::of(words)?;
+        let (flags, command) = Self::from_words(words)?;
         (command.is_none() && flags.0.contains_key("configmap-name") && flags.generated().is_some())
             .then_some(flags)
     }
 
-    fn of(words: &[String]) -> Option<(Self, Option<String>)> {
+    fn from_words(words: &[String]) -> Option<(Self, Option<String>)> {
         let translated = go_syntax::translate(&grammar(), words.to_vec()).ok()?;
         let flags = translated.arguments.iter().filter_map(|word| word.strip_prefix("--"));
         let values = flags
@@ -107,12 +107,12 @@ impl Invocation {
     }
 
     fn given(&self) -> DaemonFlags {
-        DaemonFlags::of(&self.arguments).map_or(DaemonFlags(BTreeMap::new()), |(flags, _)| flags)
+        DaemonFlags::from_words(&self.arguments).map_or(DaemonFlags(BTreeMap::new()), |(flags, _)| flags)
     }
 
     fn relevant<'a>(&self, grammar: &'a clap::Command) -> impl Iterator<Item = &'a Arg> + use<'a> {
-        let command = self.command.as_ref().map(commands::Command::name);
+        let command = self.command.as_ref().map(arguments::Command::name);
         let is_personal = |flag: &Arg| flag.get_long().is_none_or(|name| PERSONAL.contains(&name));
-        grammar.get_arguments().filter(move |flag| commands::uses(command, flag) && !is_personal(flag))
+        grammar.get_arguments().filter(move |flag| arguments::uses(command, flag) && !is_personal(flag))
     }
 }

@@ -8,12 +8,16 @@ use std::{
 use clap::Args;
 use tracing::Level;
 
-use super::values::{self, ListenAddress, Optional};
+use super::{
+    logging::Format,
+    values::{
+        ListenAddress, Optional, {self},
+    },
+};
 use crate::{
-    cluster::Selector,
-    hashring::{Algorithm, EndpointFormat},
-    input::{MaxUnavailable, RemovalDelay},
-    observe::logging::Format,
+    k8s::Selector,
+    model::{MaxUnavailable, RemovalDelay},
+    thanos::{Algorithm, EndpointFormat},
 };
 
 pub const DEFAULT_LABEL_KEY: &str = "controller.receive.thanos.io";

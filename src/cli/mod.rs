@@ -1,25 +1,25 @@
 //! The command line. Flags are shared by all commands, so a Deployment's arguments can be pasted anywhere.
 
-mod commands;
+mod arguments;
+pub mod commands;
 mod daemon_flags;
 mod flags;
 mod go_syntax;
+pub mod logging;
 mod settings;
 mod values;
 
 use std::{ffi::OsString, path::Path};
 
+pub use arguments::{Command, Output, StatusArgs};
 use clap::{CommandFactory, FromArgMatches, Parser, error::ErrorKind};
-
-pub use commands::{Command, Output, PlanArgs, StatusArgs, SyncArgs, WaitArgs};
 pub use daemon_flags::DaemonFlags;
 pub use flags::Flags;
-pub use values::Scale;
 
 /// Keeps the hashrings file of Thanos Receive in step with its StatefulSets.
 /// Without a command it runs the daemon. Flags take one dash or two, as in Go.
 #[derive(Debug, Parser)]
-#[command(version, args_override_self = true, max_term_width = 110, after_help = commands::DAEMON_EXAMPLES)]
+#[command(version, args_override_self = true, max_term_width = 110, after_help = arguments::DAEMON_EXAMPLES)]
 pub struct Invocation {
     #[command(subcommand)]
     pub command: Option<Command>,
@@ -42,7 +42,7 @@ pub fn parse(arguments: impl Iterator<Item = OsString>) -> Result<Invocation, cl
         go_syntax::translate(&grammar(), typed.clone()).map_err(usage_error)?;
 
     let grammar = grammar().mut_args(|flag| {
-        let is_irrelevant = !commands::uses(command.as_deref(), &flag);
+        let is_irrelevant = !arguments::uses(command.as_deref(), &flag);
         flag.hide(is_irrelevant)
     });
     let matches = grammar.try_get_matches_from([program_name().to_owned()].into_iter().chain(arguments))?;

@@ -4,15 +4,18 @@ use std::{collections::BTreeSet, time::Duration};
 
 use anyhow::Context;
 
-use super::{Command, Flags, flags::DEFAULT_LABEL_KEY};
+use super::{
+    arguments::Command,
+    flags::{DEFAULT_LABEL_KEY, Flags},
+};
 use crate::{
-    cluster::{
+    daemon::{Settings, WriteMode},
+    k8s::{
         Api, ConfigMapRef, Credentials, LeaseTiming, Metadata, Permission, ReadOptions, Resource, Selector,
         Target, Verb, ZoneKeys,
     },
-    controller::{Effects, Settings},
-    hashring::{EndpointFormat, RouterFlags},
-    input::{Addressing, Mode, Policy, Zones},
+    model::{Addressing, Mode, Policy, Zones},
+    thanos::{EndpointFormat, RouterFlags},
 };
 
 /// The DNS cache (30 s), gRPC's pause between look-ups (30 s) and its longest back-off (120 s).
@@ -195,7 +198,7 @@ impl Flags {
             annotate: daemon
                 .annotate_pods_on_change
                 .then(|| (annotated.clone(), format!("{prefix}/lastControllerUpdate"))),
-            effects: if daemon.dry_run { Effects::DryRun } else { Effects::Real },
+            effects: if daemon.dry_run { WriteMode::DryRun } else { WriteMode::Real },
         })
     }
 
@@ -206,7 +209,8 @@ impl Flags {
 
     /// What a daemon with these flags needs to do all that it can.
     pub fn permissions(&self) -> BTreeSet<Permission> {
-        use {Resource::*, Verb::*};
+        use Resource::*;
+        use Verb::*;
         let rules: [(bool, Resource, &[Verb]); 9] = [
             (true, StatefulSets, &[List, Watch]),
             (true, Pods, &[Get, List, Watch]),

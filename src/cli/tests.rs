@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use super::*;
-use crate::input::{MaxUnavailable, Mode, RemovalDelay};
+use crate::model::{MaxUnavailable, Mode, RemovalDelay};
 
 fn try_parse(line: &str) -> Result<Invocation, clap::Error> {
     let names = "--configmap-name=base --configmap-generated-name=generated";

@@ -8,8 +8,8 @@ use std::{
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
 use crate::{
-    cluster::Selector,
-    input::{MaxUnavailable, RemovalDelay},
+    k8s::Selector,
+    model::{MaxUnavailable, RemovalDelay},
 };
 
 /// Go's flags have no "absent": an empty value means the same.
@@ -21,7 +21,7 @@ pub struct Optional<T>(pub Option<T>);
 pub struct ListenAddress(pub Vec<SocketAddr>);
 
 #[derive(Clone, Debug)]
-pub struct Scale {
+pub struct ScaleArgument {
     pub set: String,
     pub replicas: u32,
 }
@@ -111,9 +111,9 @@ pub fn listen_address(text: &str) -> Result<ListenAddress, String> {
     Ok(ListenAddress(addresses))
 }
 
-pub fn scale(text: &str) -> Result<Scale, &'static str> {
+pub fn scale(text: &str) -> Result<ScaleArgument, &'static str> {
     (text.split_once('='))
-        .and_then(|(set, replicas)| Some(Scale { set: set.into(), replicas: replicas.parse().ok()? }))
+        .and_then(|(set, replicas)| Some(ScaleArgument { set: set.into(), replicas: replicas.parse().ok()? }))
         .ok_or("write STATEFULSET=REPLICAS, such as receive=18")
 }
 

@@ -1,0 +1,202 @@
+//! A pod, and why it is not Ready.
+
+use k8s_openapi::jiff::Timestamp;
+use serde::Deserialize;
+
+use super::{Meta, Object, ReadOptions};
+use crate::{
+    k8s::{controllers::ControllerPod, permission::Resource, pod_spec::PodSpec},
+    model::{Condition, Labels, Pod, RELEASE_ANNOTATION},
+    thanos::CommandLine,
+    time::Time,
+};
+
+/// Every pod of a StatefulSet has this label, and keeps it as an orphan.
+pub const POD_NAME_LABEL: &str = "statefulset.kubernetes.io/pod-name";
+
+#[derive(Deserialize)]
+pub struct PodObject {
+    #[serde(default)]
+    metadata: Meta,
+    #[serde(default)]
+    spec: PodSpec,
+    #[serde(default)]
+    status: PodStatus,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct PodStatus {
+    phase: Option<String>,
+    #[serde(rename = "podIP")]
+    pod_ip: Option<String>,
+    reason: Option<String>,
+    conditions: Option<Vec<PodCondition>>,
+    init_container_statuses: Option<Vec<ContainerStatus>>,
+    container_statuses: Option<Vec<ContainerStatus>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ContainerStatus {
+    ready: bool,
+    restart_count: u32,
+    state: ContainerState,
+    last_state: ContainerState,
+}
+
+#[derive(Default, Deserialize)]
+struct ContainerState {
+    waiting: Option<Explained>,
+    terminated: Option<Explained>,
+}
+
+#[derive(Deserialize)]
+struct Explained {
+    reason: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct PodCondition {
+    r#type: String,
+    status: String,
+    reason: Option<String>,
+    last_transition_time: Option<String>,
+}
+
+impl PodObject {
+    pub fn annotation(&self, key: &str) -> Option<&String> {
+        self.metadata.annotation(key)
+    }
+
+    pub fn created(&self) -> Option<Time> {
+        time(self.metadata.creation_timestamp.as_ref())
+    }
+
+    /// One for each container that is told the name of a generated ConfigMap.
+    pub(in crate::k8s) fn controllers(&self, namespace: &str) -> Vec<ControllerPod> {
+        let name = &self.metadata.name;
+        let is_alive = self.metadata.deletion_timestamp.is_none() && !self.has_ended();
+        let lines = self.spec.command_lines("configmap-generated-name", name, namespace).filter(|_| is_alive);
+        let pod = |(_, line): (_, CommandLine)| ControllerPod {
+            name: name.clone(),
+            created: self.created(),
+            words: line.words().to_vec(),
+        };
+        lines.map(pod).collect()
+    }
+
+    fn has_ended(&self) -> bool {
+        matches!(self.status.phase.as_deref(), Some("Succeeded" | "Failed"))
+    }
+
+    /// `None` for a pod that can be no receiver, and is no reader or querier.
+    pub fn reduce(self, options: &ReadOptions) -> Option<Box<Pod>> {
+        let readers = if self.has_ended() {
+            Vec::new()
+        } else {
+            self.spec.readers(&self.metadata.name, self.metadata.workload(), options)
+        };
+        let is_querier = !self.has_ended() && self.spec.runs_querier(&self.metadata.name, &options.namespace);
+        // A label can make any StatefulSet's pods receivers, and they must be known by then.
+        if self.metadata.label(POD_NAME_LABEL).is_none()
+            && !readers.iter().any(|reader| reader.has_generated_file)
+            && !is_querier
+        {
+            return None;
+        }
+        let ready = self.status.condition("Ready");
+        let condition = if self.metadata.deletion_timestamp.is_some() {
+            Condition::Terminating
+        } else if ready.is_some_and(|ready| ready.status == "True") {
+            Condition::Available
+        } else if self.status.phase.as_deref() == Some("Running") {
+            Condition::Unready
+        } else {
+            Condition::NotRunning
+        };
+        let for_guard = if options.is_for_guard { self.for_guard(options) } else { Pod::default() };
+        Some(Box::new(Pod {
+            created: self.created(),
+            condition,
+            ready_changed: ready.and_then(|ready| time(ready.last_transition_time.as_ref())),
+            zone: self.metadata.zone(&options.zone_keys),
+            revision: self.metadata.label("controller-revision-hash").cloned(),
+            host: self.spec.host(),
+            readers: readers.into(),
+            misfit: self.spec.server(&self.metadata.name, &options.namespace).misfit(options.grpc_port),
+            restarts: self.status.containers().fold(0, |sum, own| sum.saturating_add(own.restart_count)),
+            storage: self.spec.storage(&self.metadata.name, &options.namespace, &[]),
+            is_querier,
+            cause: self.status.cause().filter(|_| condition != Condition::Available).map(Into::into),
+            uid: self.metadata.uid,
+            ..for_guard
+        }))
+    }
+
+    fn for_guard(&self, options: &ReadOptions) -> Pod {
+        Pod {
+            labels: self.metadata.labels.as_ref().map(Labels::new).unwrap_or_default(),
+            ip: self.status.pod_ip.as_ref().and_then(|ip| ip.parse().ok()),
+            http_port: self.spec.http_port(&self.metadata.name, &options.namespace),
+            termination_grace: self.spec.termination_grace(),
+            is_released: self
+                .annotation(RELEASE_ANNOTATION)
+                .is_some_and(|value| value.trim().eq_ignore_ascii_case("true")),
+            ..Pod::default()
+        }
+    }
+}
+
+impl PodStatus {
+    fn containers(&self) -> impl Iterator<Item = &ContainerStatus> {
+        [&self.init_container_statuses, &self.container_statuses].into_iter().flatten().flatten()
+    }
+
+    fn condition(&self, name: &str) -> Option<&PodCondition> {
+        self.conditions.iter().flatten().find(|condition| condition.r#type == name)
+    }
+
+    fn cause(&self) -> Option<String> {
+        let unscheduled = self.condition("PodScheduled").filter(|condition| condition.status == "False");
+        (self.reason.clone().or_else(|| unscheduled?.reason.clone()))
+            .or_else(|| self.has_lost_its_node().then(|| "its node is not ready".into()))
+            .or_else(|| {
+                self.containers().filter(|container| !container.ready).find_map(ContainerStatus::cause)
+            })
+    }
+
+    /// The node controller marks only the condition Ready, and the rest stays as the kubelet last saw it.
+    fn has_lost_its_node(&self) -> bool {
+        let ready = self.condition("Ready").filter(|ready| ready.status != "True");
+        ready.is_some_and(|ready| match ready.reason.as_deref() {
+            None => self.condition("ContainersReady").is_some_and(|containers| containers.status == "True"),
+            reason => reason == Some("NodeNotReady"),
+        })
+    }
+}
+
+impl ContainerStatus {
+    /// A crash loop's cause is in how the last run ended.
+    fn cause(&self) -> Option<String> {
+        let reason =
+            |state: &ContainerState| state.waiting.as_ref().or(state.terminated.as_ref())?.reason.clone();
+        match (reason(&self.state), reason(&self.last_state)) {
+            (Some(now), Some(last)) if now != last => Some(format!("{now} after {last}")),
+            (now, last) => now.or(last),
+        }
+    }
+}
+
+fn time(text: Option<&String>) -> Option<Time> {
+    text?.parse::<Timestamp>().ok().map(Into::into)
+}
+
+impl Object for PodObject {
+    const RESOURCE: Resource = Resource::Pods;
+
+    fn name(&self) -> &str {
+        &self.metadata.name
+    }
+}

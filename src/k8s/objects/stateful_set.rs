@@ -1,0 +1,175 @@
+//! A StatefulSet, and how far its rollout is.
+
+use std::time::Duration;
+
+use k8s_openapi::{
+    api::apps::v1::StatefulSetPersistentVolumeClaimRetentionPolicy,
+    apimachinery::pkg::apis::meta::v1::LabelSelector,
+};
+use serde::{Deserialize, de::IgnoredAny};
+
+use super::{Meta, Object, ReadOptions};
+use crate::{
+    k8s::{permission::Resource, pod_spec::PodSpec},
+    model::{
+        DRAIN_ANNOTATION, Drain, PodId, PodManagement, REPLICAS_ANNOTATION, RING_LABEL, ROLLOUT_ANNOTATION,
+        ReplicasRequest, RolloutRequest, SetProgress, StatefulSet, UpdateStrategy, Updates,
+    },
+};
+
+#[derive(Deserialize)]
+pub struct SetObject {
+    metadata: Meta<Option<Vec<Manager>>>,
+    spec: SetSpec,
+    status: Option<SetStatus>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct SetSpec {
+    replicas: Option<u32>,
+    service_name: Option<String>,
+    selector: Option<LabelSelector>,
+    min_ready_seconds: Option<u32>,
+    ordinals: Option<Ordinals>,
+    update_strategy: Option<StrategySpec>,
+    pod_management_policy: Option<PodManagement>,
+    template: Option<Template>,
+    volume_claim_templates: Option<Vec<ClaimTemplate>>,
+    persistent_volume_claim_retention_policy: Option<StatefulSetPersistentVolumeClaimRetentionPolicy>,
+}
+
+#[derive(Deserialize)]
+struct ClaimTemplate {
+    metadata: Option<Meta>,
+}
+
+#[derive(Deserialize)]
+struct Ordinals {
+    start: Option<u32>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct StrategySpec {
+    r#type: Option<UpdateStrategy>,
+    rolling_update: Option<RollingUpdate>,
+}
+
+#[derive(Deserialize)]
+struct RollingUpdate {
+    partition: Option<usize>,
+}
+
+#[derive(Default, Deserialize)]
+struct Template {
+    metadata: Option<Meta>,
+    spec: Option<PodSpec>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct SetStatus {
+    observed_generation: i64,
+    replicas: usize,
+    ready_replicas: usize,
+    update_revision: Option<String>,
+}
+
+/// An entry of `managedFields`.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Manager {
+    manager: String,
+    operation: String,
+    fields_v1: Fields,
+}
+
+/// The fields that a manager owns, or that a manifest has.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Fields {
+    #[serde(alias = "f:spec")]
+    spec: SpecFields,
+}
+
+#[derive(Default, Deserialize)]
+struct SpecFields {
+    #[serde(alias = "f:replicas")]
+    replicas: Option<IgnoredAny>,
+    #[serde(alias = "f:template")]
+    template: Option<IgnoredAny>,
+}
+
+/// Client-side apply and Helm 3 reset a field that the last manifest had. Server-side apply does if nobody else owns it.
+fn applier_owns_replicas(metadata: &Meta<Option<Vec<Manager>>>) -> bool {
+    let managers = metadata.managed_fields.iter().flatten();
+    let owners: Vec<_> = managers.filter(|own| own.fields_v1.spec.replicas.is_some()).collect();
+    let last_applied = metadata.annotation("kubectl.kubernetes.io/last-applied-configuration");
+    last_applied
+        .and_then(|text| serde_json::from_str::<Fields>(text).ok())
+        .is_some_and(|last| last.spec.replicas.is_some())
+        || owners.iter().any(|own| own.manager == "helm" && own.operation == "Update")
+        || matches!(owners[..], [own] if own.operation == "Apply" && own.fields_v1.spec.template.is_some())
+}
+
+impl SetObject {
+    pub fn reduce(self, options: &ReadOptions) -> StatefulSet {
+        let Self { metadata, spec, status } = self;
+        let (status, template) = (status.unwrap_or_default(), spec.template.unwrap_or_default());
+        let first = spec.ordinals.and_then(|ordinals| ordinals.start).unwrap_or(0);
+        let (pod_spec, first_pod) =
+            (template.spec.unwrap_or_default(), PodId { set: &metadata.name, ordinal: first }.to_string());
+        let claims = spec.volume_claim_templates.into_iter().flatten().filter_map(|claim| claim.metadata);
+        let claims: Vec<_> = claims.map(|metadata| metadata.name).collect();
+        let replicas_request =
+            metadata.annotation(REPLICAS_ANNOTATION).map(|text| ReplicasRequest::parse(text));
+        StatefulSet {
+            ring: metadata.label(RING_LABEL).cloned(),
+            service: spec.service_name.unwrap_or_default(),
+            match_labels: spec.selector.and_then(|selector| selector.match_labels).unwrap_or_default(),
+            ordinals: first..first.saturating_add(spec.replicas.unwrap_or(1)),
+            applier_owns_replicas: applier_owns_replicas(&metadata),
+            deletes_scaled_claims: spec
+                .persistent_volume_claim_retention_policy
+                .is_some_and(|policy| policy.when_scaled.as_deref() == Some("Delete")),
+            min_ready: Duration::from_secs(spec.min_ready_seconds.unwrap_or(0).into()),
+            drain: metadata.annotation(DRAIN_ANNOTATION).map(|text| Drain::parse(text)).unwrap_or_default(),
+            version: replicas_request.as_ref().map(|_| metadata.resource_version.clone()).unwrap_or_default(),
+            replicas_request,
+            storage: pod_spec.storage(&first_pod, &options.namespace, &claims),
+            containers_hash: pod_spec.containers_hash(),
+            readers: pod_spec.readers(&first_pod, &metadata.name, options),
+            server: pod_spec.server(&first_pod, &options.namespace),
+            template_zone: template.metadata.and_then(|metadata| metadata.zone(&options.zone_keys)),
+            updates: Updates {
+                strategy: spec
+                    .update_strategy
+                    .as_ref()
+                    .and_then(|strategy| strategy.r#type)
+                    .unwrap_or_default(),
+                request: metadata.annotation(ROLLOUT_ANNOTATION).map(|text| RolloutRequest::parse(text)),
+                pod_management: spec.pod_management_policy.unwrap_or_default(),
+            },
+            progress: SetProgress {
+                observed: status.observed_generation >= metadata.generation,
+                pods: status.replicas,
+                ready_pods: status.ready_replicas,
+                update_revision: status.update_revision,
+                partition: spec
+                    .update_strategy
+                    .and_then(|strategy| strategy.rolling_update?.partition)
+                    .unwrap_or(0),
+            },
+            name: metadata.name,
+        }
+    }
+}
+
+impl Object for SetObject {
+    const RESOURCE: Resource = Resource::StatefulSets;
+
+    fn name(&self) -> &str {
+        &self.metadata.name
+    }
+}

@@ -1,0 +1,113 @@
+//! A local copy of some objects, together with how far it can be trusted.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use tokio::sync::{Notify, watch};
+
+use super::{
+    error::ApiError,
+    permission::{Permission, how_to_grant},
+};
+use crate::time::Time;
+
+pub struct View<T> {
+    /// By name. `None` until the first complete read.
+    pub objects: Option<BTreeMap<String, T>>,
+    /// Why the objects may be out of date.
+    pub error: Option<ApiError>,
+    /// What the Role lacks for watching them, so that they are polled instead.
+    pub polled_for_lack_of: Vec<Permission>,
+    /// When the last complete read began.
+    pub read_at: Time,
+    /// When the API server last showed that it is still telling us of changes.
+    pub heard_at: Time,
+    /// Counts changes and complete reads.
+    pub revision: u64,
+}
+
+/// The reading end of a view.
+#[derive(Clone)]
+pub struct Cache<T> {
+    pub(super) view: watch::Receiver<View<T>>,
+    pub(super) reread: Arc<Notify>,
+}
+
+impl<T> View<T> {
+    pub fn iter(&self) -> impl Iterator<Item = &T> {
+        self.objects.iter().flat_map(BTreeMap::values)
+    }
+
+    /// The object, in a view of one name.
+    pub fn only(&self) -> Option<&T> {
+        self.iter().next()
+    }
+
+    pub fn is_current(&self) -> bool {
+        self.objects.is_some() && self.error.is_none()
+    }
+
+    pub fn polling_warning(&self) -> Option<String> {
+        let lacking = Some(&self.polled_for_lack_of).filter(|lacking| !lacking.is_empty())?;
+        Some(format!("cannot watch, and so polls every 2s; {}", how_to_grant(lacking)))
+    }
+
+    /// Whether the first attempt to read has ended, for better or worse.
+    pub fn has_answered(&self) -> bool {
+        self.objects.is_some() || self.error.is_some()
+    }
+}
+
+impl<T> Default for View<T> {
+    fn default() -> Self {
+        Self {
+            objects: None,
+            error: None,
+            polled_for_lack_of: Vec::new(),
+            read_at: Time::EPOCH,
+            heard_at: Time::EPOCH,
+            revision: 0,
+        }
+    }
+}
+
+impl<T> Cache<T> {
+    /// Must not be held across an `await`.
+    pub fn view(&self) -> watch::Ref<'_, View<T>> {
+        self.view.borrow()
+    }
+
+    pub async fn changed(&mut self) {
+        // If the reflector has died, `Tasks` is about to end the process.
+        changed(Some(&mut self.view)).await;
+    }
+
+    pub(super) async fn loaded(&mut self) {
+        while self.view().objects.is_none() {
+            self.changed().await;
+        }
+    }
+
+    /// Asks for a complete read, which alone can tell a quiet watch from a dead one.
+    pub fn reread(&self) {
+        self.reread.notify_one();
+    }
+
+    /// Whether a complete read has begun since `time`. If not, asks for one.
+    pub fn ensure_read_since(&self, time: Time) -> bool {
+        let is_read = self.view().objects.is_some() && self.view().read_at >= time;
+        if !is_read {
+            self.reread();
+        }
+        is_read
+    }
+}
+
+/// Never resolves for a channel that is absent or closed.
+pub async fn changed<T>(channel: Option<&mut watch::Receiver<T>>) {
+    if let Some(channel) = channel
+        && channel.changed().await.is_ok()
+    {
+        return;
+    }
+    std::future::pending().await
+}

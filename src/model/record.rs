@@ -1,0 +1,210 @@
+//! What a restart must not forget, and the cluster no longer shows.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use serde::{Deserialize, Serialize};
+
+use super::workload::StatefulSet;
+use crate::time::Time;
+
+const VERSION: u32 = 1;
+const MAX_STORED_PODS: usize = 1_000;
+/// Together these keep the annotation inside the 256 KiB that an object's annotations may take.
+const MAX_POD_BYTES: usize = 180 << 10;
+const MAX_SET_BYTES: usize = 40 << 10;
+
+/// By name, so that an entry outlives its object.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Record {
+    pub pods: BTreeMap<String, PodRecord>,
+    pub sets: BTreeMap<String, SetRecord>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct PodRecord {
+    /// How often the pod has left for unavailability since its record was last cleared.
+    pub departures: u32,
+    /// While it is out, the zone whose removal limit it counts against.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub out_of: Option<String>,
+    /// The ring that it has left to retire.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retiring_from: Option<String>,
+    /// One of its tenants whose samples may be in no bucket yet, so that a new leader misses it too.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unshipped_tenant: Option<String>,
+}
+
+/// Settings whose effects stay on a StatefulSet's volumes after they are changed.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SetRecord {
+    /// When its pods could compact blocks.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub compaction: Option<Period>,
+    /// When they accepted out-of-order samples, as long as some may be in a head.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub out_of_order: Option<Period>,
+    /// The ring that it served until that was taken out of the base.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub removed_ring: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Period {
+    Ongoing,
+    Ended(Time),
+}
+
+#[derive(Serialize, Deserialize)]
+struct Stored {
+    version: u32,
+    #[serde(default)]
+    pods: BTreeMap<String, PodRecord>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    statefulsets: BTreeMap<String, SetRecord>,
+}
+
+impl PodRecord {
+    /// This long available without a break clears a pod's record.
+    pub const CLEARED_AFTER: Duration = Duration::from_mins(10);
+
+    /// How long the pod must stay available to return.
+    pub fn probation(&self) -> Duration {
+        match self.departures {
+            0 | 1 => Duration::ZERO,
+            departures @ 2..=5 => Duration::from_mins(1 << (departures - 2)),
+            _ => Self::CLEARED_AFTER,
+        }
+    }
+}
+
+impl Record {
+    /// `None` if the annotation is damaged or of a later version.
+    pub fn from_annotation(annotation: &str) -> Option<Self> {
+        let stored: Stored = serde_json::from_str(annotation).ok()?;
+        (stored.version == VERSION).then_some(Self { pods: stored.pods, sets: stored.statefulsets })
+    }
+
+    pub fn to_annotation(&self) -> String {
+        let mut pods: Vec<_> = self.pods.iter().collect();
+        pods.sort_by_key(|(_, pod)| (pod.retiring_from.is_none(), pod.out_of.is_none()));
+        pods.truncate(MAX_STORED_PODS);
+        to_json(&Stored {
+            version: VERSION,
+            pods: first_that_fit(pods, MAX_POD_BYTES),
+            statefulsets: first_that_fit(&self.sets, MAX_SET_BYTES),
+        })
+    }
+
+    pub fn pod(&self, name: &str) -> &PodRecord {
+        const NONE: &PodRecord =
+            &PodRecord { departures: 0, out_of: None, retiring_from: None, unshipped_tenant: None };
+        self.pods.get(name).unwrap_or(NONE)
+    }
+
+    pub fn set(&self, name: &str) -> &SetRecord {
+        self.sets.get(name).unwrap_or(&SetRecord { compaction: None, out_of_order: None, removed_ring: None })
+    }
+}
+
+impl SetRecord {
+    /// A tenant that gets writes cuts a block within two block durations, and writes such samples out with it.
+    pub fn out_of_order_flushed_at(&self, set: &StatefulSet) -> Option<Time> {
+        let Period::Ended(ended) = self.out_of_order? else { return None };
+        Some(ended + set.storage.block_duration.saturating_mul(2))
+    }
+}
+
+impl Period {
+    /// `now` while it goes on.
+    pub fn end(self, now: Time) -> Time {
+        match self {
+            Self::Ongoing => now,
+            Self::Ended(time) => time,
+        }
+    }
+}
+
+fn first_that_fit<'a, T: Clone + Serialize + 'a>(
+    entries: impl IntoIterator<Item = (&'a String, &'a T)>,
+    most_bytes: usize,
+) -> BTreeMap<String, T> {
+    let mut kept = BTreeMap::new();
+    let mut bytes = 0;
+    for (name, entry) in entries {
+        bytes += to_json(&(name, entry)).len();
+        if bytes > most_bytes {
+            break;
+        }
+        kept.insert(name.clone(), entry.clone());
+    }
+    kept
+}
+
+fn to_json(value: &impl Serialize) -> String {
+    serde_json::to_string(value).expect("a record holds only strings and numbers")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn version_one_opens_whole() {
+        let stored = r#"{"version":1,"pods":{"a-1":{"departures":2,"out_of":"z"},"a-2":{"departures":1}}}"#;
+        let record = Record::from_annotation(stored).unwrap();
+        assert_eq!(
+            *record.pod("a-1"),
+            PodRecord { departures: 2, out_of: Some("z".into()), ..PodRecord::default() }
+        );
+        assert_eq!(*record.pod("a-2"), PodRecord { departures: 1, ..PodRecord::default() });
+        assert_eq!(record.to_annotation(), stored);
+    }
+
+    #[test]
+    fn the_keys_that_were_added_to_version_one_open_whole() {
+        let stored = concat!(
+            r#"{"version":1,"pods":{"a-2":{"departures":0,"retiring_from":"main","unshipped_tenant":"t"}},"#,
+            r#""statefulsets":{"a":{"compaction":{"ended":"2026-01-01T00:00:00.5Z"},"out_of_order":"ongoing","removed_ring":"old"}}}"#
+        );
+        assert_eq!(Record::from_annotation(stored).unwrap().to_annotation(), stored);
+    }
+
+    #[test]
+    fn long_names_everywhere_still_fit_an_annotation() {
+        let long = || Some("x".repeat(120));
+        let pod =
+            PodRecord { departures: 1, out_of: long(), retiring_from: long(), unshipped_tenant: long() };
+        let set = SetRecord { removed_ring: long(), ..SetRecord::default() };
+        let record = Record {
+            pods: (0..2_000).map(|n| (format!("{n:063}"), pod.clone())).collect(),
+            sets: (0..2_000).map(|n| (format!("{n:063}"), set.clone())).collect(),
+        };
+        assert!(record.to_annotation().len() < 230 << 10);
+    }
+
+    #[test]
+    fn a_later_version_is_not_guessed_at() {
+        assert_eq!(Record::from_annotation(r#"{"version":2,"pods":{}}"#), None);
+    }
+
+    #[test]
+    fn a_huge_record_still_fits_an_annotation_and_keeps_who_is_out() {
+        let pod = |n| {
+            (
+                format!("{n:063}"),
+                PodRecord {
+                    departures: 9,
+                    out_of: (n >= 9_000).then(|| "z".repeat(63)),
+                    ..PodRecord::default()
+                },
+            )
+        };
+        let record = Record { pods: (0..10_000).map(pod).collect(), ..Record::default() };
+        let annotation = record.to_annotation();
+        assert!(annotation.len() < 200 * 1024);
+        assert_eq!(annotation.matches("out_of").count(), 1_000);
+    }
+}

@@ -1,0 +1,312 @@
+//! Settings that an operator should look at. Each names the object, the cause and the remedy.
+
+use super::{
+    drain::DRAIN_ANNOTATION,
+    replicas::{BadRequest, REPLICAS_ANNOTATION},
+    ring::MAX_CANDIDATES,
+    updates::ROLLOUT_ANNOTATION,
+    workload::RING_LABEL,
+};
+use crate::{
+    thanos::{Defect, RouterFlags},
+    time::Time,
+    words::Excerpt,
+};
+
+/// A variant's name is its `kind` in the metrics.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, strum::IntoStaticStr, strum::VariantNames)]
+#[strum(serialize_all = "snake_case")]
+pub enum Warning {
+    #[error(
+        "ring {ring:?} is hidden by the earlier ring {by:?}, which has no tenants and so matches all; \
+         move {by:?} last"
+    )]
+    HiddenRing { ring: Excerpt, by: Excerpt },
+    #[error("duplicate ring name {0:?}: each such ring gets the same StatefulSets; rename one")]
+    DuplicateName(Excerpt),
+    #[error(
+        "ring {ring:?} lists {address:?} more than once, which counts as one endpoint; remove the others"
+    )]
+    DuplicateEndpoint { ring: Excerpt, address: Excerpt },
+    #[error(
+        "ring {ring:?} has the endpoint {address:?}, but routers cannot dial a URL; write HOST:PORT with the gRPC port"
+    )]
+    UrlEndpoint { ring: Excerpt, address: Excerpt },
+    #[error(
+        "ring {ring:?} has a shard override for {tenants:?} that Thanos ignores; set its \
+         tenant_matcher_type to exact or glob"
+    )]
+    IgnoredOverride { ring: Excerpt, tenants: Vec<Excerpt> },
+    #[error(
+        "ring {ring:?} names the algorithm {word:?}, which Thanos 0.41 takes as hashmod; write ketama or \
+         hashmod"
+    )]
+    MisspeltAlgorithm { ring: Excerpt, word: Excerpt },
+    #[error(
+        "ring {ring:?} has the tenant_matcher_type {word:?}, with which it matches nobody; write exact or \
+         glob, in lower case"
+    )]
+    MisspeltMatcher { ring: Excerpt, word: Excerpt },
+    #[error("ring {ring:?} has the key {key:?}, which Thanos ignores; did you mean {known:?}?")]
+    MisspeltKey { ring: Excerpt, key: Excerpt, known: &'static str },
+    #[error(
+        "ring {ring:?} takes {tenant:?} as a tenant's exact name; for a pattern, add \
+         \"tenant_matcher_type\": \"glob\""
+    )]
+    GlobWithoutMatcher { ring: Excerpt, tenant: Excerpt },
+    #[error(
+        "ring {ring:?} uses shuffle sharding, so Thanos 0.41.0 to 0.42.4 panics at every change of the \
+         file; remove shuffle_sharding_config unless your Thanos is known to survive a reload"
+    )]
+    ShuffleSharding { ring: Excerpt },
+
+    #[error("StatefulSet {set} is in no ring; give it the label {RING_LABEL}")]
+    NoRingLabel { set: String },
+    #[error(
+        "StatefulSet {set} names the ring {ring:?}, which the base lacks; add the ring or correct the \
+         label {RING_LABEL}"
+    )]
+    UnknownRing { set: String, ring: Excerpt },
+    #[error(
+        "ring {ring:?} is out of the base, but the pods of StatefulSet {set} may hold samples that are in no bucket; \
+         set its {REPLICAS_ANNOTATION} to \"0\", and delete it once it has no pods"
+    )]
+    RemovedRing { set: String, ring: Excerpt },
+    #[error(
+        "StatefulSet {set} has {word:?} in {DRAIN_ANNOTATION}, which is ignored; write ordinals such as \
+         \"16,17\", or \"all\""
+    )]
+    UnreadableDrain { set: String, word: Excerpt },
+    #[error(
+        "the pods of StatefulSet {set} have no DNS name that routers could reach; set its spec.serviceName"
+    )]
+    NoService { set: String },
+    #[error(
+        "StatefulSet {set} runs `thanos {command}`, which takes no writes, so it never joins; remove its label {RING_LABEL}"
+    )]
+    NotReceive { set: String, command: &'static str },
+    #[error(
+        "the pods of StatefulSet {set} serve gRPC on port {own}, but --port is {listed}; correct that \
+         or their --grpc-address"
+    )]
+    WrongPort { set: String, own: u16, listed: u16 },
+    #[error(
+        "a pod of StatefulSet {set} calls itself {own:?}, but is listed as {listed:?}; correct its \
+         --receive.local-endpoint, or --cluster-domain or --port"
+    )]
+    WrongLocalEndpoint { set: String, own: Excerpt, listed: Excerpt },
+
+    #[error(
+        "the Service {service} has no entry for {pod}, so routers cannot look that pod up; correct its StatefulSet's \
+         serviceName or the Service's selector"
+    )]
+    NoDnsName { pod: String, service: String },
+    #[error(
+        "the Service {0} is not headless, so only some DNS servers give its pods names; set its clusterIP to None"
+    )]
+    NotHeadless(String),
+    #[error(
+        "ring {ring:?} keeps its addresses, because {}",
+        if *is_port { "its pods do not serve gRPC on --port; correct that flag" }
+        else { "its pods' names resolve as they are, but not under --cluster-domain; correct that flag" }
+    )]
+    AddressHeld { ring: Excerpt, is_port: bool },
+
+    #[error(
+        "ring {ring:?} has no StatefulSet and {}; to fill it, give one the label {RING_LABEL}",
+        if *own_endpoints == 0 { "takes no writes" } else { "keeps the base's endpoints" }
+    )]
+    NoStatefulSet { ring: Excerpt, own_endpoints: usize },
+    #[error(
+        "ring {ring:?} keeps the pods of StatefulSet {set}, which is gone or no longer names it, and cannot \
+         follow them; create it again or correct its labels"
+    )]
+    Orphans { ring: Excerpt, set: String },
+    #[error(
+        "ring {ring:?} is published without az, because Thanos exits on zones under hashmod; set \
+         \"algorithm\": \"ketama\""
+    )]
+    ZonesDropped { ring: Excerpt },
+    #[error(
+        "only some pods of StatefulSet {set} name a zone, and a zone of few pods gets a copy of every \
+         series; give them all the zone's label or annotation"
+    )]
+    PartlyZoned { set: String },
+    #[error(
+        "no pod of StatefulSet {set} has a zone of its own; correct {}",
+        if *by_node { "its Service, or give the nodes the label topology.kubernetes.io/zone" }
+        else { "--pod-az-label-key or --pod-az-annotation-key, or use --zones-from-nodes" }
+    )]
+    NoPodZone { set: String, by_node: bool },
+    #[error(
+        "the replication factor of ring {ring:?} is unknown, so it keeps up to 3 members and any unavailable one \
+         counts as lost quorum; a scale-down below 3 would make routers with factor 3 exit; set \
+         --replication-factor to the routers' value"
+    )]
+    UnknownReplicationFactor { ring: Excerpt },
+    #[error(
+        "ring {ring:?} has zones or shards but names no algorithm, and the routers' is unknown; with Thanos's \
+         default they would exit; set \"algorithm\": \"ketama\""
+    )]
+    UnknownAlgorithm { ring: Excerpt },
+    #[error("the readers' flags differ, so the file must suit them all: {0}; make them agree")]
+    ReadersDisagree(String),
+    #[error(
+        "{reader} ({flags}) cannot use ring {ring:?} as it is published: {defect}, or correct those flags"
+    )]
+    ReaderCannotLoad { reader: String, flags: RouterFlags, ring: Excerpt, defect: Defect },
+
+    #[error("{0} mounts the file with subPath, and so never sees a change; mount the whole volume")]
+    SubPath(String),
+    #[error(
+        "{0} has no preStop hook, so writes fail whenever one of its pods stops; give it a preStop sleep of 10s"
+    )]
+    NoPreStop(String),
+    #[error(
+        "{0} forwards by Cap'n Proto, with which Thanos 0.37 to 0.41 stalls on one dead receiver; use protobuf or a \
+         later Thanos"
+    )]
+    StallingCapnproto(String),
+    #[error(
+        "{0} has replication factor 2, at which Thanos before 0.37 needs both copies, so any stop of a receiver fails \
+         writes; use 3 or a later Thanos"
+    )]
+    QuorumOfTwo(String),
+
+    #[error("a change to ring {ring:?} is held: {defect}")]
+    Held { ring: Excerpt, defect: Defect },
+    #[error("ring {ring:?} is a placeholder and takes no writes: {defect}")]
+    Placeholder { ring: Excerpt, defect: Defect },
+    #[error(
+        "ring {ring:?} waits for pods that are up, and must stay so a little longer; this ends by itself"
+    )]
+    Settling { ring: Excerpt },
+    #[error("ring {ring:?} stays a placeholder, because only the base knows its settings; mend the base")]
+    AwaitsBase { ring: Excerpt },
+    #[error(
+        "the edit of the base waits{}, because it would send {} to ring {ring:?}, which cannot take writes \
+         yet; start that ring's pods, or correct its name or their label {RING_LABEL}",
+        until.map(|until| format!(" until {until}")).unwrap_or_default(),
+        tenants.as_ref().map_or("all other tenants".into(), |tenants| format!("{tenants:?}"))
+    )]
+    EditWaits { ring: Excerpt, tenants: Option<Excerpt>, until: Option<Time> },
+    #[error(
+        "ring {ring:?} is left as it is: with the {replicas} replicas of StatefulSet {set} there are more than \
+         {MAX_CANDIDATES} candidates; correct spec.replicas"
+    )]
+    TooManyCandidates { ring: Excerpt, set: String, replicas: usize },
+    #[error(
+        "ring {ring:?} is left as it is: the file would pass the 1 MiB that a ConfigMap holds; use fewer \
+         pods or tenants, or an empty --cluster-domain"
+    )]
+    FileTooLarge { ring: Excerpt },
+    #[error("the file is left as it is: {0}")]
+    FileHeld(Defect),
+
+    #[error(
+        "StatefulSet {set} has {word:?} in {ROLLOUT_ANNOTATION}, so it is not rolled; write managed or paused"
+    )]
+    UnreadableRollout { set: String, word: Excerpt },
+    #[error(
+        "StatefulSet {set} has {ROLLOUT_ANNOTATION}, but Kubernetes rolls it and ignores every budget; set its \
+         updateStrategy to {{type: OnDelete, rollingUpdate: null}}"
+    )]
+    RolloutWithoutOnDelete { set: String },
+    #[error("StatefulSet {set} has {ROLLOUT_ANNOTATION}, but nobody rolls it; set --manage-disruptions")]
+    RolloutWithoutGuard { set: String },
+    #[error(
+        "the rollout of StatefulSet {set} restarts pods that accept out-of-order samples, and Thanos can lose those \
+         at a restart; to lose none, let no such sample arrive in the four hours before a rollout"
+    )]
+    OutOfOrderRollout { set: String },
+    #[error(
+        "ring {ring:?} cannot use a budget of ours, because the PodDisruptionBudget {budget} selects {pod}, and a \
+         pod with two cannot be evicted; delete {budget}{}",
+        made_for.as_ref().map_or_else(|| ", or node drains can fail writes".into(), |generated| format!(
+            " if the generated ConfigMap {generated}, for which it was made, has been renamed, since nobody will open it"
+        ))
+    )]
+    ForeignBudget { ring: Excerpt, budget: String, pod: String, made_for: Option<String> },
+    #[error(
+        "no budget is made, because the ConfigMap {0} that would own them does not exist; create it, or \
+         correct --budget-owner"
+    )]
+    NoBudgetOwner(String),
+    #[error("disruptions are not managed, because the pods cannot be seen; let the Role list and watch pods")]
+    GuardWithoutPods,
+    #[error(
+        "ring {ring:?} has no copy to spare, so its pods stop one at a time and each stop can fail writes; use \
+         replication factor 3, or set --replication-factor if the routers do"
+    )]
+    NoSpareCopy { ring: Excerpt },
+    #[error(
+        "the controller cannot connect to port {port} of {pod}, so it cannot see whether writes arrive; allow \
+         that in your NetworkPolicy"
+    )]
+    MetricsBlocked { pod: String, port: u16 },
+
+    #[error("StatefulSet {set} is not scaled by its {REPLICAS_ANNOTATION}: {why}")]
+    BadReplicas { set: String, why: BadRequest },
+    #[error("StatefulSet {set} has {REPLICAS_ANNOTATION}, but nobody scales it; set --manage-disruptions")]
+    ReplicasWithoutGuard { set: String },
+    #[error(
+        "StatefulSet {set} follows {leader}, whose pods stop without retiring, and their samples may have no copy \
+         elsewhere; use ketama, three zones and replication factor 3, or give {leader} {REPLICAS_ANNOTATION}"
+    )]
+    UnsafeFollowing { set: String, leader: String },
+    #[error(
+        "StatefulSet {set} is no longer scaled to {wanted}, because someone else changed its spec.replicas twice \
+         within an hour; take `replicas` out of its manifest and remove its autoscaler, then remove \
+         {REPLICAS_ANNOTATION} and set it again"
+    )]
+    RivalScaler { set: String, wanted: u32 },
+    #[error(
+        "StatefulSet {set} has whenScaled: Delete, so whoever scales it down deletes samples that are in no bucket yet; \
+         set that to Retain, or scale with {REPLICAS_ANNOTATION}"
+    )]
+    ScaleDeletesVolumes { set: String },
+    #[error("the scale-down keeps {pod}, because {why}")]
+    RetiringHeld { pod: String, why: String },
+
+    #[error("{0} more warnings of the kinds above are not shown; mend those first")]
+    More(usize),
+}
+
+impl Warning {
+    pub fn kind(&self) -> &'static str {
+        self.into()
+    }
+
+    /// Whether it keeps something that was asked for from being published.
+    pub fn blocks(&self) -> bool {
+        use Warning::*;
+        matches!(
+            self,
+            Held { .. }
+                | Placeholder { .. }
+                | Settling { .. }
+                | AwaitsBase { .. }
+                | EditWaits { .. }
+                | TooManyCandidates { .. }
+                | FileTooLarge { .. }
+                | FileHeld(_)
+                | AddressHeld { .. }
+                | BadReplicas { .. }
+        )
+    }
+
+    /// Keeps the first few of each kind, so that no input can flood the log or fill the memory.
+    pub fn bounded(warnings: impl Iterator<Item = Self>) -> Vec<Self> {
+        const MOST_OF_A_KIND: usize = 20;
+        let mut counts = std::collections::BTreeMap::<_, usize>::new();
+        let is_shown = |warning: &Self| {
+            let count = counts.entry(warning.kind()).or_default();
+            *count += 1;
+            *count <= MOST_OF_A_KIND
+        };
+        let mut shown: Vec<_> = warnings.filter(is_shown).collect();
+        let left_out = counts.values().sum::<usize>() - shown.len();
+        shown.extend((left_out > 0).then_some(Self::More(left_out)));
+        shown
+    }
+}

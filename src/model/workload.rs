@@ -1,0 +1,179 @@
+//! StatefulSets and pods, cut down to what the rules read.
+
+use std::{collections::BTreeMap, net::IpAddr, ops::Range, time::Duration};
+
+use serde::{Deserialize, Serialize};
+
+use super::{address::PodId, drain::Drain, readers::Reader, replicas::ReplicasRequest, updates::Updates};
+use crate::{thanos::StorageSpec, time::Time};
+
+/// The StatefulSet label that names its ring.
+pub const RING_LABEL: &str = "controller.receive.thanos.io/hashring";
+
+pub type StatefulSets = BTreeMap<String, StatefulSet>;
+/// Boxed, because a map that is filled in order leaves half of its slots empty.
+pub type Pods = BTreeMap<String, Box<Pod>>;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct StatefulSet {
+    pub name: String,
+    pub ring: Option<String>,
+    pub service: String,
+    /// Of its selector, which cannot change.
+    pub match_labels: BTreeMap<String, String>,
+    pub ordinals: Range<u32>,
+    pub min_ready: Duration,
+    /// Whether Kubernetes would reset `spec.replicas` if its manifest lost that line.
+    pub applier_owns_replicas: bool,
+    /// `whenScaled: Delete`
+    pub deletes_scaled_claims: bool,
+    pub drain: Drain,
+    pub replicas_request: Option<ReplicasRequest>,
+    /// Its resourceVersion, kept only beside a request, since every new one causes a pass.
+    pub version: String,
+    /// Of its pod template.
+    pub readers: Vec<Reader>,
+    pub server: Server,
+    pub storage: StorageSpec,
+    /// Of its images and arguments, which read the same in a manifest as in the live object.
+    pub containers_hash: u64,
+    /// The zone that its pod template gives to every pod.
+    pub template_zone: Option<String>,
+    pub updates: Updates,
+    pub progress: SetProgress,
+}
+
+/// What a pod template runs, as its first pod would.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Server {
+    #[default]
+    Unknown,
+    OtherCommand(&'static str),
+    Receive {
+        grpc_port: Option<u16>,
+        /// Of all its containers, since a proxy may stand before Thanos.
+        declared_ports: Vec<u16>,
+        local_endpoint: Option<String>,
+    },
+}
+
+/// Why a pod's own arguments say that it takes no writes on `--port`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Misfit {
+    OtherCommand,
+    OtherPort,
+}
+
+/// How far the StatefulSet controller has come.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct SetProgress {
+    /// Whether the status describes the current spec.
+    pub observed: bool,
+    pub pods: usize,
+    pub ready_pods: usize,
+    pub update_revision: Option<String>,
+    /// How many of the first candidates a rollout leaves alone.
+    pub partition: usize,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Pod {
+    pub uid: String,
+    pub created: Option<Time>,
+    pub condition: Condition,
+    /// The Ready condition's `lastTransitionTime`, by the kubelet's clock.
+    pub ready_changed: Option<Time>,
+    pub zone: Option<String>,
+    pub revision: Option<String>,
+    /// `HOSTNAME.SUBDOMAIN`, which a pod keeps if its StatefulSet comes back with another service.
+    pub host: Option<String>,
+    pub readers: Box<[Reader]>,
+    pub misfit: Option<Misfit>,
+    /// Of all its containers. Each resets that container's counters.
+    pub restarts: u32,
+    pub storage: StorageSpec,
+    /// Whether it runs `thanos query`.
+    pub is_querier: bool,
+    /// These five are kept only where disruptions are managed.
+    pub labels: Labels,
+    pub ip: Option<IpAddr>,
+    /// Of its `thanos receive`.
+    pub http_port: Option<u16>,
+    pub termination_grace: Duration,
+    /// It has the release annotation.
+    pub is_released: bool,
+    /// Why it is not running, in the words of the kubelet or the scheduler.
+    pub cause: Option<Box<str>>,
+}
+
+/// As `key=value,key=value`, which takes a fifth of a map's memory. No label can hold either sign.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Labels(Box<str>);
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Condition {
+    /// Ready, and not being deleted.
+    Available,
+    /// Running, but not Ready.
+    Unready,
+    #[default]
+    NotRunning,
+    Terminating,
+    Missing,
+    /// Pods cannot be seen, or the address is no pod's.
+    Unknown,
+}
+
+impl Labels {
+    pub fn new(labels: &BTreeMap<String, String>) -> Self {
+        Self(labels.iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(",").into())
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.split(',').filter_map(|label| label.split_once('='))
+    }
+
+    pub fn to_map(&self) -> BTreeMap<String, String> {
+        self.iter().map(|(key, value)| (key.into(), value.into())).collect()
+    }
+}
+
+impl Server {
+    pub fn misfit(&self, port: u16) -> Option<Misfit> {
+        match self {
+            Self::OtherCommand(_) => Some(Misfit::OtherCommand),
+            Self::Receive { grpc_port: Some(own), declared_ports, .. } => {
+                (*own != port && !declared_ports.contains(&port)).then_some(Misfit::OtherPort)
+            }
+            Self::Receive { .. } | Self::Unknown => None,
+        }
+    }
+}
+
+impl Condition {
+    pub fn is_down(self) -> bool {
+        !matches!(self, Self::Available | Self::Unknown)
+    }
+}
+
+impl StatefulSet {
+    pub fn pod(&self, ordinal: u32) -> PodId<'_> {
+        PodId { set: &self.name, ordinal }
+    }
+
+    pub fn replicas(&self) -> u32 {
+        self.ordinals.end - self.ordinals.start
+    }
+
+    /// Its ordinals, if it had that many replicas.
+    pub fn ordinals_at(&self, replicas: u32) -> Range<u32> {
+        self.ordinals.start..self.ordinals.start.saturating_add(replicas)
+    }
+
+    pub fn reports_all_ready(&self) -> bool {
+        let SetProgress { observed, pods, ready_pods, .. } = self.progress;
+        observed && pods == self.ordinals.len() && ready_pods == pods
+    }
+}

@@ -1,0 +1,138 @@
+//! Puts finished choices into words. It decides nothing.
+
+mod base;
+mod change;
+mod obstacle;
+mod report;
+mod sets;
+
+use std::collections::BTreeSet;
+
+pub use change::{RingChange, changes};
+pub use report::{PodState, RingReport, reports};
+
+use super::{
+    file::{Choices, HeldEdit},
+    memory::MembershipMemory,
+    ring::{Candidacy, Choice, EndpointSource},
+};
+use crate::{
+    model::{ClusterInput, Hazard, Warning},
+    thanos::{Defect, RouterFlags},
+    time::Time,
+    words::{Excerpt, some_of},
+};
+
+/// `refusal` is why the file as a whole did not pass the gate.
+pub(super) fn warnings(
+    input: &ClusterInput,
+    choices: &Choices,
+    refusal: Option<&Defect>,
+    memory: &MembershipMemory,
+) -> Vec<Warning> {
+    if input.rings.is_empty() {
+        return Vec::new();
+    }
+    let of_edit = choices.held_edit.as_ref().map(|edit| match edit {
+        HeldEdit::TooLarge => Warning::FileHeld(Defect::TooLarge),
+        HeldEdit::WouldHideSamples { ring, .. } => Warning::Settling { ring: ring.clone() },
+        HeldEdit::WouldFailWrites { ring, tenants, until } => Warning::EditWaits {
+            ring: ring.clone(),
+            tenants: tenants.clone(),
+            until: until.and_then(|until| memory.clock.when(until)),
+        },
+    });
+    Warning::bounded(
+        (of_edit.into_iter().chain(refusal.cloned().map(Warning::FileHeld)))
+            .chain(of_readers(input, memory))
+            .chain(of_hazards(input))
+            .chain(base::warnings(input))
+            .chain(input.snapshot.sets.values().flat_map(|set| sets::of_set(set, input)).flatten())
+            .chain(choices.rings.iter().flat_map(|choice| of_ring(choice, memory)))
+            .chain(choices.waiting.iter().flat_map(|choice| of_waiting_ring(choice, memory))),
+    )
+}
+
+/// When a warning may come that no event brings.
+pub(super) fn wake(input: &ClusterInput, memory: &MembershipMemory) -> Option<Time> {
+    let candidates = input.rings.iter().flat_map(|ring| ring.candidates.iter().map(move |own| (own, ring)));
+    candidates.filter_map(|(own, ring)| sets::entry_due(own, ring, &memory.clock)).min()
+}
+
+/// It is in no file yet, so it cannot be a placeholder to which writes are sent.
+fn of_waiting_ring(choice: &Choice, memory: &MembershipMemory) -> impl Iterator<Item = Warning> {
+    of_ring(choice, memory).into_iter().map(|warning| match warning {
+        Warning::Placeholder { ring, defect } => Warning::Held { ring, defect },
+        other => other,
+    })
+}
+
+fn of_readers<'a>(
+    input: &'a ClusterInput,
+    memory: &MembershipMemory,
+) -> impl Iterator<Item = Warning> + use<'a> {
+    let found = memory.reader_groups.iter().map(|group| (group.workload.clone(), group.flags));
+    let stated = Some(input.policy.routers).filter(|&flags| flags != RouterFlags::default());
+    let readers: Vec<_> =
+        found.chain(stated.map(|flags| ("a router with this controller's flags".into(), flags))).collect();
+    let each = readers.iter().map(|(reader, flags)| format!("{reader} ({flags})"));
+    let disagreement = memory.readers.disagree().then(|| Warning::ReadersDisagree(some_of(each)));
+
+    let rings = input.snapshot.published.rings.0.iter().filter(|ring| !ring.endpoints.is_empty());
+    disagreement.into_iter().chain(rings.filter_map(move |ring| {
+        let zones = ring.zone_sizes();
+        let failing = readers
+            .iter()
+            .find_map(|(reader, flags)| Some((reader, *flags, flags.check(ring, &zones).err()?)));
+        let (reader, flags, defect) = failing?;
+        Some(Warning::ReaderCannotLoad {
+            reader: reader.clone(),
+            flags,
+            ring: Excerpt::new(&ring.name),
+            defect,
+        })
+    }))
+}
+
+fn of_hazards<'a>(input: &'a ClusterInput) -> impl Iterator<Item = Warning> + use<'a> {
+    let all =
+        input.readers.iter().flat_map(|group| group.hazards.iter().map(|&hazard| (&group.workload, hazard)));
+    all.collect::<BTreeSet<_>>().into_iter().filter_map(|(workload, hazard)| match hazard {
+        Hazard::SubPath => Some(Warning::SubPath(workload.clone())),
+        Hazard::NoPreStop => input.policy.manages_disruptions.then(|| Warning::NoPreStop(workload.clone())),
+        Hazard::StallingCapnProto => Some(Warning::StallingCapnproto(workload.clone())),
+        Hazard::QuorumOfTwo => Some(Warning::QuorumOfTwo(workload.clone())),
+    })
+}
+
+fn of_ring(choice: &Choice, memory: &MembershipMemory) -> Vec<Warning> {
+    let (input, has_pods) = (choice.input, choice.selection.is_some());
+    let ring = || Excerpt::new(&input.base.name);
+    let has_zones = match choice.source {
+        EndpointSource::BaseEndpoints => input.base.endpoints.iter().any(|endpoint| !endpoint.az.is_empty()),
+        _ => has_pods && choice.receivers.iter().any(|receiver| !receiver.zone.is_empty()),
+    };
+    let is_hashmod = choice.readers.use_hashmod_for(input.base);
+    let is_algorithm_known =
+        is_hashmod || input.base.own_algorithm().is_some() || choice.readers.all_have_known_algorithms();
+    let of_settings = [
+        (input.sets.is_empty() && !has_pods)
+            .then(|| Warning::NoStatefulSet { ring: ring(), own_endpoints: choice.desired }),
+        (has_pods && choice.readers.replication_factor().is_none())
+            .then(|| Warning::UnknownReplicationFactor { ring: ring() }),
+        ((has_zones || input.base.active_sharding().is_some()) && !is_algorithm_known)
+            .then(|| Warning::UnknownAlgorithm { ring: ring() }),
+        (has_zones && is_hashmod).then(|| Warning::ZonesDropped { ring: ring() }),
+        obstacle::warning(choice, memory.clock.now()),
+        obstacle::held_address(input),
+    ];
+
+    let orphans =
+        choice.receivers.iter().filter(|receiver| matches!(receiver.candidacy, Candidacy::Orphan { .. }));
+    let orphaned: BTreeSet<_> = orphans.filter_map(|orphan| Some(orphan.pod?.set)).collect();
+    (of_settings.into_iter().flatten())
+        .chain(sets::of_followers(choice))
+        .chain(orphaned.into_iter().map(|set| Warning::Orphans { ring: ring(), set: set.into() }))
+        .chain(sets::of_pods(input, &memory.clock))
+        .collect()
+}

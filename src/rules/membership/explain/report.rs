@@ -1,0 +1,210 @@
+//! The published ring in an operator's terms, with a reason for every pod.
+
+use std::{borrow::Cow, collections::BTreeMap};
+
+use serde::{Deserialize, Serialize};
+
+use super::obstacle;
+use crate::{
+    model::{Condition, Exclusion, Mode, RolloutProgress, Warning},
+    rules::membership::{
+        file::Choices,
+        memory::{Clock, MembershipMemory, Tick},
+        ring::{Candidacy, Choice, Index, Reason, RingPod, Selection},
+    },
+    thanos::{Algorithm, Defect},
+    time::Time,
+};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct RingReport {
+    pub name: String,
+    /// It is in the base, but that edit is not published yet.
+    #[serde(default)]
+    pub waiting: bool,
+    /// It is a placeholder, and no earlier ring takes all its tenants.
+    #[serde(default)]
+    pub refuses_writes: bool,
+    pub tenants: usize,
+    pub members: usize,
+    /// Candidates that are neither drained nor retiring.
+    pub desired: usize,
+    /// Available members, where their pods can be seen.
+    pub ready: Option<usize>,
+    pub quorum: Option<bool>,
+    pub replication_factor: Option<usize>,
+    /// The routers' flag, which the ring's own algorithm overrides.
+    pub global_algorithm: Option<Algorithm>,
+    /// Why something that was asked for is not published.
+    pub blocked: Option<String>,
+    /// By StatefulSet.
+    pub rollouts: BTreeMap<String, RolloutProgress>,
+    pub pods: Vec<PodReport>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct PodReport {
+    pub name: String,
+    pub state: PodState,
+    pub pod: Condition,
+    /// Why the pod is not running, in the words of the kubelet or the scheduler.
+    pub cause: Option<Box<str>>,
+    /// Of all its containers.
+    #[serde(default)]
+    pub restarts: u32,
+    pub reason: Reason,
+    pub explanation: Cow<'static, str>,
+    /// When the reason ends by itself, if it does.
+    pub until: Option<Time>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum PodState {
+    Member,
+    /// A member that stays although it is unavailable or unwanted.
+    Held,
+    /// A candidate that is no member.
+    Pending,
+    Drained,
+    Retiring,
+}
+
+/// `refusal` is why the file as a whole did not pass the gate.
+pub fn reports(choices: &Choices, refusal: Option<&Defect>, memory: &MembershipMemory) -> Vec<RingReport> {
+    let refusal = refusal.cloned().map(Warning::FileHeld);
+    let catch_all = choices.rings.iter().position(|choice| choice.input.base.tenants.is_empty());
+    let report = |(index, choice): (usize, &Choice)| {
+        let waiting = index >= choices.rings.len();
+        let is_reached = !waiting && catch_all.is_none_or(|catch_all| index <= catch_all);
+        let (ring, receivers) = (choice.input, &choice.receivers);
+        let count = |test: fn(&RingPod) -> bool| receivers.iter().filter(|receiver| test(receiver)).count();
+        let is_known =
+            ring.members().is_empty() || (choice.selection.is_some() && ring.snapshot.pods.is_some());
+        let pods = choice.selection.iter().flat_map(|selection| {
+            (0..receivers.len()).map(move |index| pod_report(choice, selection, index, &memory.clock))
+        });
+        let seen_pods = ring.snapshot.pods.filter(|_| !ring.has_too_many_candidates());
+        let rollout = |set| RolloutProgress::from_pods(set, ring.wanted(set), seen_pods);
+        RingReport {
+            name: ring.base.name.clone(),
+            waiting,
+            refuses_writes: is_reached
+                && !ring.is_retiring
+                && ring.published.is_some_and(|published| published.endpoints.is_empty()),
+            tenants: ring.published.unwrap_or(ring.base).tenants.len(),
+            members: ring.members().len(),
+            desired: choice.desired,
+            ready: is_known.then(|| {
+                count(|receiver| receiver.is_member() && receiver.condition == Condition::Available)
+            }),
+            quorum: (is_known && !waiting)
+                .then(|| choice.selection.as_ref().is_some_and(|selection| selection.had_quorum)),
+            replication_factor: memory.readers.replication_factor(),
+            global_algorithm: memory.readers.global_algorithm(),
+            blocked: refusal
+                .clone()
+                .or_else(|| obstacle::warning(choice, memory.clock.now()))
+                .or_else(|| obstacle::held_address(ring))
+                .map(|why| why.to_string()),
+            rollouts: ring.sets.iter().map(|set| (set.name.clone(), rollout(set))).collect(),
+            pods: pods.collect(),
+        }
+    };
+    choices.all().enumerate().map(report).collect()
+}
+
+fn pod_report(choice: &Choice, selection: &Selection, index: Index, clock: &Clock) -> PodReport {
+    let receiver = &choice.receivers[index];
+    let held = selection.held.get(&index).copied();
+    let (reason, until) = match (receiver.is_member(), selection.listed[index]) {
+        (true, true) => why_listed(receiver, held, selection, choice.input.policy.mode, clock),
+        (false, false) => why_absent(receiver, held, selection, clock),
+        _ if !choice.is_as_selected() => (Reason::Unusable, None),
+        (true, false) => (Reason::Leaving, None),
+        (false, true) => (Reason::Joining, None),
+    };
+    let state = match receiver.is_member() {
+        true if Reason::HOLDS.contains(&reason) => PodState::Held,
+        true => PodState::Member,
+        false if receiver.candidacy == Candidacy::Excluded(Exclusion::Drained) => PodState::Drained,
+        false if receiver.candidacy == Candidacy::Excluded(Exclusion::Retiring) => PodState::Retiring,
+        false => PodState::Pending,
+    };
+    let pod = choice.input.snapshot.pod(receiver.name);
+    let cause = pod.and_then(|pod| pod.cause.clone());
+    let is_stuck = cause
+        .as_deref()
+        .is_some_and(|cause| !["ContainerCreating", "PodInitializing", "Completed"].contains(&cause));
+    let explanation = match reason {
+        Reason::Replacement if is_stuck && receiver.condition != Condition::Terminating => {
+            "its new pod does not come up; it stays while quorum holds"
+        }
+        _ => reason.in_words(),
+    };
+    PodReport {
+        cause,
+        restarts: pod.map_or(0, |pod| pod.restarts),
+        name: receiver.name.to_string(),
+        state,
+        pod: receiver.condition,
+        reason,
+        explanation: explanation.into(),
+        until: until.and_then(|until| clock.when(until)),
+    }
+}
+
+fn why_listed(
+    receiver: &RingPod,
+    held: Option<Reason>,
+    selection: &Selection,
+    mode: Mode,
+    clock: &Clock,
+) -> (Reason, Option<Tick>) {
+    let (due, grace_over) = (receiver.deadlines.due, receiver.deadlines.grace_over);
+    match (held, receiver.candidacy) {
+        (Some(Reason::Replacement), _) => (Reason::Replacement, grace_over),
+        (Some(Reason::Budget), _) => (Reason::Budget, selection.limit_gives_way),
+        (Some(reason), _) => (reason, None),
+        (None, Candidacy::Orphan { until }) => (Reason::Orphaned, Some(until)),
+        _ if receiver.condition == Condition::Available => (Reason::Healthy, None),
+        _ if clock.is_stopped() && mode != Mode::Static => (Reason::Frozen, None),
+        _ if due.is_none() => (Reason::Kept, None),
+        _ if grace_over > due && selection.had_quorum => (Reason::Replacement, grace_over),
+        _ => (Reason::Tolerated, due),
+    }
+}
+
+fn why_absent(
+    receiver: &RingPod,
+    held: Option<Reason>,
+    selection: &Selection,
+    clock: &Clock,
+) -> (Reason, Option<Tick>) {
+    if let Candidacy::Excluded(exclusion) = receiver.candidacy {
+        let reason = match exclusion {
+            Exclusion::Drained => Reason::Drained,
+            Exclusion::Retiring | Exclusion::RingRemoved => Reason::Retiring,
+            Exclusion::NotReceive => Reason::NotReceive,
+        };
+        return (reason, None);
+    }
+    match (held, receiver.deadlines.settled.zip(receiver.deadlines.trusted)) {
+        (Some(reason), _) => (reason, None),
+        _ if clock.is_stopped() => (Reason::Frozen, None),
+        _ if receiver.lacks_dns_name && receiver.condition == Condition::Available => {
+            (Reason::NoDnsName, None)
+        }
+        (_, None) if receiver.zone_is_guess && receiver.condition == Condition::Available => {
+            (Reason::NoZone, None)
+        }
+        (_, None) if receiver.is_out() => (Reason::Out, None),
+        (_, None) => (Reason::Unavailable, None),
+        (_, Some((settled, trusted))) if trusted > clock.now() => {
+            let is_on_probation = trusted > settled && !receiver.record.probation().is_zero();
+            (if is_on_probation { Reason::Probation } else { Reason::Settling }, Some(trusted))
+        }
+        _ => selection.wait.map_or((Reason::Unusable, None), |(reason, until)| (reason, Some(until))),
+    }
+}

@@ -1,0 +1,140 @@
+//! Slips in a StatefulSet, its pods or its Service.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use crate::{
+    model::{
+        Candidate, ClusterInput, Condition, Misfit, Pod, RingInput, RolloutRequest, Server, StatefulSet,
+        UpdateStrategy, Wanted, Warning, Zones,
+    },
+    rules::membership::{memory::Clock, ring::Choice},
+    thanos::OutOfOrder,
+    time::Time,
+    words::Excerpt,
+};
+
+/// How far an EndpointSlice may be behind a pod that has turned Ready.
+const SLICE_LAG: Duration = Duration::from_secs(5);
+
+pub(super) fn of_set(set: &StatefulSet, input: &ClusterInput) -> [Option<Warning>; 7] {
+    let (name, addressing) = (|| set.name.clone(), &input.policy.addressing);
+    let (host, port) = (format!("{}.{}", set.pod(set.ordinals.start), set.service), addressing.port.get());
+    let request = Wanted::resolve(set, input.snapshot.sets);
+    let is_removed = input.snapshot.published.record.set(&set.name).removed_ring == set.ring;
+    let is_retiring = matches!(request, Some(Ok(Wanted { replicas: 0, .. })));
+    let address = addressing.address(&host, addressing.suffix());
+    [
+        match &set.ring {
+            None => Some(Warning::NoRingLabel { set: name() }),
+            Some(_) if input.rings[0].is_in_a_ring(&set.name) => None,
+            Some(_) if is_removed && is_retiring => None,
+            Some(ring) if is_removed => Some(Warning::RemovedRing { set: name(), ring: Excerpt::new(ring) }),
+            Some(ring) => Some(Warning::UnknownRing { set: name(), ring: Excerpt::new(ring) }),
+        },
+        set.service.is_empty().then(|| Warning::NoService { set: name() }),
+        set.drain
+            .unreadable
+            .as_ref()
+            .map(|word| Warning::UnreadableDrain { set: name(), word: Excerpt::new(word) }),
+        set.updates.request.as_ref().and_then(|request| match request {
+            RolloutRequest::Unreadable(word) => {
+                Some(Warning::UnreadableRollout { set: name(), word: Excerpt::new(word) })
+            }
+            _ if set.updates.strategy != UpdateStrategy::OnDelete => {
+                Some(Warning::RolloutWithoutOnDelete { set: name() })
+            }
+            _ => (!input.policy.manages_disruptions).then(|| Warning::RolloutWithoutGuard { set: name() }),
+        }),
+        (set.deletes_scaled_claims && request.is_none())
+            .then(|| Warning::ScaleDeletesVolumes { set: name() }),
+        request.and_then(|wanted| match wanted {
+            Err(why) => Some(Warning::BadReplicas { set: name(), why }),
+            Ok(_) => {
+                (!input.policy.manages_disruptions).then(|| Warning::ReplicasWithoutGuard { set: name() })
+            }
+        }),
+        match &set.server {
+            &Server::OtherCommand(command) => Some(Warning::NotReceive { set: name(), command }),
+            Server::Receive { grpc_port: Some(own), .. }
+                if set.server.misfit(port) == Some(Misfit::OtherPort) =>
+            {
+                Some(Warning::WrongPort { set: name(), own: *own, listed: port })
+            }
+            Server::Receive { local_endpoint: Some(own), .. } if *own != address => {
+                Some(Warning::WrongLocalEndpoint {
+                    set: name(),
+                    own: Excerpt::new(own),
+                    listed: Excerpt::new(&address),
+                })
+            }
+            Server::Receive { .. } | Server::Unknown => None,
+        },
+    ]
+}
+
+/// Until when it is no slip that no slice has an entry for this pod.
+pub(super) fn entry_due(own: &Candidate, ring: &RingInput, clock: &Clock) -> Option<Time> {
+    let pod = own.pod.filter(|_| own.entry.is_none() && ring.snapshot.slices.is_some())?;
+    clock.when(clock.at(pod.ready_changed?) + SLICE_LAG)
+}
+
+pub(super) fn of_pods(ring: &RingInput, clock: &Clock) -> Vec<Warning> {
+    let is_by_pod = matches!(ring.policy.zones, Zones::ByPod | Zones::ByNode);
+    // A namespace without any slice has nothing that makes them.
+    let shows_names = ring.snapshot.slices.is_some_and(|slices| !slices.is_empty());
+    let of_set = move |candidates: &[Candidate]| {
+        // A pod that `plan` has made up cannot tell.
+        let is_up = |own: &&Candidate| {
+            own.condition == Condition::Available
+                && own.is_wanted()
+                && entry_due(own, ring, clock).is_none()
+                && own.pod.is_some_and(|pod| pod.created.is_some())
+        };
+        let (set, up) = (candidates[0].set, || candidates.iter().filter(is_up));
+        let has_pods = |is_zoned| is_by_pod && up().any(|own| own.own_zone.is_some() == is_zoned);
+        let service = |own: &Candidate| own.address.split('.').nth(1).unwrap_or_default().to_owned();
+        let nameless = up().find(|own| shows_names && own.entry.is_none() && !set.service.is_empty());
+        let risks_samples = |pod: &Pod| {
+            pod.storage.out_of_order != OutOfOrder::Refused
+                && set.progress.update_revision.is_some()
+                && pod.revision != set.progress.update_revision
+        };
+        [
+            (candidates.iter().filter_map(|candidate| candidate.pod).any(risks_samples))
+                .then(|| Warning::OutOfOrderRollout { set: set.name.clone() }),
+            has_pods(false).then(|| match has_pods(true) {
+                true => Warning::PartlyZoned { set: set.name.clone() },
+                false => {
+                    Warning::NoPodZone { set: set.name.clone(), by_node: ring.policy.zones == Zones::ByNode }
+                }
+            }),
+            nameless.map(|own| Warning::NoDnsName { pod: own.name.clone(), service: service(own) }),
+            up().find(|own| own.entry.is_some_and(|entry| !entry.is_headless))
+                .map(|own| Warning::NotHeadless(service(own))),
+        ]
+    };
+    let mut warnings: Vec<_> =
+        ring.candidates.chunk_by(|one, next| one.id.set == next.id.set).flat_map(of_set).flatten().collect();
+    // The StatefulSets of a ring often share a Service.
+    warnings.dedup();
+    warnings
+}
+
+/// Following a StatefulSet that someone else scales is safe only if each sample has a copy outside that one.
+pub(super) fn of_followers<'a>(choice: &'a Choice) -> impl Iterator<Item = Warning> + use<'a> {
+    let (input, readers) = (choice.input, &choice.readers);
+    let zones = move |of_set: Option<&str>| {
+        let own =
+            choice.receivers.iter().filter(|own| of_set.is_none() || own.pod.map(|pod| pod.set) == of_set);
+        own.map(|receiver| receiver.zone).collect::<BTreeSet<_>>().len()
+    };
+    input.sets.iter().filter_map(move |set| {
+        let leader = input.wanted(set)?.unmanaged_leader?;
+        let is_safe = readers.replication_factor() >= Some(3)
+            && !readers.use_hashmod_for(input.base)
+            && !input.base.ignores_zones()
+            && zones(None) >= 3
+            && zones(Some(leader)) <= 1;
+        (!is_safe).then(|| Warning::UnsafeFollowing { set: set.name.clone(), leader: leader.into() })
+    })
+}

@@ -1,0 +1,120 @@
+//! An edit of the base waits while it would send tenants that are served to a ring that takes no writes, or
+//! whose pods the queriers have not found yet.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::{
+    model::ClusterInput,
+    rules::membership::{
+        memory::{MembershipMemory, Tick},
+        ring::{Choice, EndpointSource},
+    },
+    thanos::{Hashrings, Route, routes},
+    words::Excerpt,
+};
+
+pub enum HeldEdit {
+    TooLarge,
+    WouldFailWrites {
+        ring: Excerpt,
+        /// `None` for those that no ring lists.
+        tenants: Option<Excerpt>,
+        until: Option<Tick>,
+    },
+    WouldHideSamples {
+        ring: Excerpt,
+        until: Tick,
+    },
+}
+
+impl HeldEdit {
+    pub fn until(&self) -> Option<Tick> {
+        match *self {
+            Self::TooLarge => None,
+            Self::WouldFailWrites { until, .. } => until,
+            Self::WouldHideSamples { until, .. } => Some(until),
+        }
+    }
+}
+
+/// `edited` and `choices` are what the edit would publish.
+pub(super) fn held(
+    input: &ClusterInput,
+    edited: &Hashrings,
+    choices: &[Choice],
+    memory: &MembershipMemory,
+) -> Option<HeldEdit> {
+    let published = &input.snapshot.published.rings;
+    let routes: Vec<_> = routes(published, edited).collect();
+    let serves: Vec<_> = input.unedited_rings.iter().map(|ring| ring.is_serving()).collect();
+    // By the ring that gets served tenants, one of them.
+    let mut moves = BTreeMap::new();
+    for route in &routes {
+        let (Some(from), Some(to)) = (route.before, route.after) else { continue };
+        let stays = choices[to].input.published.is_some_and(|ring| std::ptr::eq(ring, &published.0[from]));
+        if serves[from] && !stays {
+            moves.entry(to).or_insert(route.tenants);
+        }
+    }
+    let moves: Vec<_> = moves.into_iter().map(|(to, tenants)| (&choices[to], tenants)).collect();
+    would_fail_writes(input, edited, choices, &routes, &moves, memory)
+        .or_else(|| moves.iter().find_map(|(choice, _)| would_hide_samples(choice, memory.clock.now())))
+}
+
+fn would_hide_samples(choice: &Choice, now: Tick) -> Option<HeldEdit> {
+    let published = &choice.input.snapshot.published.rings;
+    let in_any_ring: BTreeSet<_> = published.endpoints().map(|member| member.address.as_str()).collect();
+    let mut until = now;
+    for (receiver, &is_listed) in std::iter::zip(&choice.receivers, &choice.selection.as_ref()?.listed) {
+        // A renamed ring has the pods that served its tenants all along.
+        let changes_ring = !receiver.is_member() && in_any_ring.contains(receiver.address);
+        if is_listed && !changes_ring {
+            until = until.max(receiver.deadlines.found.unwrap_or(now));
+        }
+    }
+    (now < until).then(|| HeldEdit::WouldHideSamples { ring: Excerpt::new(choice.input.name), until })
+}
+
+fn would_fail_writes(
+    input: &ClusterInput,
+    edited: &Hashrings,
+    choices: &[Choice],
+    routes: &[Route],
+    moves: &[(&Choice, Option<&str>)],
+    memory: &MembershipMemory,
+) -> Option<HeldEdit> {
+    let (published, unedited) = (&input.snapshot.published.rings, &input.unedited_rings);
+    let harmed = moves.iter().filter(|(choice, _)| fails_writes(choice));
+    let &(choice, tenants) = harmed.min_by_key(|(choice, _)| choice.input.replicas() == 0)?;
+    let ring = choice.input;
+
+    let listed: BTreeSet<_> = edited.endpoints().map(|endpoint| &endpoint.address).collect();
+    let strands_members = published
+        .missing_from(edited)
+        .flat_map(|ring| &ring.endpoints)
+        .any(|member| !listed.contains(&member.address) && !ring.condition(member).is_down());
+    let reached: BTreeSet<_> = routes.iter().filter_map(|route| route.after).collect();
+    let was_reached: BTreeSet<_> =
+        routes.iter().filter_map(|route| route.before).map(|from| &unedited[from].id).collect();
+    let hides_a_ring =
+        choices.iter().map(|choice| choice.input).enumerate().any(|(index, own)| {
+            !reached.contains(&index) && was_reached.contains(&own.id) && own.is_serving()
+        });
+    let until = (ring.replicas() == 0 && !strands_members && !hides_a_ring)
+        .then(|| memory.edited_at() + input.policy.disruption_grace);
+    until.is_none_or(|until| memory.clock.now() < until).then(|| HeldEdit::WouldFailWrites {
+        ring: Excerpt::new(&ring.base.name),
+        tenants: tenants.map(Excerpt::new),
+        until,
+    })
+}
+
+/// A placeholder, or a new ring without quorum.
+fn fails_writes(choice: &Choice) -> bool {
+    let ring = choice.input;
+    let is_up = match ring.snapshot.pods {
+        Some(_) => choice.selection.as_ref().is_none_or(|selection| selection.has_quorum),
+        None => ring.sets.iter().all(|set| set.reports_all_ready()),
+    };
+    choice.source == EndpointSource::Placeholder || (ring.members().is_empty() && !is_up)
+}

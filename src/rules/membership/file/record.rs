@@ -1,0 +1,136 @@
+//! The record as it stands once a file is published.
+
+use std::collections::{BTreeMap, HashSet};
+
+use crate::{
+    model::{ClusterInput, Period, PodId, PodRecord, Record, SetRecord, StatefulSet},
+    rules::membership::{
+        memory::MembershipMemory,
+        ring::{ChangeReason, Choice},
+    },
+    thanos::{Hashrings, OutOfOrder},
+    time::Time,
+};
+
+/// `choices` are those that led to `file`.
+pub fn record(
+    input: &ClusterInput,
+    file: &Hashrings,
+    choices: &[Choice],
+    memory: &MembershipMemory,
+    now: Time,
+) -> Record {
+    let mut pods = BTreeMap::new();
+    for choice in choices {
+        add_departures(&mut pods, choice, memory);
+    }
+    add_retiring_pods(&mut pods, input, file, choices);
+    Record { pods, sets: sets(input, file, now) }
+}
+
+fn add_departures(pods: &mut BTreeMap<String, PodRecord>, choice: &Choice, memory: &MembershipMemory) {
+    let Some(selection) = &choice.selection else {
+        if choice.obstacle.is_some() {
+            let is_own = |pod| PodId::named(pod).is_some_and(|pod| choice.input.own_set(pod.set).is_some());
+            let stored = choice.input.snapshot.published.record.pods.iter();
+            pods.extend(
+                stored.filter(|(pod, _)| is_own(pod)).map(|(pod, record)| (pod.clone(), record.clone())),
+            );
+        }
+        return;
+    };
+    for (index, receiver) in choice.receivers.iter().enumerate().filter(|(_, receiver)| !receiver.has_ended())
+    {
+        let mut record = PodRecord::default();
+        if receiver.deadlines.cleared.is_none_or(|at| at > memory.clock.now()) {
+            record.departures = receiver.record.departures;
+        }
+        let joins = choice.is_as_selected() && selection.listed[index];
+        if let Some(zone) = selection.left_zones.get(&index)
+            && receiver.reason_to_leave() == ChangeReason::Unavailable
+        {
+            record.departures = record.departures.saturating_add(1);
+            record.out_of = Some(zone.clone());
+        } else if receiver.is_pending() && !joins {
+            record.out_of.clone_from(&receiver.record.out_of);
+        }
+        if record != PodRecord::default() {
+            pods.insert(receiver.name.into(), record);
+        }
+    }
+}
+
+fn add_retiring_pods(
+    pods: &mut BTreeMap<String, PodRecord>,
+    input: &ClusterInput,
+    file: &Hashrings,
+    choices: &[Choice],
+) {
+    let mut listed = None;
+    for ring in choices.iter().map(|choice| choice.input).chain(&input.removed_rings) {
+        let mut names: Vec<_> = ring.retiring_orphans().collect();
+        for candidate in ring.candidates.iter().filter(|candidate| candidate.is_retiring()) {
+            let listed: &HashSet<_> =
+                listed.get_or_insert_with(|| file.endpoints().map(|member| &member.address).collect());
+            if !listed.contains(&candidate.address) {
+                names.push(&candidate.name);
+            }
+        }
+        for name in names {
+            let record = pods.entry(name.into()).or_default();
+            record.retiring_from = Some(ring.name.into());
+            record.unshipped_tenant.clone_from(&input.snapshot.published.record.pod(name).unshipped_tenant);
+        }
+    }
+}
+
+/// An entry stays when its StatefulSet goes, because the volumes do too.
+fn sets(input: &ClusterInput, file: &Hashrings, now: Time) -> BTreeMap<String, SetRecord> {
+    let published = input.snapshot.published;
+    let in_file: HashSet<_> = file.0.iter().map(|ring| &ring.name).collect();
+    let were_serving: HashSet<_> =
+        published.rings.0.iter().filter(|ring| !ring.endpoints.is_empty()).map(|ring| &ring.name).collect();
+    let mut records = published.record.sets.clone();
+    for set in input.snapshot.sets.values() {
+        let mut record = records.remove(&set.name).unwrap_or_default();
+        let was_ours = |ring: &String| {
+            were_serving.contains(ring)
+                || record.removed_ring.as_ref() == Some(ring)
+                || has_retiring_pod(set, &published.record)
+        };
+        record.removed_ring = set.ring.clone().filter(|ring| !in_file.contains(ring) && was_ours(ring));
+        if !input.is_frozen() {
+            observe_storage(&mut record, set, input, now);
+        }
+        if record != SetRecord::default() {
+            records.insert(set.name.clone(), record);
+        }
+    }
+    records.retain(|name, record| {
+        let has_pods = input.snapshot.pods_of(name).next().is_some();
+        input.snapshot.sets.contains_key(name) || record.compaction.is_some() || has_pods
+    });
+    records
+}
+
+fn has_retiring_pod(set: &StatefulSet, record: &Record) -> bool {
+    let last = set.pod(set.ordinals.end.saturating_sub(1)).to_string();
+    record.pod(&last).retiring_from == set.ring
+}
+
+fn observe_storage(record: &mut SetRecord, set: &StatefulSet, input: &ClusterInput, now: Time) {
+    let mut may_compact = set.storage.may_compact;
+    let mut accepts_out_of_order = set.storage.out_of_order != OutOfOrder::Refused;
+    for (_, pod) in input.snapshot.pods_of(&set.name) {
+        may_compact |= pod.storage.may_compact;
+        accepts_out_of_order |= pod.storage.out_of_order != OutOfOrder::Refused;
+    }
+    let period = |earlier: Option<Period>, goes_on: bool| {
+        if goes_on { Some(Period::Ongoing) } else { Some(Period::Ended(earlier?.end(now))) }
+    };
+    record.compaction = period(record.compaction, may_compact);
+    record.out_of_order = period(record.out_of_order, accepts_out_of_order);
+    if record.out_of_order_flushed_at(set).is_some_and(|time| time <= now) {
+        record.out_of_order = None;
+    }
+}

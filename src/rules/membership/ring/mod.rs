@@ -1,0 +1,204 @@
+//! Chooses one ring's endpoints. Rings share nothing, so a stuck one delays no other.
+//!
+//! The `receiver`s are lined up; `joining` and `leaving` edit a `draft`, which refuses any step that
+//! Thanos could not use; and `proposal` picks a draft.
+
+mod draft;
+mod joining;
+mod leaving;
+mod orphans;
+mod pod;
+mod proposal;
+mod reason;
+
+use std::collections::BTreeMap;
+
+pub use draft::Index;
+use draft::{Constraints, Draft, Limits, Zoning};
+use joining::JoinWait;
+pub use pod::{Candidacy, RingPod};
+pub use reason::{ChangeReason, Reason};
+
+use super::memory::{MembershipMemory, RingMemory, Tick};
+use crate::{
+    model::RingInput,
+    thanos::{Defect, Endpoint, Readers, Ring},
+};
+
+/// How a ring came to be what it is.
+pub struct Choice<'a> {
+    pub input: &'a RingInput<'a>,
+    pub readers: Readers,
+    pub source: EndpointSource,
+    /// Why it is not as it was asked for.
+    pub obstacle: Option<Obstacle>,
+    /// How many members it should have.
+    pub desired: usize,
+    pub receivers: Vec<RingPod<'a>>,
+    /// `None` if the pods were not looked at, or there are none.
+    pub selection: Option<Selection>,
+}
+
+/// Where a ring's endpoints come from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum EndpointSource {
+    StatefulSets,
+    BaseEndpoints,
+    Placeholder,
+    KeptAsPublished,
+}
+
+#[derive(Clone, Debug)]
+pub enum Obstacle {
+    Unusable(Defect),
+    /// The placeholder has lost the ring's algorithm and sharding, so only the base can end it.
+    NoBase,
+    TooManyCandidates,
+    FileTooLarge,
+}
+
+/// What the rules made of the receivers.
+pub struct Selection {
+    pub listed: Vec<bool>,
+    /// Why a receiver stays as it is published, against its own rule.
+    pub held: BTreeMap<Index, Reason>,
+    /// The zone of each member that is not listed.
+    pub left_zones: BTreeMap<Index, String>,
+    pub wait: JoinWait,
+    pub limit_gives_way: Option<Tick>,
+    /// Of the published members.
+    pub had_quorum: bool,
+    /// Of those listed.
+    pub has_quorum: bool,
+}
+
+impl Choice<'_> {
+    pub fn is_as_selected(&self) -> bool {
+        self.source == EndpointSource::StatefulSets
+    }
+}
+
+pub fn choose<'a>(input: &'a RingInput, memory: &MembershipMemory) -> (Ring, Choice<'a>) {
+    if input.has_too_many_candidates() {
+        return refuse(input, memory, Obstacle::TooManyCandidates);
+    }
+    if input.is_stand_in && input.members().is_empty() {
+        return refuse(input, memory, Obstacle::NoBase);
+    }
+    let readers = memory.readers_for(input);
+    let receivers = pod::receivers(input, memory.ring(input), &memory.clock);
+    let has = |test: fn(&RingPod) -> bool| receivers.iter().any(test);
+    if input.is_retiring && !has(|receiver| receiver.is_desired()) {
+        return from_base(input, readers, receivers, &[]);
+    }
+    // A stand-in for the base lists former members, which were never written by hand.
+    let had_pods = has(|receiver| receiver.candidacy == Candidacy::Ended(ChangeReason::Orphaned));
+    let is_by_hand = input.sets.is_empty() && !(input.is_stand_in && had_pods);
+    let by_hand = if is_by_hand { input.base.endpoints.as_slice() } else { &[] };
+    // With nothing to take their place, these stay: a serving ring is never emptied.
+    let has_leftovers = has(|receiver| {
+        receiver.candidacy == Candidacy::Ended(ChangeReason::Superseded) && !receiver.condition.is_down()
+    });
+    if has(|receiver| !receiver.has_ended()) || (by_hand.is_empty() && has_leftovers) {
+        from_stateful_sets(input, readers, receivers, memory)
+    } else {
+        from_base(input, readers, receivers, by_hand)
+    }
+}
+
+/// Leaves the ring as it is, without a look at its pods.
+pub fn refuse<'a>(input: &'a RingInput, memory: &MembershipMemory, why: Obstacle) -> (Ring, Choice<'a>) {
+    let (readers, desired, receivers) = (memory.readers_for(input), input.replicas(), Vec::new());
+    let (ring, source) = last_resort(input, &readers);
+    (ring, Choice { input, readers, source, obstacle: Some(why), desired, receivers, selection: None })
+}
+
+fn from_stateful_sets<'a>(
+    input: &'a RingInput,
+    readers: Readers,
+    receivers: Vec<RingPod<'a>>,
+    memory: &MembershipMemory,
+) -> (Ring, Choice<'a>) {
+    let count = |test: fn(&RingPod<'a>) -> bool| receivers.iter().filter(|receiver| test(receiver)).count();
+    let (wanted, desired) = (count(|receiver| !receiver.has_ended()), count(RingPod::is_desired));
+    let floor = memory.readers.floor(wanted, input.members().len(), input.is_serving());
+    let wanted = Constraints { settings: input.base, readers: &readers, floor, zoning: Zoning::Current };
+    let published = Constraints {
+        settings: input.published.unwrap_or(input.base),
+        zoning: Zoning::AsPublished,
+        ..wanted
+    };
+    let &RingMemory { quorum_lost_since, last_join, .. } = memory.ring(input);
+    let gives_way = quorum_lost_since.map(|since| since + input.policy.disruption_grace);
+    let (max_unavailable, now) = (input.policy.max_unavailable, memory.clock.now());
+    let limits = Limits { max_unavailable, gives_way, last_join, now };
+
+    let (draft, wait) = proposal::first_usable(input, &receivers, wanted, limits);
+    let obstacle = draft.obstacle.clone().or(draft.check().err()).map(Obstacle::Unusable);
+    let (ring, source) = match draft.check() {
+        Ok(()) => (
+            draft.constraints.settings.with_endpoints(endpoints(input, &draft)),
+            EndpointSource::StatefulSets,
+        ),
+        Err(_) => last_resort(input, &readers),
+    };
+    let stays = |index| {
+        if source == EndpointSource::StatefulSets {
+            draft.lists(index)
+        } else {
+            source != EndpointSource::Placeholder
+        }
+    };
+    let left = draft.find(RingPod::is_member).into_iter().filter(|&index| !stays(index));
+    let selection = Selection {
+        listed: (0..receivers.len()).map(|index| draft.lists(index)).collect(),
+        left_zones: left.map(|index| (index, draft.zone(index).to_owned())).collect(),
+        had_quorum: Draft::new(&receivers, published).quorum_holds(),
+        has_quorum: draft.quorum_holds(),
+        held: draft.held,
+        limit_gives_way: gives_way,
+        wait,
+    };
+    (ring, Choice { input, readers, source, obstacle, desired, receivers, selection: Some(selection) })
+}
+
+fn endpoints(input: &RingInput, draft: &Draft) -> Vec<Endpoint> {
+    let addressing = &input.policy.addressing;
+    let endpoint = |index: Index| match &draft.receivers[index] {
+        RingPod {
+            candidacy: Candidacy::Ended(ChangeReason::Superseded), published: Some(by_hand), ..
+        } => addressing.reformat(by_hand, draft.zone(index), input.format),
+        receiver => addressing.endpoint(receiver.address, draft.zone(index), input.format),
+    };
+    draft.listed().map(endpoint).collect()
+}
+
+/// A ring with no candidates and no orphans: the base's own endpoints, or the placeholder.
+fn from_base<'a>(
+    input: &'a RingInput,
+    readers: Readers,
+    receivers: Vec<RingPod<'a>>,
+    by_hand: &[Endpoint],
+) -> (Ring, Choice<'a>) {
+    let drops_zones = readers.use_hashmod_for(input.base);
+    let reformat = |e: &Endpoint| {
+        input.policy.addressing.reformat(e, if drops_zones { "" } else { &e.az }, input.format)
+    };
+    let ring = input.base.with_endpoints(by_hand.iter().map(reformat).collect());
+    let ((ring, source), obstacle) = match readers.check(&ring, &ring.zone_sizes()) {
+        _ if by_hand.is_empty() => ((ring.placeholder(), EndpointSource::Placeholder), None),
+        Ok(()) => ((ring, EndpointSource::BaseEndpoints), None),
+        Err(defect) => (last_resort(input, &readers), Some(Obstacle::Unusable(defect))),
+    };
+    (ring, Choice { input, readers, source, obstacle, desired: by_hand.len(), receivers, selection: None })
+}
+
+/// With nothing usable to offer, keep what is published, unless that takes no writes either.
+fn last_resort(input: &RingInput, readers: &Readers) -> (Ring, EndpointSource) {
+    let takes_writes =
+        |ring: &&Ring| !readers.check(ring, &ring.zone_sizes()).is_err_and(|defect| defect.is_total());
+    match input.published.filter(takes_writes) {
+        Some(published) => (published.clone(), EndpointSource::KeptAsPublished),
+        None => (input.base.placeholder(), EndpointSource::Placeholder),
+    }
+}

@@ -1,0 +1,14 @@
+//! The rules, played out on a virtual clock.
+
+mod addresses;
+mod bases;
+mod edits;
+mod histories;
+mod joining;
+mod leaving;
+mod manual;
+mod readers;
+mod usability;
+pub mod world;
+mod zones;
+pub use world::{World, reader};

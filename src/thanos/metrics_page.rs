@@ -1,0 +1,226 @@
+//! Picks Thanos's counters out of a page of metrics, which can be tens of megabytes, piece by piece.
+
+use std::io::BufRead;
+
+use twox_hash::XxHash64;
+
+use super::{
+    counters::{Counters, Detail, Metrics, NoAnswer},
+    storage::{Storage, Tenant},
+};
+use crate::{time::Time, words::clip};
+
+/// No line that matters is this long.
+const LONGEST_LINE: usize = 4_096;
+/// A real page of the largest size has a tenth of that.
+const MOST_TENANTS: usize = 50_000;
+const LONGEST_TENANT_NAME: usize = 100;
+
+#[derive(Clone, Copy, PartialEq, Eq, strum::EnumString)]
+enum Family {
+    #[strum(serialize = "grpc_server_handled_total")]
+    Served,
+    #[strum(serialize = "grpc_client_handled_total")]
+    Called,
+    #[strum(serialize = "thanos_receive_config_hash")]
+    ConfigHash,
+    #[strum(serialize = "thanos_receive_multi_db_updates_completed_total")]
+    StorageOpened,
+    #[strum(
+        serialize = "prometheus_tsdb_head_samples_appended_total",
+        serialize = "prometheus_tsdb_head_out_of_order_samples_appended_total"
+    )]
+    Appended,
+    #[strum(serialize = "prometheus_tsdb_head_series")]
+    HeadSeries,
+    #[strum(serialize = "prometheus_tsdb_blocks_loaded")]
+    Blocks,
+    #[strum(serialize = "prometheus_tsdb_lowest_timestamp")]
+    OldestSample,
+    #[strum(serialize = "thanos_shipper_dir_syncs_total")]
+    Syncs,
+    #[strum(
+        serialize = "thanos_shipper_dir_sync_failures_total",
+        serialize = "thanos_shipper_upload_failures_total",
+        serialize = "thanos_shipper_corrupted_blocks_total"
+    )]
+    UploadFailures,
+}
+
+pub struct CounterReader {
+    line: Vec<u8>,
+    metrics: Metrics,
+    is_from_thanos: bool,
+}
+
+impl CounterReader {
+    pub fn new(detail: Detail) -> Self {
+        let storage = (detail == Detail::Tenants).then(Storage::default);
+        Self { line: Vec::new(), metrics: Metrics { storage, ..Metrics::default() }, is_from_thanos: false }
+    }
+
+    pub fn feed(&mut self, mut bytes: &[u8]) {
+        while bytes.read_until(b'\n', &mut self.line).is_ok_and(|length| length > 0) {
+            if self.line.ends_with(b"\n") {
+                self.take_line();
+                self.line.clear();
+            }
+            self.line.truncate(LONGEST_LINE);
+        }
+    }
+
+    pub fn finish(mut self) -> Result<Metrics, NoAnswer> {
+        self.take_line();
+        if !self.is_from_thanos {
+            return Err(NoAnswer::Unreadable("it has none of Thanos's counters".into()));
+        }
+        if self.metrics.storage.as_ref().is_some_and(|storage| storage.tenants.len() > MOST_TENANTS) {
+            return Err(NoAnswer::TooLarge);
+        }
+        Ok(self.metrics)
+    }
+
+    fn take_line(&mut self) -> Option<()> {
+        let line = str::from_utf8(&self.line).ok()?;
+        let (name, rest) = line.split_at(line.find(['{', ' '])?);
+        let family: Family = name.parse().ok()?;
+        let (labels, rest) = rest.strip_prefix('{').map_or(Some(("", rest)), |rest| rest.rsplit_once('}'))?;
+        let value = rest.split_whitespace().next()?.parse::<f64>().ok().filter(|value| *value >= 0.0)? as u64;
+        self.is_from_thanos = true;
+        add_to_counters(&mut self.metrics.counters, family, labels, value);
+        add_to_storage(self.metrics.storage.as_mut()?, family, labels, value)
+    }
+}
+
+fn add_to_counters(counters: &mut Counters, family: Family, labels: &str, value: u64) {
+    let is_write = label(labels, "grpc_method") == Some("RemoteWrite");
+    let code = if is_write { label(labels, "grpc_code") } else { None };
+    let counter = match (family, code) {
+        (Family::Served, Some("OK" | "AlreadyExists")) => &mut counters.taken,
+        (Family::Called, Some("OK" | "AlreadyExists")) => &mut counters.forwarded,
+        // The sender hung up, or the peer left the ring.
+        (Family::Called, Some("Canceled")) => return,
+        (Family::Called, Some(_)) => &mut counters.failed,
+        (Family::ConfigHash, _) => counters.config_hash.insert(0),
+        _ => return,
+    };
+    *counter = counter.saturating_add(value);
+}
+
+fn add_to_storage(storage: &mut Storage, family: Family, labels: &str, value: u64) -> Option<()> {
+    let has_room = storage.tenants.len() <= MOST_TENANTS;
+    let tenant: Option<&mut Tenant> = match label(labels, "tenant") {
+        Some(name) if has_room => Some(storage.tenants.entry(short_name(name)).or_default()),
+        _ => None,
+    };
+    match family {
+        Family::StorageOpened => storage.is_open = value > 0,
+        Family::Appended => storage.appended = storage.appended.saturating_add(value),
+        Family::UploadFailures => storage.upload_failures = storage.upload_failures.saturating_add(value),
+        Family::HeadSeries => tenant?.head_series = Some(value),
+        Family::Blocks => tenant?.blocks = Some(value),
+        Family::OldestSample => tenant?.oldest_sample = Some(Time::from_unix_millis(value)),
+        Family::Syncs => tenant?.syncs = Some(value),
+        Family::Served | Family::Called | Family::ConfigHash => {}
+    }
+    Some(())
+}
+
+/// It stays unique, and has a slash if the whole name has one.
+fn short_name(name: &str) -> String {
+    if name.len() <= LONGEST_TENANT_NAME {
+        return name.into();
+    }
+    let slash = if name.contains('/') { "/" } else { "" };
+    format!("{}{slash}{:x}", clip(name, LONGEST_TENANT_NAME), XxHash64::oneshot(0, name.as_bytes()))
+}
+
+/// Its value, still escaped. A tenant's name can hold commas and quotes.
+fn label<'a>(mut labels: &'a str, name: &str) -> Option<&'a str> {
+    loop {
+        let (key, rest) = labels.split_once("=\"")?;
+        let mut is_escaped = false;
+        let end = rest.find(|c| {
+            let is_end = c == '"' && !is_escaped;
+            is_escaped = c == '\\' && !is_escaped;
+            is_end
+        })?;
+        if key.trim_start_matches([',', ' ']) == name {
+            return Some(&rest[..end]);
+        }
+        labels = &rest[end + 1..];
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const PAGE: &str = r#"# HELP grpc_client_handled_total Total number of RPCs completed by the client.
+grpc_client_handled_total{grpc_code="AlreadyExists",grpc_method="RemoteWrite",grpc_type="unary"} 2
+grpc_client_handled_total{grpc_code="Canceled",grpc_method="RemoteWrite",grpc_type="unary"} 100
+grpc_client_handled_total{grpc_code="DeadlineExceeded",grpc_method="RemoteWrite",grpc_type="unary"} 3
+grpc_client_handled_total{grpc_code="OK",grpc_method="RemoteWrite",grpc_type="unary"} 1.5e+06
+grpc_client_handled_total{grpc_code="Unavailable",grpc_method="RemoteWrite",grpc_type="unary"} 4 1700000000
+grpc_client_handled_total{grpc_code="Unavailable",grpc_method="Series",grpc_type="server_stream"} 100
+grpc_server_handled_total{grpc_code="Internal",grpc_method="RemoteWrite",grpc_type="unary"} 100
+grpc_server_handled_total{grpc_code="OK",grpc_method="Info",grpc_type="unary"} 100
+grpc_server_handled_total{grpc_code="OK",grpc_method="RemoteWrite",grpc_type="unary"} 9
+grpc_server_handled_total_other{grpc_code="OK",grpc_method="RemoteWrite"} 100
+prometheus_tsdb_head_series{tenant="grpc_server_handled_total"} 100
+thanos_receive_config_hash 2.31201937080720e+14"#;
+
+    fn read(page: &[u8], piece: usize) -> Option<Metrics> {
+        let mut reader = CounterReader::new(Detail::Tenants);
+        page.chunks(piece).for_each(|bytes| reader.feed(bytes));
+        assert!(reader.line.len() <= LONGEST_LINE);
+        reader.finish().ok()
+    }
+
+    #[test]
+    fn a_page_reads_the_same_in_any_pieces_and_with_any_line_ends() {
+        let expected =
+            Counters { taken: 9, forwarded: 1_500_002, failed: 7, config_hash: Some(231_201_937_080_720) };
+        for (page, piece) in
+            [(PAGE.into(), 1), (PAGE.into(), 1 << 20), (PAGE.replace('\n', "\r\n\n") + "\n", 7)]
+        {
+            assert_eq!(read(String::as_bytes(&page), piece).unwrap().counters, expected);
+        }
+    }
+
+    #[test]
+    fn storage_is_read_tenant_by_tenant_whatever_their_names() {
+        let page = r#"prometheus_tsdb_head_samples_appended_total{tenant="a,\"} 1",type="float"} 5
+prometheus_tsdb_head_samples_appended_total{tenant="a,\"} 1",type="histogram"} 2
+prometheus_tsdb_head_samples_appended_total{tenant="a,\\",type="float"} 1
+prometheus_tsdb_head_series{tenant="a,\"} 1"} 0
+prometheus_tsdb_head_series{tenant="a,\\"} NaN
+prometheus_tsdb_head_series_created_total{tenant="other"} 7
+thanos_receive_multi_db_updates_completed_total 2
+thanos_shipper_corrupted_blocks_total{tenant="a,\\"} 1
+thanos_shipper_dir_sync_failures_total{tenant="a,\\"} 2
+thanos_shipper_dir_syncs_total{tenant="a,\"} 1"} 9
+thanos_shipper_upload_failures_total{tenant="a,\\"} 4"#;
+        let storage = read(page.as_bytes(), 5).unwrap().storage.unwrap();
+        assert_eq!((storage.is_open, storage.appended, storage.upload_failures), (true, 8, 7));
+        let mut tenants: Vec<_> = storage.tenants.values().map(|own| (own.head_series, own.syncs)).collect();
+        tenants.sort();
+        assert_eq!(tenants, [(None, None), (Some(0), Some(9))]);
+        assert!(storage.tenant_with_a_head().is_some());
+    }
+
+    #[test]
+    fn too_many_tenants_are_no_answer() {
+        let page: String = (0..=MOST_TENANTS)
+            .map(|n| format!("prometheus_tsdb_head_series{{tenant=\"{n}\"}} 0\n"))
+            .collect();
+        assert_eq!(read(page.as_bytes(), 1 << 16), None);
+    }
+
+    #[test]
+    fn what_is_not_thanos_has_no_counters_and_takes_no_memory() {
+        for page in [&b""[..], b"<html>\xff\x00</html>", b"grpc_server_handled_total{", &[b'x'; 1 << 20]] {
+            assert_eq!(read(page, 1_000), None);
+        }
+    }
+}

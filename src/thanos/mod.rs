@@ -1,0 +1,17 @@
+//! What Thanos does: its hashrings file, its flags and its metrics. Nothing here knows of Kubernetes's API.
+
+mod command_line;
+mod counters;
+mod hashring;
+mod metrics_page;
+mod storage;
+mod storage_flags;
+pub use command_line::{CommandLine, FlagValue, UNKNOWN, expand_references};
+pub use counters::{Counters, Detail, Metrics, NoAnswer};
+pub use hashring::{
+    Algorithm, Defect, Digests, Endpoint, EndpointFormat, FileError, Hashrings, KNOWN_KEYS, Layout, Loadable,
+    Matcher, Member, Readers, Ring, RingId, Route, RouterFlags, ZoneSizes, check_file, routes, share_moved,
+};
+pub use metrics_page::CounterReader;
+pub use storage::{DataDir, OutOfOrder, Shipping, Storage, StorageSpec, Tenant};
+pub use storage_flags::storage_spec;

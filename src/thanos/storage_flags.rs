@@ -1,0 +1,124 @@
+//! What the flags of `thanos receive` say about the way from its head to the bucket.
+
+use std::time::Duration;
+
+use super::{
+    command_line::{CommandLine, FlagValue},
+    storage::{DataDir, OutOfOrder, Shipping, StorageSpec},
+};
+
+const USUAL_BLOCK: Duration = Duration::from_hours(2);
+/// From this minor version on, Thanos writes out the out-of-order samples of an idle tenant.
+const FLUSHES_IDLE_TENANTS: u32 = 42;
+
+/// A value that cannot be read counts as the one that puts samples at risk.
+pub fn storage_spec(
+    line: &CommandLine,
+    minor_version: Option<u32>,
+    data_dir: Option<DataDir>,
+) -> StorageSpec {
+    let duration = |flag, default| match line.flag(flag) {
+        FlagValue::Absent => Some(default),
+        FlagValue::Known(text) => prometheus_duration(text),
+        FlagValue::Unknown => None,
+    };
+    let is_given = |flag| !matches!(line.flag(flag), FlagValue::Absent | FlagValue::Known(""));
+    let shipping = if line.may_hide_flags() {
+        Shipping::Unknown
+    } else if is_given("objstore.config") || is_given("objstore.config-file") {
+        Shipping::ToBucket
+    } else {
+        Shipping::NoBucket
+    };
+
+    let shortest_block = duration("tsdb.min-block-duration", USUAL_BLOCK);
+    let longest_block = duration("tsdb.max-block-duration", USUAL_BLOCK);
+    // With a bucket, Thanos refuses to start on unequal durations unless it is told to ignore them.
+    let has_unequal_blocks = shortest_block.is_none() || shortest_block != longest_block;
+    let may_compact = line.has_switch("shipper.ignore-unequal-block-size")
+        || (has_unequal_blocks && shipping != Shipping::ToBucket);
+
+    let out_of_order = match duration("tsdb.out-of-order.time-window", Duration::ZERO) {
+        Some(Duration::ZERO) => OutOfOrder::Refused,
+        _ if minor_version >= Some(FLUSHES_IDLE_TENANTS) => OutOfOrder::FlushedWhenIdle,
+        _ => OutOfOrder::FlushedWhileActive,
+    };
+    let block_duration = shortest_block.unwrap_or(USUAL_BLOCK);
+    StorageSpec { data_dir, shipping, may_compact, out_of_order, block_duration }
+}
+
+/// Such as `1d12h`. Go's durations have no days.
+fn prometheus_duration(text: &str) -> Option<Duration> {
+    let numbers = text.split(char::is_alphabetic).filter(|number| !number.is_empty());
+    let mut units = text.split(|c: char| c.is_ascii_digit()).filter(|unit| !unit.is_empty());
+    let mut total = None;
+    for number in numbers {
+        let unit = match units.next() {
+            Some("ms") => Duration::from_millis(1),
+            Some("s") => Duration::from_secs(1),
+            Some("m") => Duration::from_mins(1),
+            Some("h") => Duration::from_hours(1),
+            Some("d") => Duration::from_hours(24),
+            Some("w") => Duration::from_hours(7 * 24),
+            Some("y") => Duration::from_hours(365 * 24),
+            None if text == "0" => Duration::ZERO,
+            _ => return None,
+        };
+        total = Some(unit.checked_mul(number.parse().ok()?)?.checked_add(total.unwrap_or_default())?);
+    }
+    total
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn storage(args: &str, minor_version: Option<u32>) -> StorageSpec {
+        storage_spec(&CommandLine::new(format!("receive {args}").split(' '), |_| None), minor_version, None)
+    }
+
+    #[test]
+    fn a_bucket_is_known_by_either_flag_even_from_a_secret() {
+        for (args, expected) in [
+            ("--objstore.config=$(SECRET)", Shipping::ToBucket),
+            ("--objstore.config-file /b", Shipping::ToBucket),
+            ("--objstore.config-file=/b @flags", Shipping::Unknown),
+            ("--objstore.config=", Shipping::NoBucket),
+        ] {
+            assert_eq!(storage(args, None).shipping, expected, "{args}");
+        }
+    }
+
+    #[test]
+    fn a_pod_may_compact_with_the_flag_or_with_unequal_blocks_and_no_bucket() {
+        for (args, expected) in [
+            ("--objstore.config-file=/b --shipper.ignore-unequal-block-size", true),
+            ("--objstore.config-file=/b --no-shipper.ignore-unequal-block-size", false),
+            (
+                "--objstore.config-file=/b --tsdb.min-block-duration=$(A) --tsdb.max-block-duration=$(A)",
+                false,
+            ),
+            ("--tsdb.max-block-duration=1d", true),
+            ("--tsdb.max-block-duration=$(UNKNOWN)", true),
+            ("--tsdb.max-block-duration=1h60m", false),
+        ] {
+            assert_eq!(storage(args, None).may_compact, expected, "{args}");
+        }
+    }
+
+    #[test]
+    fn any_window_that_is_not_plainly_zero_accepts_out_of_order_samples() {
+        for (window, minor_version, expected) in [
+            ("0", None, OutOfOrder::Refused),
+            ("0d0s", Some(42), OutOfOrder::Refused),
+            ("30m", Some(41), OutOfOrder::FlushedWhileActive),
+            ("1d", None, OutOfOrder::FlushedWhileActive),
+            ("$(UNKNOWN)", None, OutOfOrder::FlushedWhileActive),
+            ("99999999999y", None, OutOfOrder::FlushedWhileActive),
+            ("30m", Some(42), OutOfOrder::FlushedWhenIdle),
+        ] {
+            let flag = format!("--tsdb.out-of-order.time-window={window}");
+            assert_eq!(storage(&flag, minor_version).out_of_order, expected, "{window}");
+        }
+    }
+}
