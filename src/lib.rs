@@ -8,6 +8,8 @@ mod daemon;
 mod k8s;
 mod model;
 mod rules;
+#[cfg(test)]
+mod sim;
 mod status;
 mod thanos;
 mod time;

@@ -1,6 +1,7 @@
 //! Time as a plain value, so that rules can be handed any moment.
 
 use std::{
+    cell::Cell,
     fmt,
     ops::{Add, Sub},
     sync::LazyLock,
@@ -19,6 +20,35 @@ pub struct Time(i64);
 /// The wall clock is read once. From then on only the monotonic clock counts, so no step of the
 /// wall clock can fire or stall a timer.
 static ORIGIN: LazyLock<(Time, Instant)> = LazyLock::new(|| (Timestamp::now().into(), Instant::now()));
+
+/// The time of one pass. Asking it whether a time has come records that time, so no rule can forget its wake-up.
+#[derive(Debug, Default)]
+pub struct Clock {
+    now: Time,
+    wake: Cell<Option<Time>>,
+}
+
+impl Clock {
+    pub fn at(now: Time) -> Self {
+        Self { now, wake: Cell::new(None) }
+    }
+
+    pub fn now(&self) -> Time {
+        self.now
+    }
+
+    pub fn has_reached(&self, time: Time) -> bool {
+        if time > self.now && self.wake.get().is_none_or(|wake| time < wake) {
+            self.wake.set(Some(time));
+        }
+        time <= self.now
+    }
+
+    /// The first time that was asked for and has not come.
+    pub fn wake(&self) -> Option<Time> {
+        self.wake.get()
+    }
+}
 
 impl Time {
     pub const EPOCH: Self = Self(0);

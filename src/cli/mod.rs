@@ -11,8 +11,11 @@ mod values;
 
 use std::{ffi::OsString, path::Path};
 
-pub use arguments::{Command, Output, StatusArgs};
+pub use arguments::Command;
+#[cfg(test)]
+pub use arguments::{Output, StatusArgs};
 use clap::{CommandFactory, FromArgMatches, Parser, error::ErrorKind};
+#[cfg(test)]
 pub use daemon_flags::DaemonFlags;
 pub use flags::Flags;
 

@@ -9,7 +9,7 @@ use super::{
     flags::{DEFAULT_LABEL_KEY, Flags},
 };
 use crate::{
-    daemon::{Settings, WriteMode},
+    daemon::{CoreSettings, WriteMode},
     k8s::{
         Api, ConfigMapRef, Credentials, LeaseTiming, Metadata, Permission, ReadOptions, Resource, Selector,
         Target, Verb, ZoneKeys,
@@ -104,10 +104,6 @@ impl Flags {
         Ok(self.configmap(name.context("--configmap-generated-name is required")?))
     }
 
-    pub fn budget_owner(&self) -> anyhow::Result<String> {
-        self.disruptions.budget_owner.clone().map_or_else(|| Ok(self.base()?.name), Ok)
-    }
-
     pub fn configmap(&self, name: &str) -> ConfigMapRef {
         ConfigMapRef { name: name.into(), key: self.cluster.file_name.clone() }
     }
@@ -134,12 +130,20 @@ impl Flags {
     }
 
     pub fn target(&self) -> anyhow::Result<Target> {
-        Ok(Target {
+        Ok(self.target_for(self.generated()?))
+    }
+
+    pub fn target_for(&self, generated: ConfigMapRef) -> Target {
+        let base = self.cluster.configmap_name.as_ref();
+        let budget_owner = self.disruptions.budget_owner.as_ref().or(base);
+        Target {
             selector: self.selector().clone(),
-            generated: self.generated()?,
+            generated,
+            base: base.map(|name| self.configmap(name)),
+            budget_owner: if self.disruptions.manage_disruptions { budget_owner.cloned() } else { None },
             options: self.read_options(),
             policy: self.policy(),
-        })
+        }
     }
 
     pub fn policy(&self) -> Policy {
@@ -178,28 +182,29 @@ impl Flags {
         }
     }
 
-    pub fn controller(&self) -> anyhow::Result<Settings> {
+    pub fn core_settings(&self) -> anyhow::Result<CoreSettings> {
         let daemon = &self.daemon;
-        let annotated =
-            daemon.annotate_pods_label.as_ref().and_then(|label| label.0.as_ref()).unwrap_or(self.selector());
-        // An annotation key has room for one slash only.
-        let prefix =
-            Some(self.selector().key.as_str()).filter(|key| !key.contains('/')).unwrap_or(DEFAULT_LABEL_KEY);
-        Ok(Settings {
+        Ok(CoreSettings {
             target: self.target()?,
-            base: self.base()?,
-            budget_owner: self.budget_owner()?,
             metadata: Metadata {
-                disowned: self.cluster.configmap_name.clone().filter(|_| daemon.keep_generated),
+                disowned: if daemon.keep_generated { self.cluster.configmap_name.clone() } else { None },
                 labels: daemon.generated_label.iter().cloned().collect(),
                 annotations: daemon.generated_annotation.iter().cloned().collect(),
             },
             min_write_interval: daemon.min_write_interval,
-            annotate: daemon
-                .annotate_pods_on_change
-                .then(|| (annotated.clone(), format!("{prefix}/lastControllerUpdate"))),
-            effects: if daemon.dry_run { WriteMode::DryRun } else { WriteMode::Real },
+            write_mode: if daemon.dry_run { WriteMode::DryRun } else { WriteMode::Real },
+            can_look_up_names: std::env::var_os("KUBERNETES_SERVICE_HOST").is_some(),
         })
+    }
+
+    /// Which pods to annotate after a change, and with which key.
+    pub fn pods_to_annotate(&self) -> Option<(Selector, String)> {
+        let label = self.daemon.annotate_pods_label.as_ref().and_then(|label| label.0.as_ref());
+        let key = self.selector().key.as_str();
+        // An annotation key has room for one slash only.
+        let prefix = if key.contains('/') { DEFAULT_LABEL_KEY } else { key };
+        let selector = label.unwrap_or(self.selector()).clone();
+        self.daemon.annotate_pods_on_change.then(|| (selector, format!("{prefix}/lastControllerUpdate")))
     }
 
     /// `None` without an election. A dry run holds none, since it would keep the real controller out.

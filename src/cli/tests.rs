@@ -88,14 +88,8 @@ fn the_deprecated_label_wins_with_a_warning() {
 
 #[test]
 fn the_annotation_key_follows_the_label_unless_that_has_a_slash() {
-    let key = |label| {
-        flags(&format!("--annotate-pods-on-change --label={label}=x"))
-            .controller()
-            .unwrap()
-            .annotate
-            .unwrap()
-            .1
-    };
+    let key =
+        |label| flags(&format!("--annotate-pods-on-change --label={label}=x")).pods_to_annotate().unwrap().1;
     assert_eq!(key("example.org"), "example.org/lastControllerUpdate");
     assert_eq!(key("app.kubernetes.io/name"), "controller.receive.thanos.io/lastControllerUpdate");
 }

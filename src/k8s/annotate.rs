@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 use tokio::{sync::watch, time::sleep};
 
 use super::{
-    Watches, api::Api, error::ApiError, objects::PodObject, permission::Resource, reflector::CALL_SPACING,
-    retry::Retry, ring_pods::RingPods, selector::Selector, tasks::Tasks, view::changed,
+    api::Api, error::ApiError, objects::PodObject, permission::Resource, reflector::CALL_SPACING,
+    retry::Retry, ring_pods::RingPods, selector::Selector, tasks::Tasks, view::changed, watches::Watches,
 };
 use crate::time::Time;
 

@@ -98,7 +98,7 @@ impl Api {
         let mut objects = BTreeMap::new();
         loop {
             let text = self.call(call, None, self.request(W::RESOURCE).list(&params), collect).await?;
-            let take = |own: W| objects.extend(Some(own.name().to_owned()).zip(reduce(own)));
+            let take = |object: W| objects.extend(Some(object.name().to_owned()).zip(reduce(object)));
             let page = decode::page(&text, take).map_err(|error| self.failed(call, None, error.into()))?;
             params.continue_token = page.continue_.filter(|token| !token.is_empty());
             if params.continue_token.is_none() {

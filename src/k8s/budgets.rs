@@ -28,14 +28,12 @@ const UNHEALTHY_POLICY: &str = "AlwaysAllow";
 #[derive(Clone)]
 pub struct BudgetClient {
     api: Api,
-    pub naming: BudgetNaming,
-    /// The ConfigMap whose deletion takes them with it.
-    pub owner: String,
+    naming: BudgetNaming,
 }
 
 impl BudgetClient {
-    pub fn new(api: &Api, generated: &str, owner: &str) -> Self {
-        Self { api: api.clone(), naming: BudgetNaming::new(generated), owner: owner.into() }
+    pub fn new(api: &Api, generated: &str) -> Self {
+        Self { api: api.clone(), naming: BudgetNaming::new(generated) }
     }
 
     /// Every budget in the namespace, since anyone's may select our pods.

@@ -11,11 +11,7 @@ use super::{
     error::{ApiError, ApiErrorKind},
     objects::Object,
     permission::{Resource, Verb},
-    reflector::{
-        Scope, {self},
-    },
-    tasks::Tasks,
-    view::{Cache, View},
+    view::View,
 };
 use crate::{
     model::{PodId, Publication, Record},
@@ -56,7 +52,7 @@ pub struct HashringsMap {
 }
 
 /// A write of the generated ConfigMap, conditional on the version that it was decided on.
-pub struct Write {
+pub struct ConfigMapWrite {
     object: ConfigMap,
     /// The owner references as they were, if this write changes them.
     earlier_owners: Option<Vec<OwnerReference>>,
@@ -69,16 +65,6 @@ impl ConfigMapRef {
 
     pub fn read_generated(&self, object: ConfigMap) -> HashringsMap {
         self.read(object, Hashrings::read)
-    }
-
-    pub fn follow_base(&self, api: &Api, tasks: &mut Tasks) -> Cache<HashringsMap> {
-        let (this, scope) = (self.clone(), Scope::Named(self.name.clone()));
-        reflector::start(api, scope, move |map| Some(this.read_base(map)), |_, _| true, tasks)
-    }
-
-    pub fn follow_generated(&self, api: &Api, tasks: &mut Tasks) -> Cache<HashringsMap> {
-        let (this, scope) = (self.clone(), Scope::Named(self.name.clone()));
-        reflector::start(api, scope, move |map| Some(this.read_generated(map)), |_, _| true, tasks)
     }
 
     fn read(&self, mut object: ConfigMap, parse: fn(&str) -> Result<Hashrings, FileError>) -> HashringsMap {
@@ -96,7 +82,8 @@ impl ConfigMapRef {
                 present: object.data.iter().flatten().map(|(key, _)| key.clone()).collect(),
             }),
         };
-        let pods = file.iter().flat_map(Hashrings::endpoints).filter_map(|own| own.address.split('.').next());
+        let pods =
+            file.iter().flat_map(Hashrings::endpoints).filter_map(|member| member.address.split('.').next());
         let mut listed_sets = BTreeSet::new();
         // One at a time, since `collect` would first hold a name for every pod.
         listed_sets.extend(pods.filter_map(PodId::named).map(|pod| pod.set.to_owned()));
@@ -111,7 +98,7 @@ impl ConfigMapRef {
         metadata: &Metadata,
         live: Option<&HashringsMap>,
         base: Option<&HashringsMap>,
-    ) -> Write {
+    ) -> ConfigMapWrite {
         let mut object = live.map(|live| live.object.clone()).unwrap_or_default();
         object.metadata.name = Some(self.name.clone());
         object.data.get_or_insert_default().insert(self.key.clone(), file.rings().to_json());
@@ -131,7 +118,7 @@ impl ConfigMapRef {
             owners.push(base);
         }
         let earlier_owners = (*owners != earlier).then_some(earlier);
-        Write { object, earlier_owners }
+        ConfigMapWrite { object, earlier_owners }
     }
 }
 
@@ -191,7 +178,7 @@ impl HashringsMap {
     }
 
     pub fn as_owner(&self) -> Option<OwnerReference> {
-        self.object.owner_ref(&()).filter(|_| self.object.metadata.deletion_timestamp.is_none())
+        if self.object.metadata.deletion_timestamp.is_some() { None } else { self.object.owner_ref(&()) }
     }
 }
 
@@ -206,7 +193,7 @@ impl View<HashringsMap> {
     }
 }
 
-impl Write {
+impl ConfigMapWrite {
     pub fn stamped(mut self, stamp: Option<i64>) -> Self {
         self.object
             .annotations_mut()
@@ -223,6 +210,11 @@ impl Write {
             () = deadline.reached() => Err(api.failed(call, Some(&name), ApiErrorKind::Silence)),
             result = self.with_or_without_owner(&api) => result,
         }
+    }
+
+    /// The ConfigMap as it would be stored.
+    pub fn into_object(self) -> ConfigMap {
+        self.object
     }
 
     fn verb(&self) -> Verb {

@@ -14,8 +14,15 @@ pub struct ControllerPod {
 
 impl ControllerPod {
     pub async fn all(api: &Api) -> Result<Vec<Self>, ApiError> {
-        let reduce = |pod: PodObject| Some(pod.controllers(api.namespace())).filter(|all| !all.is_empty());
+        let reduce = |pod: PodObject| {
+            let commands = pod.controller_commands(api.namespace());
+            (!commands.is_empty()).then(|| (pod.created(), commands))
+        };
         let (pods, _) = api.list(ListParams::default(), reduce).await?;
-        Ok(pods.into_values().flatten().collect())
+        let mut controllers = Vec::new();
+        for (name, (created, commands)) in pods {
+            controllers.extend(commands.into_iter().map(|words| Self { name: name.clone(), created, words }));
+        }
+        Ok(controllers)
     }
 }

@@ -30,13 +30,13 @@ pub struct Identity {
 
 #[derive(Deserialize)]
 struct WatchEvent<T> {
-    r#type: EventType,
+    r#type: WatchEventType,
     object: T,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "UPPERCASE")]
-enum EventType {
+enum WatchEventType {
     Added,
     Modified,
     Deleted,
@@ -62,11 +62,11 @@ pub fn page<W: DeserializeOwned>(text: &str, mut take: impl FnMut(W)) -> kube::R
 pub fn event<W: DeserializeOwned>(line: &str) -> kube::Result<(Identity, Option<W>)> {
     let WatchEvent { r#type, object: Identified { metadata } } = parse(line)?;
     let object = match r#type {
-        EventType::Added | EventType::Modified => {
+        WatchEventType::Added | WatchEventType::Modified => {
             from_str::<WatchEvent<W>>(line).inspect_err(|error| warn(&metadata.name, error)).ok()
         }
-        EventType::Deleted | EventType::Bookmark => None,
-        EventType::Error => return Err(kube::Error::Api(parse::<WatchEvent<_>>(line)?.object)),
+        WatchEventType::Deleted | WatchEventType::Bookmark => None,
+        WatchEventType::Error => return Err(kube::Error::Api(parse::<WatchEvent<_>>(line)?.object)),
     };
     Ok((metadata, object.map(|event| event.object)))
 }

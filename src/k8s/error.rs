@@ -121,7 +121,18 @@ impl std::error::Error for ApiError {}
 #[cfg(test)]
 impl ApiError {
     pub fn refusal(code: u16, retry_after: Duration) -> Self {
+        Self::refusal_at(Time::EPOCH, code, retry_after)
+    }
+
+    pub fn refusal_at(since: Time, code: u16, retry_after: Duration) -> Self {
         let call = Resource::ConfigMaps.to(super::Verb::Update);
-        Self::new(call, String::new(), ApiErrorKind::Refused { code, message: String::new(), retry_after })
+        Self {
+            since,
+            ..Self::new(
+                call,
+                String::new(),
+                ApiErrorKind::Refused { code, message: String::new(), retry_after },
+            )
+        }
     }
 }

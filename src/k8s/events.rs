@@ -29,8 +29,6 @@ pub enum EventType {
 
 pub struct Recorder {
     queue: mpsc::Sender<Event>,
-    /// The ConfigMap's, without which `kubectl describe` does not show an Event.
-    pub uid: Option<String>,
     /// Why the last Event was lost.
     pub error: watch::Receiver<Option<ApiError>>,
 }
@@ -60,11 +58,12 @@ impl Recorder {
             }
             std::future::pending().await
         });
-        Self { queue, uid: None, error }
+        Self { queue, error }
     }
 
-    pub fn record(&self, severity: EventType, reason: &'static str, message: &str) {
+    /// `uid` is the ConfigMap's, without which `kubectl describe` does not show an Event.
+    pub fn record(&self, severity: EventType, reason: &'static str, message: &str, uid: Option<&str>) {
         let message = printable(&clip(message, LONGEST_MESSAGE));
-        self.queue.try_send(Event { severity, reason, message, uid: self.uid.clone() }).ok();
+        self.queue.try_send(Event { severity, reason, message, uid: uid.map(Into::into) }).ok();
     }
 }

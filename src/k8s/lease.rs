@@ -63,6 +63,11 @@ impl Leadership {
         Self { term: Some(Term { since: Time::EPOCH, until: Time::EPOCH + Duration::MAX }), error: None }
     }
 
+    #[cfg(test)]
+    pub fn since(since: Time) -> Self {
+        Self { term: Some(Term { since, until: since + Duration::MAX }), error: None }
+    }
+
     pub fn term(&self, now: Time) -> Option<Term> {
         self.term.filter(|term| now < term.until)
     }

@@ -62,7 +62,7 @@ impl PodSpec {
     fn syncs(&self, mount: &Mount, generated: &str, pod: &str, options: &ReadOptions) -> bool {
         self.command_lines("configmap-generated-name", pod, &options.namespace).any(|(container, line)| {
             let writes_to =
-                |path| container.mount_of(Path::new(path)).is_some_and(|own| own.name == mount.name);
+                |path| container.mount_of(Path::new(path)).is_some_and(|found| found.name == mount.name);
             line.flag_or("configmap-generated-name", "").is_none_or(|name| name == generated)
                 && !names_other_namespace(&line, options)
                 && matches!(line.flag("output"), FlagValue::Known(path) if writes_to(path))

@@ -42,8 +42,21 @@ impl<T> View<T> {
         self.iter().next()
     }
 
+    /// Of objects that have just been read in full.
+    pub fn read_at(objects: BTreeMap<String, T>, now: Time) -> Self {
+        Self { objects: Some(objects), read_at: now, heard_at: now, ..Self::default() }
+    }
+
+    pub fn is_read_since(&self, time: Time) -> bool {
+        self.objects.is_some() && self.read_at >= time
+    }
+
     pub fn is_current(&self) -> bool {
         self.objects.is_some() && self.error.is_none()
+    }
+
+    pub fn current_objects(&self) -> Option<&BTreeMap<String, T>> {
+        if self.error.is_none() { self.objects.as_ref() } else { None }
     }
 
     pub fn polling_warning(&self) -> Option<String> {
@@ -90,15 +103,6 @@ impl<T> Cache<T> {
     /// Asks for a complete read, which alone can tell a quiet watch from a dead one.
     pub fn reread(&self) {
         self.reread.notify_one();
-    }
-
-    /// Whether a complete read has begun since `time`. If not, asks for one.
-    pub fn ensure_read_since(&self, time: Time) -> bool {
-        let is_read = self.view().objects.is_some() && self.view().read_at >= time;
-        if !is_read {
-            self.reread();
-        }
-        is_read
     }
 }
 

@@ -52,7 +52,7 @@ impl<'a> PodId<'a> {
         let (set, ordinal) = pod.rsplit_once('-')?;
         let is_in_name = |c: u8| c.is_ascii_lowercase() || c.is_ascii_digit() || b"-.".contains(&c);
         let is_plain = pod.bytes().all(is_in_name) && (ordinal == "0" || !ordinal.starts_with('0'));
-        Some(Self { set, ordinal: ordinal.parse().ok()? }).filter(|_| is_plain)
+        if is_plain { Some(Self { set, ordinal: ordinal.parse().ok()? }) } else { None }
     }
 }
 

@@ -3,8 +3,11 @@
 mod address;
 mod budget;
 mod candidate;
+mod cluster;
 mod drain;
+mod find_candidates;
 mod policy;
+mod reader;
 mod readers;
 mod record;
 mod replicas;
@@ -23,17 +26,22 @@ pub use budget::{
     budget_writes,
 };
 pub use candidate::{Candidate, Exclusion, ReasonToStay};
+pub use cluster::ClusterInput;
 pub use drain::{DRAIN_ANNOTATION, Drain};
 pub use policy::{MaxUnavailable, Mode, Policy, RemovalDelay, Zones};
-pub use readers::{Forwarding, Hazard, Reader, ReaderGroup};
+pub use reader::{Forwarding, Hazard, Reader};
+pub use readers::ReaderGroup;
 pub use record::{Period, PodRecord, Record, SetRecord};
-pub use replicas::{RELEASE_ANNOTATION, REPLICAS_ANNOTATION, ReplicasRequest, Wanted};
-pub use ring::{ClusterInput, MAX_CANDIDATES, RingInput};
+pub use replicas::{BadRequest, RELEASE_ANNOTATION, REPLICAS_ANNOTATION, Wanted};
+pub use ring::RingInput;
 pub use rollout::RolloutProgress;
 pub use slices::{SliceEntry, Slices};
 pub use snapshot::{Freshness, Publication, Snapshot};
 pub use updates::{PodManagement, ROLLOUT_ANNOTATION, RolloutRequest, UpdateStrategy, Updates};
-pub use warning::Warning;
+#[cfg(test)]
+pub use warning::Severity;
+pub use warning::{Warning, WarningKind};
 pub use workload::{
-    Condition, Labels, Misfit, Pod, Pods, RING_LABEL, Server, SetProgress, StatefulSet, StatefulSets,
+    Condition, Labels, Misfit, Pod, Pods, RING_LABEL, ReplicasRequest, Server, SetProgress, StatefulSet,
+    StatefulSets,
 };

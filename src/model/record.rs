@@ -67,15 +67,20 @@ struct Stored {
 }
 
 impl PodRecord {
-    /// This long available without a break clears a pod's record.
-    pub const CLEARED_AFTER: Duration = Duration::from_mins(10);
+    const LONGEST_PROBATION: Duration = Duration::from_mins(10);
+
+    /// How long the pod must stay available to clear its record. Each departure that is forgiven takes ten minutes,
+    /// so that no pattern of failures changes the ring more than 12 times an hour.
+    pub fn time_to_clear(&self) -> Duration {
+        self.probation() + Self::LONGEST_PROBATION * self.departures.min(6)
+    }
 
     /// How long the pod must stay available to return.
     pub fn probation(&self) -> Duration {
         match self.departures {
             0 | 1 => Duration::ZERO,
             departures @ 2..=5 => Duration::from_mins(1 << (departures - 2)),
-            _ => Self::CLEARED_AFTER,
+            _ => Self::LONGEST_PROBATION,
         }
     }
 }

@@ -1,9 +1,6 @@
 //! The annotation by which an operator says how many pods a StatefulSet should have.
 
-use super::{
-    ring::MAX_CANDIDATES,
-    workload::{StatefulSet, StatefulSets},
-};
+use super::workload::{MAX_CANDIDATES, ReplicasRequest, StatefulSet, StatefulSets};
 use crate::words::{Excerpt, clip};
 
 pub const REPLICAS_ANNOTATION: &str = "controller.receive.thanos.io/replicas";
@@ -11,13 +8,6 @@ pub const REPLICAS_ANNOTATION: &str = "controller.receive.thanos.io/replicas";
 pub const RELEASE_ANNOTATION: &str = "controller.receive.thanos.io/release";
 /// The most StatefulSets that may follow one another in a row.
 const LONGEST_CHAIN: usize = 8;
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum ReplicasRequest {
-    Number(u32),
-    /// The name of a StatefulSet, or a slip.
-    Follow(String),
-}
 
 /// What a request comes to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,24 +25,36 @@ pub enum BadRequest {
         "the StatefulSets follow one another in a circle, or more than {LONGEST_CHAIN} in a row; give one a number"
     )]
     Circle,
-    #[error("{0} is more than {MAX_CANDIDATES}; write a smaller number")]
-    TooMany(u32),
+    #[error(
+        "that makes {0} pods in all StatefulSets, which is more than {MAX_CANDIDATES}; write a smaller number"
+    )]
+    TooMany(usize),
     #[error(
         "it follows {0}, which goes to 0 replicas, and no follower does; give it a number, or another StatefulSet to follow"
     )]
     FollowsToZero(String),
 }
 
-impl ReplicasRequest {
-    pub fn parse(annotation: &str) -> Self {
-        let word = annotation.trim().to_lowercase();
-        word.parse().map_or(Self::Follow(word), Self::Number)
-    }
-}
-
 impl<'a> Wanted<'a> {
     /// `None` without the annotation.
     pub fn resolve(asker: &'a StatefulSet, sets: &'a StatefulSets) -> Option<Result<Self, BadRequest>> {
+        let wanted = match Self::follow(asker, sets)? {
+            Ok(wanted) if wanted.replicas > asker.replicas() => wanted,
+            other => return Some(other),
+        };
+        // One number counts once for each follower. Other rings count as they are, so that a slip there holds none here.
+        let mut total = 0;
+        for set in sets.values().filter(|set| set.ring.is_some()) {
+            let asked = match Self::follow(set, sets) {
+                Some(Ok(wanted)) if set.ring == asker.ring => wanted.replicas,
+                _ => 0,
+            };
+            total += asked.max(set.replicas()) as usize;
+        }
+        Some(if total > MAX_CANDIDATES { Err(BadRequest::TooMany(total)) } else { Ok(wanted) })
+    }
+
+    fn follow(asker: &'a StatefulSet, sets: &'a StatefulSets) -> Option<Result<Self, BadRequest>> {
         asker.replicas_request.as_ref()?;
         let mut set = asker;
         for _ in 0..=LONGEST_CHAIN {
@@ -71,7 +73,6 @@ impl<'a> Wanted<'a> {
             };
             return Some(match wanted.replicas {
                 0 if set.name != asker.name => Err(BadRequest::FollowsToZero(set.name.clone())),
-                replicas if replicas as usize > MAX_CANDIDATES => Err(BadRequest::TooMany(replicas)),
                 _ => Ok(wanted),
             });
         }
@@ -121,7 +122,9 @@ mod tests {
             ([Some(""), None, None], "\"\" is neither"),
             ([Some("a"), None, None], "the StatefulSets follow one another in a circle"),
             ([Some("b"), Some("a"), None], "the StatefulSets follow one another in a circle"),
-            ([Some("10001"), None, None], "10001 is more than"),
+            ([Some("10001"), None, None], "that makes 10011 pods"),
+            ([Some("b"), Some("5000"), None], "that makes 10005 pods"),
+            ([Some("b"), Some("4997"), Some("9999")], "4997 None"),
         ] {
             assert!(wanted(annotations).starts_with(expected), "{annotations:?}: {}", wanted(annotations));
         }

@@ -1,4 +1,4 @@
-//! The snapshot, sorted into rings: each one's StatefulSets, candidates, members and surplus pods.
+//! One ring's StatefulSets, candidates, members and surplus pods.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -10,33 +10,15 @@ use std::{
 use super::{
     address::{PodId, Suffix},
     candidate::Candidate,
-    policy::{Policy, Zones},
-    readers::ReaderGroup,
+    policy::Policy,
     replicas::Wanted,
-    slices::SliceIndex,
-    snapshot::{Freshness, Snapshot},
+    snapshot::Snapshot,
     workload::{Condition, StatefulSet},
 };
-use crate::thanos::{Algorithm, Endpoint, EndpointFormat, Hashrings, Ring, RingId};
-
-pub const MAX_CANDIDATES: usize = 10_000;
+use crate::thanos::{Algorithm, Endpoint, EndpointFormat, Ring, RingId};
 
 /// Of a ring that is in no file any more.
-static NO_SETTINGS: LazyLock<Ring> = LazyLock::new(Ring::default);
-
-pub struct ClusterInput<'a> {
-    pub policy: &'a Policy,
-    pub snapshot: &'a Snapshot<'a>,
-    /// Without a base, the published file has to stand in for one.
-    pub base: &'a Hashrings,
-    pub rings: Vec<RingInput<'a>>,
-    /// The rings with the names, order and tenants that are published, for an edit of those that must
-    /// wait. Empty if there is no such edit.
-    pub unedited_rings: Vec<RingInput<'a>>,
-    /// Rings that were taken out of the base, and whose StatefulSets remain. Queries still need their pods.
-    pub removed_rings: Vec<RingInput<'a>>,
-    pub readers: Vec<ReaderGroup>,
-}
+pub(super) static NO_SETTINGS: LazyLock<Ring> = LazyLock::new(Ring::default);
 
 pub struct RingInput<'a> {
     pub policy: &'a Policy,
@@ -49,7 +31,7 @@ pub struct RingInput<'a> {
     pub format: EndpointFormat,
     pub published: Option<&'a Ring>,
     pub sets: Rc<[&'a StatefulSet]>,
-    /// Past [`MAX_CANDIDATES`] this stays empty, so that a wild `spec.replicas` allocates nothing.
+    /// Past `MAX_CANDIDATES` this stays empty, so that a wild `spec.replicas` allocates nothing.
     pub candidates: Vec<Candidate<'a>>,
     /// The members that are no candidates. Past the limit, this stays empty too.
     pub other_members: Vec<&'a Endpoint>,
@@ -58,60 +40,7 @@ pub struct RingInput<'a> {
     /// Every pod is to retire, and no tenant is sent to it, so it needs no members.
     pub is_retiring: bool,
     pub query_delay: Duration,
-    sets_by_ring: Rc<BTreeMap<&'a str, Rc<[&'a StatefulSet]>>>,
-}
-
-/// What a [`RingInput`] is made from.
-struct RingSource<'a> {
-    id: RingId,
-    name: &'a str,
-    base: &'a Ring,
-    is_stand_in: bool,
-    published: Option<&'a Ring>,
-}
-
-impl<'a> ClusterInput<'a> {
-    pub fn new(policy: &'a Policy, snapshot: &'a Snapshot) -> Self {
-        let published = &snapshot.published.rings;
-        let base = snapshot.base.unwrap_or(published);
-        let (is_stand_in, format) = (snapshot.base.is_none(), format(policy, base, published));
-        let slices = snapshot.slices.map(SliceIndex::new);
-        let has_querier = snapshot.pods.is_some_and(|pods| pods.values().any(|pod| pod.is_querier));
-        let query_delay = if has_querier { policy.query_delay_with_querier } else { policy.query_delay };
-        let inputs = |sources| ring_inputs(policy, snapshot, slices.as_ref(), format, query_delay, sources);
-
-        let mut sources = Vec::new();
-        for ((id, ring), published) in std::iter::zip(base.identified(), base.counterparts(published)) {
-            sources.push(RingSource { id, name: &ring.name, base: ring, is_stand_in, published });
-        }
-        let mut rings = inputs(sources);
-        let mut unedited_rings = inputs(unedited_sources(base, published));
-        for ring in rings.iter_mut().chain(&mut unedited_rings) {
-            ring.is_retiring = ring.is_scaled_to_zero()
-                && !base.sends_tenants_to(ring.name)
-                && !published.sends_tenants_to(ring.name);
-        }
-        Self {
-            rings,
-            unedited_rings,
-            removed_rings: inputs(removed_sources(base, snapshot)),
-            readers: ReaderGroup::all(snapshot, &policy.addressing),
-            policy,
-            snapshot,
-            base,
-        }
-    }
-
-    /// In the order of the file.
-    pub fn published_rings(&self) -> impl Iterator<Item = &RingInput<'a>> {
-        let rings = if self.unedited_rings.is_empty() { &self.rings } else { &self.unedited_rings };
-        rings.iter().filter(|ring| ring.published.is_some())
-    }
-
-    /// While frozen, no time passes, and nobody joins or leaves on account of a pod.
-    pub fn is_frozen(&self) -> bool {
-        self.snapshot.freshness != Freshness::Current && !self.snapshot.does_without_pods(self.policy)
-    }
+    pub(super) sets_by_ring: Rc<BTreeMap<&'a str, Rc<[&'a StatefulSet]>>>,
 }
 
 impl<'a> RingInput<'a> {
@@ -121,6 +50,11 @@ impl<'a> RingInput<'a> {
 
     pub fn replicas(&self) -> usize {
         self.sets.iter().map(|set| set.ordinals.len()).sum()
+    }
+
+    /// Whether it serves with other settings than the base gives it.
+    pub fn has_old_settings(&self) -> bool {
+        self.published.is_some_and(|ring| !ring.endpoints.is_empty() && !ring.has_settings_of(self.base))
     }
 
     pub fn has_too_many_candidates(&self) -> bool {
@@ -144,7 +78,7 @@ impl<'a> RingInput<'a> {
         std::ptr::eq(self.base, &*NO_SETTINGS)
     }
 
-    fn is_scaled_to_zero(&self) -> bool {
+    pub(super) fn is_scaled_to_zero(&self) -> bool {
         let wants_none = |set: &&'a StatefulSet| self.wanted(set).is_some_and(|wanted| wanted.replicas == 0);
         !self.sets.is_empty()
             && self.sets.iter().all(wants_none)
@@ -164,6 +98,17 @@ impl<'a> RingInput<'a> {
     pub fn retiring_orphans(&self) -> impl Iterator<Item = &'a str> {
         let is_orphan = |pod: &&str| PodId::named(pod).is_some_and(|pod| self.has_orphans_of(pod.set));
         self.recorded_as_retiring().filter(move |pod| self.is_guarded() && is_orphan(pod))
+    }
+
+    /// Every pod of the StatefulSets that it has lost, also those that were drained or retiring.
+    pub fn orphans(&self) -> impl Iterator<Item = &'a str> {
+        let members = self.other_members.iter().filter_map(|member| self.pod_at(member));
+        let retiring = self.recorded_as_retiring().filter_map(PodId::named);
+        let mut sets: BTreeSet<_> = members.chain(retiring).map(|pod| pod.set).collect();
+        sets.retain(|set| self.is_guarded() && self.has_orphans_of(set));
+        let snapshot = self.snapshot;
+        let running = sets.into_iter().flat_map(move |set| snapshot.pods_of(set).map(|(name, _)| name));
+        running.chain(self.retiring_orphans())
     }
 
     fn recorded_as_retiring(&self) -> impl Iterator<Item = &'a str> {
@@ -209,102 +154,4 @@ impl<'a> RingInput<'a> {
     pub fn is_serving(&self) -> bool {
         self.members().iter().any(|member| !self.condition(member).is_down())
     }
-}
-
-/// The rings as they are published, if the base routes tenants in another way.
-fn unedited_sources<'a>(base: &'a Hashrings, published: &'a Hashrings) -> Vec<RingSource<'a>> {
-    let mut sources = Vec::new();
-    if base.routes_as(published) {
-        return sources;
-    }
-    for ((id, ring), in_base) in std::iter::zip(published.identified(), published.counterparts(base)) {
-        let in_base = in_base.filter(|in_base| in_base.routes_as(ring));
-        let base = in_base.unwrap_or(ring);
-        sources.push(RingSource {
-            id,
-            name: &base.name,
-            base,
-            is_stand_in: in_base.is_none(),
-            published: Some(ring),
-        });
-    }
-    sources
-}
-
-/// Only the record tells a removed ring from a slip in a label, or from a ring of another controller.
-fn removed_sources<'a>(base: &Hashrings, snapshot: &Snapshot<'a>) -> Vec<RingSource<'a>> {
-    let published = snapshot.published;
-    let mut names: BTreeSet<_> =
-        published.record.sets.values().filter_map(|set| set.removed_ring.as_deref()).collect();
-    for ring in base.0.iter().chain(&*published.rings.0) {
-        names.remove(ring.name.as_str());
-    }
-    let source = |name| RingSource {
-        id: RingId::first(name),
-        name,
-        base: &NO_SETTINGS,
-        is_stand_in: false,
-        published: None,
-    };
-    names.into_iter().map(source).collect()
-}
-
-fn ring_inputs<'a>(
-    policy: &'a Policy,
-    snapshot: &'a Snapshot,
-    slices: Option<&SliceIndex<'a>>,
-    format: EndpointFormat,
-    query_delay: Duration,
-    rings: Vec<RingSource<'a>>,
-) -> Vec<RingInput<'a>> {
-    let mut by_ring: BTreeMap<_, _> = rings.iter().map(|ring| (ring.name, Vec::new())).collect();
-    for set in snapshot.sets.values() {
-        if let Some(sets) = set.ring.as_deref().and_then(|ring| by_ring.get_mut(ring)) {
-            sets.push(set);
-        }
-    }
-    let sets_by_ring: Rc<BTreeMap<_, Rc<[_]>>> =
-        Rc::new(by_ring.into_iter().map(|(ring, sets)| (ring, sets.into())).collect());
-    let ring_input = |RingSource { id, name, base, is_stand_in, published }| RingInput {
-        policy,
-        snapshot,
-        id,
-        name,
-        base,
-        is_stand_in,
-        format,
-        published,
-        sets: sets_by_ring[name].clone(),
-        candidates: Vec::new(),
-        other_members: Vec::new(),
-        held_suffix: None,
-        is_retiring: false,
-        query_delay,
-        sets_by_ring: sets_by_ring.clone(),
-    };
-    let mut inputs: Vec<_> = rings.into_iter().map(ring_input).collect();
-    // The largest is refused first, so that one slip stops no other ring.
-    let (mut by_size, mut total): (Vec<_>, _) = (inputs.iter_mut().collect(), 0);
-    by_size.sort_by_key(|ring| ring.replicas());
-    for ring in by_size {
-        total += ring.replicas();
-        if total <= MAX_CANDIDATES {
-            ring.line_up(slices);
-        }
-    }
-    inputs
-}
-
-/// Thanos before 0.32 exits on objects, so a file of strings stays one unless something needs objects.
-fn format(policy: &Policy, base: &Hashrings, published: &Hashrings) -> EndpointFormat {
-    let needs_objects = policy.zones != Zones::Off
-        || policy.addressing.capnproto_port.is_some()
-        || base.endpoints().any(|endpoint| !endpoint.az.is_empty() || !endpoint.capnproto_address.is_empty());
-    let has = |format| published.endpoints().any(|endpoint| endpoint.format == format);
-    let keeps_strings = !needs_objects && has(EndpointFormat::String) && !has(EndpointFormat::Object);
-    policy.addressing.format.unwrap_or(if keeps_strings {
-        EndpointFormat::String
-    } else {
-        EndpointFormat::Object
-    })
 }

@@ -4,8 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     replicas::Wanted,
-    ring::MAX_CANDIDATES,
-    workload::{Condition, Pods, StatefulSet},
+    workload::{Condition, MAX_CANDIDATES, Pods, StatefulSet},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
@@ -30,7 +29,10 @@ impl RolloutProgress {
         if !set.progress.observed {
             return Self::Unobserved;
         }
-        let Some(pods) = pods.filter(|_| set.ordinals.len() <= MAX_CANDIDATES) else { return Self::Unknown };
+        let Some(pods) = pods else { return Self::Unknown };
+        if set.ordinals.len() > MAX_CANDIDATES {
+            return Self::Unknown;
+        }
         // Under OnDelete `currentRevision` may never advance, so ask the pods themselves.
         let (mut done, mut of) = (0, 0);
         let kept = wanted.map_or(set.replicas(), |wanted| wanted.replicas.min(set.replicas()));

@@ -1,11 +1,12 @@
 //! Settings that an operator should look at. Each names the object, the cause and the remedy.
 
+use std::collections::BTreeMap;
+
 use super::{
     drain::DRAIN_ANNOTATION,
     replicas::{BadRequest, REPLICAS_ANNOTATION},
-    ring::MAX_CANDIDATES,
     updates::ROLLOUT_ANNOTATION,
-    workload::RING_LABEL,
+    workload::{MAX_CANDIDATES, RING_LABEL},
 };
 use crate::{
     thanos::{Defect, RouterFlags},
@@ -14,8 +15,9 @@ use crate::{
 };
 
 /// A variant's name is its `kind` in the metrics.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, strum::IntoStaticStr, strum::VariantNames)]
-#[strum(serialize_all = "snake_case")]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, strum::EnumDiscriminants)]
+#[strum_discriminants(name(WarningKind), derive(PartialOrd, Ord, strum::Display, strum::VariantArray))]
+#[strum_discriminants(strum(serialize_all = "snake_case"))]
 pub enum Warning {
     #[error(
         "ring {ring:?} is hidden by the earlier ring {by:?}, which has no tenants and so matches all; \
@@ -86,15 +88,15 @@ pub enum Warning {
     )]
     NotReceive { set: String, command: &'static str },
     #[error(
-        "the pods of StatefulSet {set} serve gRPC on port {own}, but --port is {listed}; correct that \
+        "the pods of StatefulSet {set} serve gRPC on port {served}, but --port is {listed}; correct that \
          or their --grpc-address"
     )]
-    WrongPort { set: String, own: u16, listed: u16 },
+    WrongPort { set: String, served: u16, listed: u16 },
     #[error(
-        "a pod of StatefulSet {set} calls itself {own:?}, but is listed as {listed:?}; correct its \
+        "a pod of StatefulSet {set} calls itself {local:?}, but is listed as {listed:?}; correct its \
          --receive.local-endpoint, or --cluster-domain or --port"
     )]
-    WrongLocalEndpoint { set: String, own: Excerpt, listed: Excerpt },
+    WrongLocalEndpoint { set: String, local: Excerpt, listed: Excerpt },
 
     #[error(
         "the Service {service} has no entry for {pod}, so routers cannot look that pod up; correct its StatefulSet's \
@@ -273,32 +275,20 @@ pub enum Warning {
 }
 
 impl Warning {
-    pub fn kind(&self) -> &'static str {
+    pub fn kind(&self) -> WarningKind {
         self.into()
     }
 
     /// Whether it keeps something that was asked for from being published.
     pub fn blocks(&self) -> bool {
-        use Warning::*;
-        matches!(
-            self,
-            Held { .. }
-                | Placeholder { .. }
-                | Settling { .. }
-                | AwaitsBase { .. }
-                | EditWaits { .. }
-                | TooManyCandidates { .. }
-                | FileTooLarge { .. }
-                | FileHeld(_)
-                | AddressHeld { .. }
-                | BadReplicas { .. }
-        )
+        self.kind().severity() == Severity::Held
+            || matches!(self, Self::EditWaits { .. } | Self::BadReplicas { .. })
     }
 
     /// Keeps the first few of each kind, so that no input can flood the log or fill the memory.
     pub fn bounded(warnings: impl Iterator<Item = Self>) -> Vec<Self> {
         const MOST_OF_A_KIND: usize = 20;
-        let mut counts = std::collections::BTreeMap::<_, usize>::new();
+        let mut counts = BTreeMap::<_, usize>::new();
         let is_shown = |warning: &Self| {
             let count = counts.entry(warning.kind()).or_default();
             *count += 1;
@@ -308,5 +298,46 @@ impl Warning {
         let left_out = counts.values().sum::<usize>() - shown.len();
         shown.extend((left_out > 0).then_some(Self::More(left_out)));
         shown
+    }
+}
+
+/// Which alert a warning raises. It is a label of the metric, so that no alert has to list kinds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+#[strum(serialize_all = "snake_case")]
+pub enum Severity {
+    /// It may well be meant, and raises no alert.
+    Note,
+    /// A change of the file is held. The metrics of its ring raise the alert.
+    Held,
+    RisksWrites,
+    BreaksReader,
+    NotScaling,
+    ScaleDownHeld,
+}
+
+impl WarningKind {
+    pub fn severity(self) -> Severity {
+        match self {
+            Self::DuplicateEndpoint
+            | Self::NoStatefulSet
+            | Self::NoSpareCopy
+            | Self::NotHeadless
+            | Self::MetricsBlocked
+            | Self::OutOfOrderRollout
+            | Self::UnknownReplicationFactor
+            | Self::More => Severity::Note,
+            Self::Held
+            | Self::Placeholder
+            | Self::Settling
+            | Self::AwaitsBase
+            | Self::TooManyCandidates
+            | Self::FileTooLarge
+            | Self::FileHeld
+            | Self::AddressHeld => Severity::Held,
+            Self::ReaderCannotLoad => Severity::BreaksReader,
+            Self::RivalScaler | Self::BadReplicas | Self::ReplicasWithoutGuard => Severity::NotScaling,
+            Self::RetiringHeld => Severity::ScaleDownHeld,
+            _ => Severity::RisksWrites,
+        }
     }
 }

@@ -4,11 +4,14 @@ use std::{collections::BTreeMap, net::IpAddr, ops::Range, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use super::{address::PodId, drain::Drain, readers::Reader, replicas::ReplicasRequest, updates::Updates};
+use super::{address::PodId, drain::Drain, reader::Reader, updates::Updates};
 use crate::{thanos::StorageSpec, time::Time};
 
 /// The StatefulSet label that names its ring.
 pub const RING_LABEL: &str = "controller.receive.thanos.io/hashring";
+
+/// In all rings together.
+pub const MAX_CANDIDATES: usize = 10_000;
 
 pub type StatefulSets = BTreeMap<String, StatefulSet>;
 /// Boxed, because a map that is filled in order leaves half of its slots empty.
@@ -41,6 +44,21 @@ pub struct StatefulSet {
     pub template_zone: Option<String>,
     pub updates: Updates,
     pub progress: SetProgress,
+}
+
+/// What the replicas annotation says.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum ReplicasRequest {
+    Number(u32),
+    /// The name of a StatefulSet, or a slip.
+    Follow(String),
+}
+
+impl ReplicasRequest {
+    pub fn parse(annotation: &str) -> Self {
+        let word = annotation.trim().to_lowercase();
+        word.parse().map_or(Self::Follow(word), Self::Number)
+    }
 }
 
 /// What a pod template runs, as its first pod would.
@@ -144,8 +162,8 @@ impl Server {
     pub fn misfit(&self, port: u16) -> Option<Misfit> {
         match self {
             Self::OtherCommand(_) => Some(Misfit::OtherCommand),
-            Self::Receive { grpc_port: Some(own), declared_ports, .. } => {
-                (*own != port && !declared_ports.contains(&port)).then_some(Misfit::OtherPort)
+            Self::Receive { grpc_port: Some(served), declared_ports, .. } => {
+                (*served != port && !declared_ports.contains(&port)).then_some(Misfit::OtherPort)
             }
             Self::Receive { .. } | Self::Unknown => None,
         }

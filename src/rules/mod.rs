@@ -1,6 +1,70 @@
-//! The rules.
+//! The rules. [`Rules::decide`] is their only entry. It does no I/O, and is given the time.
+//!
+//! [`Rules`] holds only what was observed. What was decided lives in the cluster, and comes back as input once it has
+//! been written, so a decision that is dropped leaves no trace.
 
+mod clock;
 pub mod guard;
+mod history;
 pub mod membership;
-pub use guard::{GuardDecision, GuardMemory};
+
+use std::collections::BTreeSet;
+
+pub use guard::GuardDecision;
+use guard::{GuardInput, GuardMemory, GuardSources};
+use history::PodHistories;
 pub use membership::MembershipDecision;
+use membership::MembershipMemory;
+
+use crate::{model::ClusterInput, time::Clock};
+
+#[derive(Debug, Default)]
+pub struct Rules {
+    histories: PodHistories,
+    membership: MembershipMemory,
+    guard: GuardMemory,
+}
+
+#[derive(Debug)]
+pub struct Decisions {
+    pub membership: MembershipDecision,
+    /// `None` without the guard.
+    pub guard: Option<GuardDecision>,
+}
+
+impl Rules {
+    pub fn decide(
+        &mut self,
+        cluster: &ClusterInput,
+        sources: Option<GuardSources>,
+        clock: &Clock,
+    ) -> Decisions {
+        self.histories.observe(cluster, clock.now());
+        let histories = &self.histories;
+        self.membership.observe(cluster, histories);
+
+        let decide_membership = |may_leave: Option<&BTreeSet<String>>| {
+            membership::decide(cluster, &self.membership, histories, may_leave, clock)
+        };
+
+        let decisions = if let Some(sources) = sources {
+            // A pod that serves leaves its ring only once the guard lets it.
+            let mut membership = decide_membership(Some(&BTreeSet::new()));
+            let readers = self.membership.readers();
+            let due_to_leave = &membership.pods_awaiting_turn();
+            let input = GuardInput { cluster, histories, readers, due_to_leave, sources, clock };
+            let guard = guard::decide(&input, &mut self.guard);
+            if !guard.may_leave.is_empty() {
+                membership = decide_membership(Some(&guard.may_leave));
+            }
+            guard.add_to(&mut membership.record);
+            Decisions { membership, guard: Some(guard) }
+        } else {
+            Decisions { membership: decide_membership(None), guard: None }
+        };
+        if let Some(time) = histories.clock.wake() {
+            clock.has_reached(time);
+        }
+        decisions
+    }
+}

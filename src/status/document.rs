@@ -6,10 +6,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     k8s::{ApiError, Permission, Verb, how_to_grant},
-    model::{Mode, ReaderGroup, Warning},
+    model::{Mode, Policy, ReaderGroup, Warning},
     rules::{
-        guard::{GuardReport, ScaleReport},
-        membership::{ChangeReason, RingChange, RingReport},
+        Decisions,
+        guard::{GuardReport, Quorum, ScaleReport},
+        membership::{ChangeReason, RingChange, RingReport, SetReport},
     },
     thanos::{Digests, RouterFlags},
     time::Time,
@@ -29,27 +30,32 @@ pub struct Status {
     pub stale_since: Option<Time>,
     pub problems: Vec<Problem>,
     pub warnings: Vec<String>,
-    /// One for each warning that has a kind.
+    /// Those of them that the rules gave.
     #[serde(skip)]
-    pub warning_kinds: Vec<&'static str>,
+    pub rule_warnings: Vec<Warning>,
     pub missing_permissions: BTreeSet<Permission>,
     /// Of the bytes in the generated ConfigMap.
     #[serde(rename = "config_hash")]
     pub published: Option<Digests>,
+    /// Why those bytes are no file that Thanos could load.
+    #[serde(skip)]
+    pub file_error: Option<String>,
     pub rings: Vec<RingReport>,
-    #[serde(default)]
+    #[serde(skip)]
+    pub statefulsets: Vec<SetReport>,
+    /// The base has other rings, or other tenants for them, than the published file.
+    #[serde(skip)]
+    pub has_unpublished_edit: bool,
     pub readers: Vec<ReaderGroup>,
     /// Only the `status` command asks them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub reader_pods: Vec<ReaderPod>,
     /// Empty without `--manage-disruptions`.
-    #[serde(default)]
     pub disruptions: Vec<GuardReport>,
     /// The StatefulSets that have the replicas annotation.
-    #[serde(default)]
     pub scaling: Vec<ScaleReport>,
     #[serde(skip)]
-    pub counters: Totals,
+    pub totals: Totals,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
@@ -149,13 +155,35 @@ impl ProblemKind {
 }
 
 impl Status {
-    pub fn new(role: Role, mode: Mode, time: Time) -> Self {
-        Self { version: env!("CARGO_PKG_VERSION").into(), time, role, mode, ..Self::default() }
+    pub fn new(role: Role, policy: &Policy, time: Time) -> Self {
+        let &Policy { mode, manages_disruptions, .. } = policy;
+        Self {
+            version: env!("CARGO_PKG_VERSION").into(),
+            time,
+            role,
+            mode,
+            manages_disruptions,
+            ..Self::default()
+        }
     }
 
-    pub fn add_warnings(&mut self, warnings: &[Warning]) {
-        self.warnings.extend(warnings.iter().map(Warning::to_string));
-        self.warning_kinds.extend(warnings.iter().map(Warning::kind));
+    pub fn add_decisions(&mut self, Decisions { membership, guard }: Decisions) {
+        self.rings = membership.reports;
+        self.statefulsets = membership.set_reports;
+        self.has_unpublished_edit = membership.has_unpublished_edit;
+        self.readers = membership.reader_groups;
+        self.rule_warnings = membership.warnings;
+        if let Some(guard) = guard {
+            for report in guard.reports.iter().filter(|report| report.quorum == Some(Quorum::Lost)) {
+                for ring in self.rings.iter_mut().filter(|ring| ring.name == report.ring) {
+                    ring.quorum = Some(false);
+                }
+            }
+            self.disruptions = guard.reports;
+            self.scaling = guard.scale_reports;
+            self.rule_warnings.extend(guard.warnings);
+        }
+        self.warnings.extend(self.rule_warnings.iter().map(Warning::to_string));
     }
 
     pub fn add_error(&mut self, kind: ProblemKind, error: Option<&ApiError>) {

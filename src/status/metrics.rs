@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     k8s::{Permission, Verb},
-    model::{BudgetState, Warning},
+    model::{BudgetState, WarningKind},
     rules::{
         guard::{DisruptionCause, GuardReport, RetiringStep},
         membership::{ChangeReason, PodState, Reason, RingReport},
@@ -54,7 +54,7 @@ pub fn render(status: &Status, wanted: &BTreeSet<Permission>) -> prometheus::Res
 }
 
 fn add_counters(page: &Page, status: &Status) -> prometheus::Result<()> {
-    let counters = &status.counters;
+    let counters = &status.totals;
     let failed = |verb| counters.failed_writes.get(&verb).copied().unwrap_or(0);
     let by_type = |(name, count): (&str, u64)| ([name.to_owned()], count as f64);
     page.counter("reconcile_attempts_total", "Passes of the loop.", counters.passes)?;
@@ -77,7 +77,7 @@ fn add_file(page: &Page, status: &Status) -> prometheus::Result<()> {
     page.gauge(
         "configmap_last_reload_success_timestamp_seconds",
         "When this process last wrote the generated ConfigMap, or took it over.",
-        Some(timestamp(status.counters.last_write)),
+        Some(timestamp(status.totals.last_write)),
     )
 }
 
@@ -94,12 +94,15 @@ fn add_readers_and_warnings(page: &Page, status: &Status) -> prometheus::Result<
         ["workload", "replication_factor", "algorithm"],
         readers,
     )?;
-    let count = |kind| status.warning_kinds.iter().filter(|&own| own == kind).count() as f64;
+    let row = |&kind: &WarningKind| {
+        let count = status.rule_warnings.iter().filter(|warning| warning.kind() == kind).count();
+        ([kind.to_string(), kind.severity().to_string()], count as f64)
+    };
     page.gauges(
         "warnings",
         "Warnings of this kind, up to 20.",
-        ["kind"],
-        Warning::VARIANTS.iter().map(|kind| ([(*kind).into()], count(kind))),
+        ["kind", "severity"],
+        WarningKind::VARIANTS.iter().map(row),
     )
 }
 
@@ -143,7 +146,7 @@ fn add_rings(page: &Page, status: &Status) -> prometheus::Result<()> {
     )?;
 
     let changes = rings.keys().flat_map(|&name| {
-        let counts = status.counters.ring_changes.get(name);
+        let counts = status.totals.ring_changes.get(name);
         ChangeReason::VARIANTS.iter().map(move |&reason| {
             (
                 [name.clone(), reason.to_string()],
@@ -161,10 +164,10 @@ fn add_rings(page: &Page, status: &Status) -> prometheus::Result<()> {
 
 fn add_disruptions(page: &Page, status: &Status) -> prometheus::Result<()> {
     let states = status.disruptions.iter().flat_map(|report| {
-        let own: &str = (&report.state).into();
+        let current: &str = (&report.state).into();
         BudgetState::VARIANTS
             .iter()
-            .map(move |&state| ([report.ring.clone(), state.into()], f64::from(state == own)))
+            .map(move |&state| ([report.ring.clone(), state.into()], f64::from(state == current)))
     });
     page.gauges(
         "hashring_disruption_state",
@@ -197,14 +200,14 @@ fn add_disruptions(page: &Page, status: &Status) -> prometheus::Result<()> {
     gauge("hashring_outdated_nodes", "Pods that a managed rollout has still to replace.", |report| {
         report.outdated as f64
     })?;
-    let evictions = rows(&|report| status.counters.evictions.get(&report.ring).map_or(0.0, |&n| n as f64));
+    let evictions = rows(&|report| status.totals.evictions.get(&report.ring).map_or(0.0, |&n| n as f64));
     page.counters("hashring_evictions_total", "Pods that this process has evicted.", ["name"], evictions)
 }
 
 fn add_scaling(page: &Page, status: &Status) -> prometheus::Result<()> {
     let mut counts = BTreeMap::new();
     for (report, &step) in
-        status.scaling.iter().flat_map(|own| RetiringStep::VARIANTS.iter().map(move |step| (own, step)))
+        status.scaling.iter().flat_map(|report| RetiringStep::VARIANTS.iter().map(move |step| (report, step)))
     {
         let pods = report.retiring.iter().filter(|pod| pod.step == step);
         *counts.entry([report.ring.clone(), step.to_string()]).or_default() += pods.count() as f64;

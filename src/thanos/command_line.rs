@@ -106,7 +106,7 @@ fn shell_words(script: &str, env: &impl Fn(&str) -> Option<String>) -> Vec<Strin
     let raw: Vec<_> = lexer.by_ref().collect();
     let is_assigned =
         |name: &str| raw.iter().any(|word| word.strip_prefix(name).is_some_and(|rest| rest.starts_with('=')));
-    let look_up = |name: &str| env(name).filter(|_| !is_assigned(name));
+    let look_up = |name: &str| if is_assigned(name) { None } else { env(name) };
     let (mut words, mut is_plain) = (Vec::new(), !lexer.had_error);
     for word in &raw {
         let word = word.trim_end_matches([';', '&', '\r']);

@@ -203,7 +203,8 @@ thanos_shipper_dir_syncs_total{tenant="a,\"} 1"} 9
 thanos_shipper_upload_failures_total{tenant="a,\\"} 4"#;
         let storage = read(page.as_bytes(), 5).unwrap().storage.unwrap();
         assert_eq!((storage.is_open, storage.appended, storage.upload_failures), (true, 8, 7));
-        let mut tenants: Vec<_> = storage.tenants.values().map(|own| (own.head_series, own.syncs)).collect();
+        let mut tenants: Vec<_> =
+            storage.tenants.values().map(|tenant| (tenant.head_series, tenant.syncs)).collect();
         tenants.sort();
         assert_eq!(tenants, [(None, None), (Some(0), Some(9))]);
         assert!(storage.tenant_with_a_head().is_some());

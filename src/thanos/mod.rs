@@ -13,5 +13,7 @@ pub use hashring::{
     Matcher, Member, Readers, Ring, RingId, Route, RouterFlags, ZoneSizes, check_file, routes, share_moved,
 };
 pub use metrics_page::CounterReader;
-pub use storage::{DataDir, OutOfOrder, Shipping, Storage, StorageSpec, Tenant};
+#[cfg(test)]
+pub use storage::Tenant;
+pub use storage::{DataDir, OutOfOrder, Shipping, Storage, StorageSpec};
 pub use storage_flags::storage_spec;

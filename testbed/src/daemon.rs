@@ -120,6 +120,15 @@ impl Daemon {
         self.get("/metrics").1.lines().find_map(|line| line.strip_prefix(&start)?.parse().ok())
     }
 
+    /// How many warnings of that kind its metrics show.
+    pub fn warnings(&self, kind: &str) -> Option<f64> {
+        let start = format!("thanos_receive_controller_warnings{{kind=\"{kind}\",");
+        self.get("/metrics")
+            .1
+            .lines()
+            .find_map(|line| line.strip_prefix(&start)?.split(' ').nth(1)?.parse().ok())
+    }
+
     /// Waits until it leads and has made a pass with everything read.
     #[track_caller]
     pub fn await_leading(&self) {

@@ -36,9 +36,7 @@ impl Scene {
             let pod = self.daemon.status()["scaling"][0]["retiring"][0].clone();
             pod["held"] == true && pod["waits_because"].as_str().unwrap().contains(words)
         });
-        eventually("the metric of the alert", || {
-            self.daemon.metric(r#"warnings{kind="retiring_held"}"#) > Some(0.0)
-        });
+        eventually("the metric of the alert", || self.daemon.warnings("retiring_held") > Some(0.0));
     }
 
     fn new_leader(&mut self, more: &str) {
@@ -243,9 +241,9 @@ fn a_statefulset_that_others_scale_and_that_deletes_its_volumes_is_warned_of() {
         "statefulsets/r",
         json!({"spec": {"persistentVolumeClaimRetentionPolicy": {"whenScaled": "Delete"}}}),
     );
-    eventually_eq(|| scene.daemon.metric(r#"warnings{kind="scale_deletes_volumes"}"#), Some(1.0));
+    eventually_eq(|| scene.daemon.warnings("scale_deletes_volumes"), Some(1.0));
     scene.ns.request_replicas("r", Some("4"));
-    eventually_eq(|| scene.daemon.metric(r#"warnings{kind="scale_deletes_volumes"}"#), Some(0.0));
+    eventually_eq(|| scene.daemon.warnings("scale_deletes_volumes"), Some(0.0));
 }
 
 #[test]
@@ -257,7 +255,7 @@ fn without_the_guard_a_move_waits_for_a_querier_and_status_says_that_the_guard_i
     pods("o", 0..3).iter().for_each(|pod| ns.ready(pod));
     ns.put_file(BASE, OWN_RING);
     eventually_eq(|| daemon.status()["rings"][1]["pods"][2]["reason"].clone(), "joining");
-    eventually_eq(|| daemon.metric(r#"warnings{kind="settling"}"#), Some(1.0));
+    eventually_eq(|| daemon.warnings("settling"), Some(1.0));
     assert_contains(&program().run(&format!("status --url={}", daemon.address())).stdout, "The guard is off");
     assert_eq!(ns.members(), r(3));
 

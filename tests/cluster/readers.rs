@@ -10,7 +10,7 @@ const NO_ROUTER_FLAGS: &str = "--allow-only-ready-replicas --scale-timeout=0 --m
 /// It shows in the metrics, `status`, `plan` and an Event.
 #[track_caller]
 fn assert_reported(ns: &Namespace, daemon: &Daemon, kind: &str, words: &str) {
-    eventually_eq(|| daemon.metric(&format!(r#"warnings{{kind="{kind}"}}"#)), Some(1.0));
+    eventually_eq(|| daemon.warnings(kind), Some(1.0));
     assert_contains(&program().run(&format!("status --url={}", daemon.address())).stdout, words);
     assert_contains(&program().run(&format!("plan {} {READY_ONLY}", ns.flags())).stderr, words);
     eventually("an Event", || events(ns, "CheckSettings").iter().any(|event| event.contains(words)));

@@ -120,7 +120,7 @@ fn a_pod_leaves_flushes_uploads_and_serves_and_only_then_is_it_scaled_away() {
     scene.await_retiring("uploading: its uploads fail");
     let table = program().run(&format!("status --url={}", scene.daemon.address())).stdout;
     assert_contains(&table, "r-3        uploading   HELD   its uploads fail; mend the bucket");
-    assert_eq!(scene.daemon.metric(r#"warnings{kind="retiring_held"}"#), Some(1.0));
+    assert_eq!(scene.daemon.warnings("retiring_held"), Some(1.0));
     eventually_eq(
         || events(&scene.ns, "PodEvicted"),
         ["evicted r-3 of ring \"main\", to flush its samples before it retires"; 2],
@@ -228,7 +228,7 @@ fn someone_elses_change_is_undone_once_and_a_second_stops_the_writes() {
     eventually_eq(|| scene.daemon.status()["scaling"][0]["replicas"].clone(), 4);
 
     scene.ns.scale("r", 3);
-    eventually_eq(|| scene.daemon.metric(r#"warnings{kind="rival_scaler"}"#), Some(1.0));
+    eventually_eq(|| scene.daemon.warnings("rival_scaler"), Some(1.0));
     scene.settle();
     assert_eq!(scene.ns.replicas("r"), 3);
 }

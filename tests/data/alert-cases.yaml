@@ -346,7 +346,7 @@ tests:
   - name: a router cannot load the file
     interval: 1m
     input_series:
-      - series: 'thanos_receive_controller_warnings{namespace="ns", job="thanos-receive-controller", kind="reader_cannot_load"}'
+      - series: 'thanos_receive_controller_warnings{namespace="ns", job="thanos-receive-controller", kind="reader_cannot_load", severity="breaks_reader"}'
         values: 1x60
     alert_rule_test:
       - alertname: ThanosReceiveControllerReaderCannotLoad
@@ -359,9 +359,9 @@ tests:
   - name: every router can load the file
     interval: 1m
     input_series:
-      - series: 'thanos_receive_controller_warnings{namespace="ns", job="thanos-receive-controller", kind="reader_cannot_load"}'
+      - series: 'thanos_receive_controller_warnings{namespace="ns", job="thanos-receive-controller", kind="reader_cannot_load", severity="breaks_reader"}'
         values: 0x60
-      - series: 'thanos_receive_controller_warnings{namespace="ns", job="thanos-receive-controller", kind="orphans"}'
+      - series: 'thanos_receive_controller_warnings{namespace="ns", job="thanos-receive-controller", kind="orphans", severity="risks_writes"}'
         values: 1x60
     alert_rule_test:
       - alertname: ThanosReceiveControllerReaderCannotLoad
@@ -371,7 +371,7 @@ tests:
   - name: an edit of the base keeps waiting
     interval: 1m
     input_series:
-      - series: 'thanos_receive_controller_warnings{namespace="ns", job="thanos-receive-controller", kind="edit_waits"}'
+      - series: 'thanos_receive_controller_warnings{namespace="ns", job="thanos-receive-controller", kind="edit_waits", severity="risks_writes"}'
         values: 1x60
     alert_rule_test:
       - alertname: ThanosReceiveControllerSettingRisksWrites
@@ -384,9 +384,9 @@ tests:
   - name: replication factor 1 is meant
     interval: 1m
     input_series:
-      - series: 'thanos_receive_controller_warnings{namespace="ns", job="thanos-receive-controller", kind="no_spare_copy"}'
+      - series: 'thanos_receive_controller_warnings{namespace="ns", job="thanos-receive-controller", kind="no_spare_copy", severity="note"}'
         values: 1x60
-      - series: 'thanos_receive_controller_warnings{namespace="ns", job="thanos-receive-controller", kind="held"}'
+      - series: 'thanos_receive_controller_warnings{namespace="ns", job="thanos-receive-controller", kind="held", severity="held"}'
         values: 1x60
     alert_rule_test:
       - alertname: ThanosReceiveControllerSettingRisksWrites
@@ -492,7 +492,7 @@ tests:
   - name: a bucket stays broken
     interval: 1m
     input_series:
-      - series: 'thanos_receive_controller_warnings{namespace="ns", job="thanos-receive-controller", kind="retiring_held"}'
+      - series: 'thanos_receive_controller_warnings{namespace="ns", job="thanos-receive-controller", kind="retiring_held", severity="scale_down_held"}'
         values: 3x60
     alert_rule_test:
       - alertname: ThanosReceiveControllerScaleDownHeld
@@ -505,7 +505,7 @@ tests:
   - name: one upload fails
     interval: 1m
     input_series:
-      - series: 'thanos_receive_controller_warnings{namespace="ns", job="thanos-receive-controller", kind="retiring_held"}'
+      - series: 'thanos_receive_controller_warnings{namespace="ns", job="thanos-receive-controller", kind="retiring_held", severity="scale_down_held"}'
         values: 1 1 0x60
     alert_rule_test:
       - alertname: ThanosReceiveControllerScaleDownHeld
@@ -515,7 +515,7 @@ tests:
   - name: a sync restores the replicas again and again
     interval: 1m
     input_series:
-      - series: 'thanos_receive_controller_warnings{namespace="ns", job="thanos-receive-controller", kind="rival_scaler"}'
+      - series: 'thanos_receive_controller_warnings{namespace="ns", job="thanos-receive-controller", kind="rival_scaler", severity="not_scaling"}'
         values: 1x60
     alert_rule_test:
       - alertname: ThanosReceiveControllerNotScaling
@@ -541,7 +541,7 @@ tests:
   - name: a follower is applied before its leader
     interval: 1m
     input_series:
-      - series: 'thanos_receive_controller_warnings{namespace="ns", job="thanos-receive-controller", kind="bad_replicas"}'
+      - series: 'thanos_receive_controller_warnings{namespace="ns", job="thanos-receive-controller", kind="bad_replicas", severity="not_scaling"}'
         values: 1 0x60
     alert_rule_test:
       - alertname: ThanosReceiveControllerNotScaling

@@ -121,20 +121,15 @@ spec:
             summary: Ring {{ $labels.name }} in {{ $labels.namespace }} has no members, so its tenants' writes fail.
 
         - alert: ThanosReceiveControllerReaderCannotLoad
-          expr: max by (namespace, job) (thanos_receive_controller_warnings{kind="reader_cannot_load"}) > 0
+          expr: max by (namespace, job) (thanos_receive_controller_warnings{severity="breaks_reader"}) > 0
           for: 2m
           labels:
             severity: critical
           annotations:
             summary: A router in {{ $labels.namespace }} has flags with which it cannot load the published file.
 
-        # The first kinds have alerts of their own. The others may well be meant.
         - alert: ThanosReceiveControllerSettingRisksWrites
-          expr: |
-            max by (namespace, job, kind) (
-              thanos_receive_controller_warnings{kind!~"reader_cannot_load|placeholder|held|settling|awaits_base|too_many_candidates|file_too_large|file_held|address_held|retiring_held|rival_scaler|bad_replicas|replicas_without_guard"}
-              unless thanos_receive_controller_warnings{kind=~"duplicate_endpoint|no_stateful_set|no_spare_copy|not_headless|metrics_blocked|out_of_order_rollout|unknown_replication_factor|more"}
-            ) > 0
+          expr: max by (namespace, job, kind) (thanos_receive_controller_warnings{severity="risks_writes"}) > 0
           for: 15m
           labels:
             severity: warning
@@ -181,7 +176,7 @@ spec:
             summary: The controller in {{ $labels.namespace }} cannot keep its PodDisruptionBudgets or cannot evict pods.
 
         - alert: ThanosReceiveControllerScaleDownHeld
-          expr: max by (namespace, job) (thanos_receive_controller_warnings{kind="retiring_held"}) > 0
+          expr: max by (namespace, job) (thanos_receive_controller_warnings{severity="scale_down_held"}) > 0
           for: 10m
           labels:
             severity: warning
@@ -190,7 +185,7 @@ spec:
 
         - alert: ThanosReceiveControllerNotScaling
           expr: |
-            max by (namespace, job) (thanos_receive_controller_warnings{kind=~"rival_scaler|bad_replicas|replicas_without_guard"}) > 0
+            max by (namespace, job) (thanos_receive_controller_warnings{severity="not_scaling"}) > 0
             or max by (namespace, job) (thanos_receive_controller_problem_since_timestamp_seconds{problem="scale_failing"}) > 0
           for: 5m
           labels:

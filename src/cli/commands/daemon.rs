@@ -5,7 +5,7 @@ use tokio::sync::watch;
 use crate::{
     cli::flags::Flags,
     daemon::{
-        Controller, HEARTBEAT, Reply,
+        HEARTBEAT, Reply, Runner,
         http::{self},
     },
     k8s::{Election, Leadership, Tasks},
@@ -15,12 +15,12 @@ use crate::{
 
 pub async fn run(flags: &Flags) -> anyhow::Result<()> {
     let termination = super::termination()?;
-    let settings = flags.controller()?;
+    let settings = flags.core_settings()?;
     tracing::info!(
         version = env!("CARGO_PKG_VERSION"),
         mode = settings.target.policy.mode.to_string(),
         namespace = flags.namespace(),
-        base = settings.base.name,
+        base = flags.base()?.name,
         generated = settings.target.generated.name,
         "starting"
     );
@@ -34,9 +34,10 @@ pub async fn run(flags: &Flags) -> anyhow::Result<()> {
         Some(election) => election.start(&mut tasks),
         None => watch::channel(Leadership::uncontested()).1,
     };
-    let controller = Controller::start(&api, settings, leadership, &mut tasks);
-    let (status, permissions) = (controller.status(), flags.permissions());
-    tasks.spawn(controller.run());
+    let runner = Runner::start(&api, settings, flags.pods_to_annotate(), leadership, &mut tasks);
+    let status = runner.status();
+    let permissions = flags.permissions();
+    tasks.spawn(runner.run());
     tasks.spawn(http::serve(listener, move |path| {
         let status = status.borrow();
         match path {

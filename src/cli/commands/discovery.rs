@@ -33,7 +33,7 @@ pub struct Daemon {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum FlagSource {
     Inherited,
-    /// Typed, and no running controller has others.
+    /// Typed, and no controller is found to take others from.
     Typed,
     /// Some differ from the controller's, so its answer is not the one that was asked for.
     Differing,
@@ -57,19 +57,16 @@ impl Site {
         let home = namespace(api, invocation, is_named).await;
         let daemons = daemons_in(&home, invocation).await;
 
-        let (completed, source, daemons) = if is_named {
-            let mut daemons = daemons.unwrap_or_default();
-            daemons
-                .retain(|daemon| daemon.flags.namespace().is_none_or(|watched| watched == home.namespace()));
-            let source =
-                daemons.first().map_or(FlagSource::Typed, |daemon| point_out_differences(invocation, daemon));
-            (invocation.in_namespace(home.namespace())?, source, daemons)
+        let daemons = match daemons {
+            Err(_) if is_named => Vec::new(),
+            daemons => {
+                daemons.with_context(|| format!("cannot look for the controller, so pass {NAME_THEM}"))?
+            }
+        };
+        let (completed, source) = if daemons.is_empty() && is_named {
+            (invocation.in_namespace(home.namespace())?, FlagSource::Typed)
         } else {
-            let daemons =
-                daemons.with_context(|| format!("cannot look for the controller, so pass {NAME_THEM}"))?;
-            let (completed, source) =
-                inherit(invocation, the_only_one(&daemons, home.namespace())?, home.namespace())?;
-            (completed, source, daemons)
+            inherit(invocation, the_only_one(&daemons, home.namespace())?, home.namespace())?
         };
         let api = home.in_namespace(super::checked(&completed.flags).namespace());
         Ok(Self { api, home, daemons, flags: completed.flags, source })
@@ -105,7 +102,7 @@ pub async fn daemons_in(api: &Api, invocation: &Invocation) -> Result<Vec<Daemon
         (None, base) => base.as_ref().map(|base| ("configmap-name", base)),
     };
     daemons.retain(|daemon| {
-        choice.is_none_or(|(flag, name)| daemon.flags.get(flag).is_none_or(|own| own == name))
+        choice.is_none_or(|(flag, name)| daemon.flags.get(flag).is_none_or(|value| value == name))
     });
     daemons.sort_by_key(|daemon| daemon.flags.is_dry_run());
     Ok(daemons)
@@ -141,17 +138,4 @@ fn inherit(
         FlagSource::Differing
     };
     Ok((completed, source))
-}
-
-fn point_out_differences(invocation: &Invocation, daemon: &Daemon) -> FlagSource {
-    let differences = invocation.differences(&daemon.flags);
-    if differences.is_empty() {
-        return FlagSource::Typed;
-    }
-    terminal::note(&format!(
-        "note: the controller {} runs with other flags: {}; to use its own, do not name the ConfigMaps",
-        daemon.pod,
-        differences.join(", ")
-    ));
-    FlagSource::Differing
 }

@@ -3,7 +3,7 @@
 use futures::{StreamExt, stream};
 
 use crate::{
-    k8s::{Api, PodPage, Watches},
+    k8s::{Api, Caches, PodPage, Watches},
     model::{Addressing, Reader, Snapshot},
     status::{LoadedFile, ReaderPod},
     thanos::{Detail, NoAnswer},
@@ -11,8 +11,8 @@ use crate::{
 
 const CALLS_AT_ONCE: usize = 16;
 
-pub async fn ask_all(api: &Api, cluster: &Watches, addressing: &Addressing) -> Vec<ReaderPod> {
-    let published = cluster.generated.view().only().and_then(|map| map.digests);
+pub async fn ask_all(api: &Api, watches: &Watches, addressing: &Addressing) -> Vec<ReaderPod> {
+    let published = watches.with_caches(|caches| caches.generated.only()?.digests);
     let ask = async |(pod, reader): (String, Reader)| {
         let metrics = match reader.http_port {
             None => Err(NoAnswer::NoAddress),
@@ -28,14 +28,17 @@ pub async fn ask_all(api: &Api, cluster: &Watches, addressing: &Addressing) -> V
         };
         ReaderPod { pod, flags: reader.flags, loaded }
     };
-    stream::iter(readers(cluster, addressing)).map(ask).buffered(CALLS_AT_ONCE).collect().await
+    stream::iter(watches.with_caches(|caches| readers(caches, addressing)))
+        .map(ask)
+        .buffered(CALLS_AT_ONCE)
+        .collect()
+        .await
 }
 
-fn readers(cluster: &Watches, addressing: &Addressing) -> Vec<(String, Reader)> {
-    let (sets, pods) = (cluster.sets.view(), cluster.pods.view());
-    let Some(sets) = &sets.objects else { return Vec::new() };
-    let published = &cluster.generated.view().publication();
-    Reader::running(&Snapshot::without_base(sets, pods.objects.as_ref(), published), addressing)
+fn readers(caches: &Caches, addressing: &Addressing) -> Vec<(String, Reader)> {
+    let Some(sets) = &caches.sets.objects else { return Vec::new() };
+    let published = &caches.generated.publication();
+    Reader::running(&Snapshot::without_base(sets, caches.pods.objects.as_ref(), published), addressing)
         .into_iter()
         .map(|(pod, _, reader)| (pod.into(), reader.clone()))
         .collect()

@@ -5,9 +5,8 @@ use serde::Deserialize;
 
 use super::{Meta, Object, ReadOptions};
 use crate::{
-    k8s::{controllers::ControllerPod, permission::Resource, pod_spec::PodSpec},
+    k8s::{permission::Resource, pod_spec::PodSpec},
     model::{Condition, Labels, Pod, RELEASE_ANNOTATION},
-    thanos::CommandLine,
     time::Time,
 };
 
@@ -74,17 +73,13 @@ impl PodObject {
         time(self.metadata.creation_timestamp.as_ref())
     }
 
-    /// One for each container that is told the name of a generated ConfigMap.
-    pub(in crate::k8s) fn controllers(&self, namespace: &str) -> Vec<ControllerPod> {
-        let name = &self.metadata.name;
-        let is_alive = self.metadata.deletion_timestamp.is_none() && !self.has_ended();
-        let lines = self.spec.command_lines("configmap-generated-name", name, namespace).filter(|_| is_alive);
-        let pod = |(_, line): (_, CommandLine)| ControllerPod {
-            name: name.clone(),
-            created: self.created(),
-            words: line.words().to_vec(),
-        };
-        lines.map(pod).collect()
+    /// The command line of each container that is told the name of a generated ConfigMap.
+    pub fn controller_commands(&self, namespace: &str) -> Vec<Vec<String>> {
+        if self.metadata.deletion_timestamp.is_some() || self.has_ended() {
+            return Vec::new();
+        }
+        let lines = self.spec.command_lines("configmap-generated-name", &self.metadata.name, namespace);
+        lines.map(|(_, line)| line.words().to_vec()).collect()
     }
 
     fn has_ended(&self) -> bool {
@@ -126,10 +121,13 @@ impl PodObject {
             host: self.spec.host(),
             readers: readers.into(),
             misfit: self.spec.server(&self.metadata.name, &options.namespace).misfit(options.grpc_port),
-            restarts: self.status.containers().fold(0, |sum, own| sum.saturating_add(own.restart_count)),
+            restarts: self
+                .status
+                .containers()
+                .fold(0, |sum, container| sum.saturating_add(container.restart_count)),
             storage: self.spec.storage(&self.metadata.name, &options.namespace, &[]),
             is_querier,
-            cause: self.status.cause().filter(|_| condition != Condition::Available).map(Into::into),
+            cause: if condition == Condition::Available { None } else { self.status.cause().map(Into::into) },
             uid: self.metadata.uid,
             ..for_guard
         }))

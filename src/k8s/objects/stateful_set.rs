@@ -104,13 +104,13 @@ struct SpecFields {
 /// Client-side apply and Helm 3 reset a field that the last manifest had. Server-side apply does if nobody else owns it.
 fn applier_owns_replicas(metadata: &Meta<Option<Vec<Manager>>>) -> bool {
     let managers = metadata.managed_fields.iter().flatten();
-    let owners: Vec<_> = managers.filter(|own| own.fields_v1.spec.replicas.is_some()).collect();
+    let owners: Vec<_> = managers.filter(|manager| manager.fields_v1.spec.replicas.is_some()).collect();
     let last_applied = metadata.annotation("kubectl.kubernetes.io/last-applied-configuration");
     last_applied
         .and_then(|text| serde_json::from_str::<Fields>(text).ok())
         .is_some_and(|last| last.spec.replicas.is_some())
-        || owners.iter().any(|own| own.manager == "helm" && own.operation == "Update")
-        || matches!(owners[..], [own] if own.operation == "Apply" && own.fields_v1.spec.template.is_some())
+        || owners.iter().any(|manager| manager.manager == "helm" && manager.operation == "Update")
+        || matches!(owners[..], [manager] if manager.operation == "Apply" && manager.fields_v1.spec.template.is_some())
 }
 
 impl SetObject {

@@ -1,42 +1,47 @@
 //! From who is disrupted to who else may stop, and the budget that says so.
+//!
+//! | From | To | When |
+//! |---|---|---|
+//! | `Open` | `Zone` | All disrupted pods are in one zone, and the ring has quorum without it |
+//! | any | `Closed` | The disrupted pods leave no copy to spare, or the pods cannot be seen |
+//! | any | `Closed` | Serving pods are about to leave the ring |
+//! | `Zone` | `Closed` | That zone is done, and any other state is due |
+//! | `Closed` | `Open`, `Zone` | It has been closed for [`CLOSED_AT_LEAST`] |
 
 use std::{collections::BTreeSet, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
 use super::{
-    disruption::{Disruption, DisruptionCause, InRouterFiles},
+    blocked::Why,
+    disruption::{Disruption, DisruptionCause, PodDisruption},
     group::Group,
     memory::GroupMemory,
-    traffic::{StartupCheck, TrafficCheck},
+    removal::NextRemoval,
+    spare_copies::{can_spare_zone, spare_copies},
+    traffic::StartupCheck,
 };
 use crate::{
     model::{Budget, BudgetState, Condition},
-    thanos::Member,
-    time::Time,
+    words::some_of,
 };
 
 /// How long a budget stays closed before it opens again, so that an eviction which was admitted just
 /// before it closed has been seen.
-pub const CLOSED_AT_LEAST: Duration = Duration::from_secs(10);
+const CLOSED_AT_LEAST: Duration = Duration::from_secs(10);
 
 #[derive(Debug)]
 pub struct BudgetDecision {
     pub state: BudgetState,
-    /// Set if the disrupted pods alone do not account for the state.
-    pub closed_for: Option<ClosedFor>,
+    /// The serving pods that may leave their ring now.
+    pub may_leave: Vec<String>,
+    /// One line, which changes only when the facts do, since it is also stored on the budget.
+    pub reason: String,
+    /// The one that enforces the state, unless there can be none.
+    pub budget: Option<Budget>,
     pub disrupted: Vec<DisruptedPod>,
-    /// Even at rest, no member can stop without a cost to some reader.
+    /// Even at rest, no member can stop without a cost to some router.
     pub lacks_spare_copy: bool,
-    pub wake: Option<Time>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum ClosedFor {
-    UnseenPods,
-    /// See [`CLOSED_AT_LEAST`].
-    EvictionsUnderWay,
-    Survey,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -48,91 +53,166 @@ pub struct DisruptedPod {
 }
 
 impl BudgetDecision {
-    pub fn of(
+    pub fn new(
         group: &Group,
         memory: &GroupMemory,
+        startup: StartupCheck,
         rollout_continues_in: impl Fn(&str) -> bool,
-        reach: &TrafficCheck,
     ) -> Self {
-        let now = reach.now;
         let at_rest = spare_copies(group, memory, |_| false);
-        let has_spare = |spare: &Option<usize>| *spare > Some(0);
-        // A budget that never opens would block the cluster's upgrades for good, and here it saves no write.
-        let is_futile = !at_rest.iter().any(has_spare);
-        let counted = |(name, disruption): (&String, &Disruption)| {
-            let gives_up =
-                is_futile && matches!(disruption.cause, DisruptionCause::Down | DisruptionCause::Unreachable);
-            let given_up_at =
-                gives_up.then(|| disruption.since + group.input.cluster.policy.disruption_grace);
-            given_up_at.is_none_or(|time| time > now).then(|| DisruptedPod {
-                name: name.clone(),
-                zone: memory.zone_of(name).into(),
-                disruption: Disruption { until: disruption.until.or(given_up_at), ..disruption.clone() },
-            })
-        };
-        let disrupted: Vec<_> = memory.disruptions.iter().filter_map(counted).collect();
-
-        let busy_zone = match (disrupted.first(), &memory.in_force) {
-            (Some(first), _) => {
-                Some(&first.zone).filter(|&zone| disrupted.iter().all(|pod| pod.zone == *zone))
+        let disrupted = disrupted_pods(group, memory, at_rest.iter().any(has_spare));
+        let allowed = allowed_state(group, memory, &disrupted, rollout_continues_in);
+        let lacks_spare_copy = !at_rest.iter().all(has_spare);
+        let mut closed_for = reason_to_close(group, memory, &allowed, startup);
+        let removal = NextRemoval::new(group, memory, &allowed, lacks_spare_copy);
+        let mut may_leave = removal.at_once;
+        if !removal.once_closed.is_empty() && !group.is_frozen() && startup != StartupCheck::Running {
+            closed_for = Some(Why::PodsAboutToLeave);
+            if has_been_closed_long_enough(group, memory) {
+                may_leave.extend(removal.once_closed);
             }
-            (None, Some((BudgetState::Zone(zone), _))) => {
-                Some(zone).filter(|zone| rollout_continues_in(zone))
-            }
-            (None, _) => None,
+        }
+        let state = if closed_for.is_some() { BudgetState::Closed } else { allowed.clone() };
+        let reason = match closed_for {
+            Some(why) => format!("no pod may stop, because {why}"),
+            None => describe(&state, &disrupted),
         };
-        let is_disrupted = |pod: &str| memory.disruptions.contains_key(pod);
-        let allowed = match busy_zone {
-            Some(zone) if can_spare(zone, group, memory) => BudgetState::Zone(zone.clone()),
-            _ if disrupted.is_empty() || spare_copies(group, memory, is_disrupted).iter().all(has_spare) => {
-                BudgetState::Open
-            }
-            _ => BudgetState::Closed,
-        };
-
-        let opens_at = match &memory.in_force {
-            Some((state, _)) if *state == allowed || allowed == BudgetState::Closed => None,
-            Some((BudgetState::Zone(_), _)) => Some(now + CLOSED_AT_LEAST),
-            Some((BudgetState::Closed, since)) => Some(*since + CLOSED_AT_LEAST).filter(|&time| time > now),
-            Some((BudgetState::Open, _)) | None => None,
-        };
-        let loosens = allowed != BudgetState::Closed
-            && memory.in_force.as_ref().is_some_and(|(state, _)| *state != allowed);
-        let closed_for = match opens_at {
-            _ if group.is_frozen() => Some(ClosedFor::UnseenPods),
-            _ if loosens && reach.survey == StartupCheck::Running => Some(ClosedFor::Survey),
-            opens_at => opens_at.map(|_| ClosedFor::EvictionsUnderWay),
-        };
-        let deadlines = (disrupted.iter().filter_map(|pod| pod.disruption.until)).chain(
-            memory.receivers.values().flat_map(|own| [own.listing.end(reach), own.moving_until]).flatten(),
-        );
         Self {
-            state: if closed_for.is_some() { BudgetState::Closed } else { allowed },
-            wake: deadlines.chain(opens_at).filter(|&deadline| deadline > now).min(),
-            lacks_spare_copy: !at_rest.iter().all(has_spare),
-            closed_for,
+            budget: budget(group, memory, &state, &reason),
+            may_leave: may_leave.into_iter().map(Into::into).collect(),
+            lacks_spare_copy,
+            state,
+            reason,
             disrupted,
         }
     }
 }
 
-/// The budget that enforces `state`, unless there can be none.
-pub fn budget(group: &Group, memory: &GroupMemory, state: &BudgetState, reason: &str) -> Option<Budget> {
-    let owner = group.owner().filter(|_| !group.makes_way())?;
-    let listed = group.receivers.iter().filter(|&(&name, receiver)| {
-        let is_needed = memory.receivers.get(name).is_some_and(|receiver| receiver.is_needed());
-        (receiver.is_member || (is_needed && receiver.condition == Condition::Available))
-            && !memory.is_expendable(name)
-    });
-    let selected = listed.filter(|&(name, receiver)| match state {
-        BudgetState::Closed => true,
-        BudgetState::Zone(zone) => zone != memory.zone_of(name),
-        // One that is down would refill the budget on its return, before routers reach it.
-        BudgetState::Open => receiver.condition == Condition::Available,
-    });
-    let mut pods: BTreeSet<_> = selected.map(|(&name, _)| name.to_owned()).collect();
+fn has_spare(copies: &Option<usize>) -> bool {
+    *copies > Some(0)
+}
+
+fn disrupted_pods(group: &Group, memory: &GroupMemory, has_spare_at_rest: bool) -> Vec<DisruptedPod> {
+    let mut pods = Vec::new();
+    for (name, disruption) in &memory.disruptions {
+        let mut disruption = disruption.clone();
+        // A budget that never opens would block the cluster's upgrades for good, and here it saves no write.
+        if !has_spare_at_rest
+            && matches!(disruption.cause, DisruptionCause::Down | DisruptionCause::Unreachable)
+        {
+            let given_up_at = disruption.since + group.input.cluster.policy.disruption_grace;
+            if group.input.clock.has_reached(given_up_at) {
+                continue;
+            }
+            disruption.until = Some(given_up_at);
+        }
+        pods.push(DisruptedPod { name: name.clone(), zone: memory.zone_of(name).into(), disruption });
+    }
+    pods
+}
+
+fn allowed_state(
+    group: &Group,
+    memory: &GroupMemory,
+    disrupted: &[DisruptedPod],
+    rollout_continues_in: impl Fn(&str) -> bool,
+) -> BudgetState {
+    let busy_zone = match (disrupted.first(), &memory.in_force) {
+        (Some(first), _) if disrupted.iter().all(|pod| pod.zone == first.zone) => Some(&first.zone),
+        (None, Some((BudgetState::Zone(zone), _))) if rollout_continues_in(zone) => Some(zone),
+        _ => None,
+    };
+    if let Some(zone) = busy_zone
+        && can_spare_zone(zone, group, memory)
+    {
+        return BudgetState::Zone(zone.clone());
+    }
+    let is_disrupted = |pod: &str| memory.disruptions.contains_key(pod);
+    if disrupted.is_empty() || spare_copies(group, memory, is_disrupted).iter().all(has_spare) {
+        BudgetState::Open
+    } else {
+        BudgetState::Closed
+    }
+}
+
+/// What keeps the budget closed, although the disrupted pods would allow more.
+fn reason_to_close(
+    group: &Group,
+    memory: &GroupMemory,
+    allowed: &BudgetState,
+    startup: StartupCheck,
+) -> Option<Why> {
+    if group.is_frozen() {
+        return Some(Why::UnseenPods);
+    }
+    let (in_force, _) = memory.in_force.as_ref()?;
+    if in_force == allowed || *allowed == BudgetState::Closed {
+        return None;
+    }
+    if startup == StartupCheck::Running {
+        return Some(Why::StartupCheck);
+    }
+    if *in_force == BudgetState::Open || has_been_closed_long_enough(group, memory) {
+        None
+    } else {
+        Some(Why::EvictionsUnderWay)
+    }
+}
+
+fn has_been_closed_long_enough(group: &Group, memory: &GroupMemory) -> bool {
+    let clock = group.input.clock;
+    let closed_since = match memory.in_force {
+        Some((BudgetState::Closed, since)) => since,
+        _ => clock.now(),
+    };
+    clock.has_reached(closed_since + CLOSED_AT_LEAST)
+}
+
+fn describe(state: &BudgetState, disrupted: &[DisruptedPod]) -> String {
+    let who = match state {
+        BudgetState::Open => "any one member may stop".into(),
+        BudgetState::Zone(zone) => format!("only pods of zone {zone} may stop"),
+        BudgetState::Closed => "no pod may stop".into(),
+    };
+    let in_words = |DisruptedPod { name, disruption, .. }: &DisruptedPod| {
+        let until = disruption.until.map(|until| format!(" until {until}")).unwrap_or_default();
+        match disruption.cause {
+            DisruptionCause::Down => format!("{name} is down"),
+            DisruptionCause::Unreachable => format!("{name} is Ready, but takes no writes"),
+            DisruptionCause::Reconnecting => format!("{name} may not be reached by all routers{until}"),
+            DisruptionCause::JustLeft => format!("{name} has left and may be listed by routers{until}"),
+            DisruptionCause::Replacing => format!("{name} is expected back{until}"),
+            DisruptionCause::Retiring => {
+                format!("{name} is outside the ring and may be missing from queries{until}")
+            }
+        }
+    };
+    if disrupted.is_empty() { who } else { format!("{who}: {}", some_of(disrupted.iter().map(in_words))) }
+}
+
+fn budget(group: &Group, memory: &GroupMemory, state: &BudgetState, reason: &str) -> Option<Budget> {
+    if group.makes_way() {
+        return None;
+    }
+    let mut pods = BTreeSet::new();
+    for (&name, pod) in &group.pods {
+        let is_available = pod.condition == Condition::Available;
+        let is_needed =
+            pod.is_member || (is_available && memory.pods.get(name).is_some_and(PodDisruption::is_needed));
+        let is_selected = match state {
+            BudgetState::Closed => true,
+            BudgetState::Zone(zone) => zone != memory.zone_of(name),
+            // One that is down would refill the budget on its return, before routers reach it.
+            BudgetState::Open => is_available,
+        };
+        if is_needed && is_selected && !memory.is_expendable(name) {
+            pods.insert(name.to_owned());
+        }
+    }
     let mut match_labels = group.shared_labels();
-    if let Some(live) = group.our_budget().filter(|_| group.is_frozen()) {
+    if group.is_frozen()
+        && let Some(live) = group.our_budget()
+    {
         pods.extend(live.pods.iter().cloned());
         match_labels.clone_from(&live.match_labels);
     }
@@ -143,35 +223,6 @@ pub fn budget(group: &Group, memory: &GroupMemory, state: &BudgetState, reason: 
         reason: reason.into(),
         pods,
         match_labels,
-        owner,
+        owner: group.owner()?,
     })
-}
-
-fn can_spare(zone: &str, group: &Group, memory: &GroupMemory) -> bool {
-    !zone.is_empty()
-        && !group.rings.iter().any(|ring| ring.published.is_some_and(|ring| ring.ignores_zones()))
-        && spare_copies(group, memory, |pod| memory.zone_of(pod) == zone).iter().all(Option::is_some)
-}
-
-/// For each ring and reader. Routers may still have those that have left, and soon those that are coming back.
-/// Queries need those that retire.
-fn spare_copies(group: &Group, memory: &GroupMemory, is_down: impl Fn(&str) -> bool) -> Vec<Option<usize>> {
-    let outsiders: Vec<_> =
-        (memory.receivers.iter().filter(|(_, receiver)| receiver.listing != InRouterFiles::Member))
-            .filter(|(name, receiver)| receiver.is_needed() || memory.disruptions.contains_key(*name))
-            .map(|(name, receiver)| Member { address: name, zone: &receiver.zone, is_down: is_down(name) })
-            .collect();
-    if group.members().next().is_none() && memory.receivers.values().any(|receiver| receiver.is_retiring) {
-        // No file says any more which pods share a series, so they stop one at a time.
-        return vec![None];
-    }
-    let mut spares = Vec::new();
-    for (ring, published) in group.rings.iter().filter_map(|ring| Some((ring, ring.published?))) {
-        let member = |endpoint| Member::new(endpoint, ring.pod_name_at(endpoint).is_some_and(&is_down));
-        let members: Vec<_> = published.endpoints.iter().map(member).collect();
-        let spare = |members: &[Member]| group.input.readers.spare_copies_in_any_order(published, members);
-        let with_outsiders = spare(&[members.as_slice(), &outsiders].concat());
-        spares.extend(std::iter::zip(spare(&members), with_outsiders).map(|(now, other)| now.min(other)));
-    }
-    spares
 }

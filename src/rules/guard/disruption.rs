@@ -1,36 +1,48 @@
-//! What has been seen of one receiver, and so whether it is disrupted. A restart rebuilds it from the pod.
-
-use std::time::Duration;
+//! Whether one pod is disrupted. A restart of the controller rebuilds this from the pod.
+//!
+//! | From | To | When |
+//! |---|---|---|
+//! | any | `Down` | It is not Ready, or its eviction has been admitted |
+//! | any | `Reconnecting` | It turns Ready or joins the ring, or a new leader checks it again |
+//! | `Reconnecting` | `Undisrupted` | Metrics show that every router reaches it |
+//! | `Reconnecting` | `Overdue` | The reconnect delay is over |
+//! | `Overdue` | `Unreachable` | A router fails, a peer takes writes, and this pod shows none |
+//! | `Overdue` | `Undisrupted` | No router fails without cause, or the delay is over a second time |
+//! | `Unreachable` | `Overdue` | It takes writes |
+//! | `Unreachable` | `Undisrupted` | The routers stop failing |
 
 use serde::{Deserialize, Serialize};
 
 use super::{
     group::{Group, GuardedPod},
-    readiness::Readiness,
     traffic::{StartupCheck, Symptom, TrafficCheck},
 };
 use crate::{
-    model::{Candidate, Condition},
-    time::Time,
+    model::{Candidate, Condition, Exclusion},
+    rules::history::PodChanges,
+    time::{Clock, Time},
 };
 
 #[derive(Debug)]
 pub struct PodDisruption {
-    uid: Option<String>,
+    /// Of its history, as last seen.
+    changes: PodChanges,
     /// As it was last published, which a pod that is not scheduled yet cannot tell.
     pub zone: String,
-    /// Until then some readers may have it in one zone and some in another, so it counts as in none.
-    pub moving_until: Option<Time>,
-    pub readiness: Readiness,
-    pub listing: InRouterFiles,
-    pub is_retiring: bool,
-    pub standing: DisruptionState,
+    /// Until then some routers may have it in one zone and some in another, so it counts as in none.
+    moving_until: Option<Time>,
+    pub in_files: InRouterFiles,
+    /// It has left the ring, and some router has yet to cut its calls to it.
+    pub has_open_calls: bool,
+    /// It is outside the ring, and queries may still need its samples.
+    pub serves_only_queries: bool,
+    pub state: DisruptionState,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum InRouterFiles {
     Member,
-    /// It left then, and readers may still have an older file.
+    /// It left then, and routers may still have an older file.
     Left(Time),
     Unlisted,
 }
@@ -45,13 +57,13 @@ pub enum DisruptionState {
         since: Time,
         expected_until: Option<Time>,
     },
-    /// If it `was_away`, readers hold a connection that is broken.
+    /// If it `was_away`, routers hold a connection that is broken.
     Reconnecting {
         since: Time,
         until: Time,
         was_away: bool,
     },
-    /// Its time is up, but a reader still fails.
+    /// Its time is up, but a router still fails.
     Overdue {
         since: Time,
         until: Time,
@@ -65,7 +77,7 @@ pub enum DisruptionState {
 
 /// What has happened to a pod since the last look at it.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Change {
+enum PodEvent {
     None,
     TurnedReady,
     Joined,
@@ -73,13 +85,12 @@ enum Change {
     Deleted,
 }
 
-/// One look at a receiver.
 pub struct PodInput<'a> {
-    pub receiver: &'a GuardedPod<'a>,
+    pub pod: &'a GuardedPod<'a>,
     /// This may be known before the pod shows it.
     pub is_evicted: bool,
     pub peer_takes_writes: bool,
-    pub reach: &'a TrafficCheck<'a>,
+    pub check: &'a TrafficCheck<'a>,
 }
 
 /// Routers may send writes to this receiver that it does not get, or queries may lack its samples.
@@ -90,7 +101,6 @@ pub struct Disruption {
     /// When it ends by itself, if it does.
     pub until: Option<Time>,
     /// What stands in the way of its end.
-    #[serde(default)]
     pub waits_because: String,
 }
 
@@ -104,112 +114,175 @@ pub enum DisruptionCause {
     Reconnecting,
     /// A member that is Ready, and that routers fail to reach.
     Unreachable,
-    /// It takes no writes and has left, but routers may still list it.
+    /// It has left, but routers may still list it.
     JustLeft,
     /// It has left to be replaced, and is expected back.
     Replacing,
-    /// A retiring pod that is down, or that queriers may not have found again yet.
+    /// A pod outside the ring that may have samples, and is down, or that queriers may not have found again yet.
     Retiring,
 }
 
 impl PodDisruption {
     /// Where the pod cannot tell, this assumes what keeps others from stopping.
-    pub fn at_first_sight(name: &str, receiver: &GuardedPod, group: &Group, now: Time) -> Self {
+    pub fn at_first_sight(name: &str, pod: &GuardedPod, group: &Group) -> Self {
+        let now = group.input.clock.now();
         let grace = group.input.cluster.policy.disruption_grace;
-        let is_terminating = receiver.condition == Condition::Terminating;
-        let transition = receiver.pod.and_then(|pod| pod.ready_changed);
-        let since = transition.filter(|_| !is_terminating).map_or(now, |changed| changed.min(now));
+        let is_terminating = pod.condition == Condition::Terminating;
+        let since = match pod.pod.and_then(|pod| pod.ready_changed) {
+            Some(changed) if !is_terminating => changed.min(now),
+            _ => now,
+        };
         let out_of = group.input.cluster.snapshot.published.record.pod(name).out_of.as_deref();
         let has_left = out_of.is_some() || is_terminating;
+        let in_files = if pod.is_member {
+            InRouterFiles::Member
+        } else if has_left {
+            InRouterFiles::Left(now.min(since + grace))
+        } else if pod.candidate.is_some_and(|candidate| !candidate.is_wanted()) {
+            InRouterFiles::Left(now)
+        } else {
+            InRouterFiles::Unlisted
+        };
+        let zone = match out_of {
+            Some(zone) if !pod.zone.is_empty() => zone,
+            _ => pod.zone,
+        };
         Self {
-            uid: receiver.pod.map(|pod| pod.uid.clone()),
-            zone: out_of.filter(|_| !receiver.zone.is_empty()).unwrap_or(receiver.zone).into(),
+            changes: pod.changes(),
+            zone: zone.into(),
             moving_until: None,
-            readiness: match receiver.condition {
-                Condition::Available => Readiness::Ready { since, downtime: Duration::ZERO, transition },
-                Condition::Unready => Readiness::Unready { since, downtime: Duration::ZERO },
-                _ => Readiness::NeverReady,
-            },
-            listing: match receiver.candidate {
-                _ if receiver.is_member => InRouterFiles::Member,
-                _ if has_left => InRouterFiles::Left(now.min(since + grace)),
-                Some(candidate) if !candidate.is_wanted() => InRouterFiles::Left(now),
-                _ => InRouterFiles::Unlisted,
-            },
-            is_retiring: receiver.is_retiring,
-            standing: DisruptionState::Down { since, expected_until: has_left.then_some(since + grace) },
+            in_files,
+            has_open_calls: matches!(in_files, InRouterFiles::Left(_)) && pod.ready_since().is_some(),
+            serves_only_queries: pod.is_retiring,
+            state: DisruptionState::Down { since, expected_until: has_left.then_some(since + grace) },
         }
     }
 
-    pub fn step(&mut self, sight: &PodInput) -> Option<Disruption> {
-        let &PodInput { receiver, reach, .. } = sight;
-        let uid = receiver.pod.map(|pod| &pod.uid);
-        let is_new_pod = self.uid.as_ref() != uid;
-        if is_new_pod {
-            (self.uid, self.readiness) = (uid.cloned(), Readiness::NeverReady);
-        }
-        let readiness = self.readiness.step(receiver, reach.now);
-        let change = match readiness {
-            Readiness::Ready { .. } if readiness != self.readiness => Change::TurnedReady,
-            _ if is_new_pod || receiver.condition == Condition::Terminating => Change::Deleted,
-            _ if receiver.is_member && self.listing != InRouterFiles::Member => Change::Joined,
-            _ => Change::None,
+    pub fn step(&mut self, input: &PodInput) -> Option<Disruption> {
+        let &PodInput { pod, check, .. } = input;
+        let event = self.event(pod);
+        self.changes = pod.changes();
+        self.serves_only_queries = pod.is_retiring || self.may_be_queried(event, pod, check);
+        self.observe_files(pod, check);
+        self.observe_zone(pod, check);
+        self.state = match pod.ready_since() {
+            Some(ready) if !input.is_evicted => {
+                self.state.when_ready(event, ready, input).judge(ready, input)
+            }
+            _ => self.state.when_down(event == PodEvent::Deleted && self.is_needed(), check),
         };
-        (self.readiness, self.listing) = (readiness, self.listing.step(receiver, reach));
-        self.is_retiring = receiver.is_retiring;
-        let is_outsider = !self.is_needed() && self.standing == DisruptionState::Undisrupted;
-        if receiver.is_member || (is_outsider && receiver.pod.is_some()) {
-            receiver.zone.clone_into(&mut self.zone);
-        }
-        let is_moving = !receiver.zone.is_empty() && receiver.candidate.is_some_and(Candidate::is_misplaced);
-        self.moving_until = (is_moving.then_some(reach.now + reach.policy.reconnect_delay))
-            .or(self.moving_until.filter(|&until| until > reach.now));
-        if self.moving_until.is_some() {
-            self.zone.clear();
-        }
-        self.standing = match readiness.ready_since().filter(|_| !sight.is_evicted) {
-            Some(ready) => self.standing.step_ready(change, ready, sight).judge(ready, sight),
-            None => self.standing.step_down(change == Change::Deleted && self.is_needed(), reach),
+
+        let disruption = if pod.is_retiring {
+            self.disruption_of_queries(pod, check).or_else(|| self.disruption_of_writes(pod, check))
+        } else {
+            self.disruption_of_writes(pod, check).or_else(|| self.disruption_of_queries(pod, check))
         };
-        let disruption =
-            self.disruption_of_queries(reach).or_else(|| self.disruption_of_writes(receiver, reach));
         // A retiring pod's grace must not begin again.
-        if disruption.is_none()
-            && !(self.is_retiring && matches!(self.standing, DisruptionState::Down { .. }))
-        {
-            self.standing = DisruptionState::Undisrupted;
+        let is_down_and_retiring =
+            self.serves_only_queries && matches!(self.state, DisruptionState::Down { .. });
+        if disruption.is_none() && !is_down_and_retiring {
+            self.state = DisruptionState::Undisrupted;
         }
-        disruption
+        match self.in_files {
+            InRouterFiles::Left(left) if disruption.is_none() && self.has_open_calls => {
+                self.just_left(left, check)
+            }
+            _ => disruption,
+        }
     }
 
-    /// Whether some reader may have it in its file.
+    /// Whether some router may have it in its file.
     pub fn is_listed(&self) -> bool {
-        self.listing != InRouterFiles::Unlisted
+        self.in_files != InRouterFiles::Unlisted
     }
 
     /// Whether writes or queries may depend on it.
     pub fn is_needed(&self) -> bool {
-        self.is_listed() || self.is_retiring
+        self.is_listed() || self.serves_only_queries
     }
 
     pub fn is_being_replaced(&self) -> bool {
-        matches!(self.standing, DisruptionState::Down { expected_until: Some(_), .. })
+        matches!(self.state, DisruptionState::Down { expected_until: Some(_), .. })
     }
 
     pub fn is_unreachable(&self) -> bool {
-        matches!(self.standing, DisruptionState::Unreachable { .. })
+        matches!(self.state, DisruptionState::Unreachable { .. })
     }
 
-    fn disruption_of_queries(&self, &TrafficCheck { policy, now, .. }: &TrafficCheck) -> Option<Disruption> {
-        let since = self.standing.since().filter(|_| self.is_retiring)?;
-        let (until, why) = match self.standing {
+    fn event(&self, pod: &GuardedPod) -> PodEvent {
+        let changes = pod.changes();
+        if pod.ready_since().is_some() && changes.times_ready != self.changes.times_ready {
+            PodEvent::TurnedReady
+        } else if changes.replacements != self.changes.replacements || pod.condition == Condition::Terminating
+        {
+            PodEvent::Deleted
+        } else if pod.is_member && self.in_files != InRouterFiles::Member {
+            PodEvent::Joined
+        } else {
+            PodEvent::None
+        }
+    }
+
+    /// A candidate outside the ring may have samples from when it was in. It is often out because it is broken, so
+    /// nobody waits for one that fails by itself.
+    fn may_be_queried(&self, event: PodEvent, pod: &GuardedPod, check: &TrafficCheck) -> bool {
+        let Some(candidate) = pod.candidate else { return false };
+        if pod.is_member || candidate.exclusion == Some(Exclusion::NotReceive) {
+            return false;
+        }
+        match pod.ready_since() {
+            Some(_) if self.serves_only_queries || candidate.is_wanted() => true,
+            Some(ready) => check.clock.has_reached(ready + check.policy.query_delay),
+            None if matches!(self.state, DisruptionState::Down { .. }) => {
+                self.serves_only_queries && self.state.is_expected_back(check.clock)
+            }
+            None => self.serves_only_queries && event == PodEvent::Deleted,
+        }
+    }
+
+    fn observe_files(&mut self, pod: &GuardedPod, check: &TrafficCheck) {
+        if pod.is_member {
+            self.in_files = InRouterFiles::Member;
+        } else if self.in_files == InRouterFiles::Member {
+            self.in_files = InRouterFiles::Left(check.clock.now());
+            self.has_open_calls = pod.ready_since().is_some();
+        }
+        if self.in_files.end(check).is_some_and(|end| check.clock.has_reached(end)) {
+            self.in_files = InRouterFiles::Unlisted;
+        }
+        self.has_open_calls &= matches!(self.in_files, InRouterFiles::Left(left) if !check.routers.have_published_file_since(left));
+    }
+
+    fn observe_zone(&mut self, pod: &GuardedPod, check: &TrafficCheck) {
+        let is_outsider = !self.is_needed() && self.state == DisruptionState::Undisrupted;
+        if pod.is_member || (is_outsider && pod.pod.is_some()) {
+            pod.zone.clone_into(&mut self.zone);
+        }
+        if !pod.zone.is_empty() && pod.candidate.is_some_and(Candidate::is_misplaced) {
+            self.moving_until = Some(check.clock.now() + check.policy.reconnect_delay);
+        }
+        self.moving_until.take_if(|until| check.clock.has_reached(*until));
+        if self.moving_until.is_some() {
+            self.zone.clear();
+        }
+    }
+
+    fn disruption_of_queries(&self, pod: &GuardedPod, check: &TrafficCheck) -> Option<Disruption> {
+        if !self.serves_only_queries {
+            return None;
+        }
+        let since = self.state.since()?;
+        let (until, why) = match self.state {
             DisruptionState::Down { expected_until, .. } => (
-                expected_until.unwrap_or(since + policy.disruption_grace),
+                expected_until.unwrap_or(since + check.policy.disruption_grace),
                 "it is not Ready, and queries need it",
             ),
-            _ => (self.readiness.ready_since()? + policy.query_delay, "queriers may not have found it again"),
+            _ => (pod.ready_since()? + check.policy.query_delay, "queriers may not have found it again"),
         };
-        (until > now).then(|| Disruption {
+        if check.clock.has_reached(until) {
+            return None;
+        }
+        Some(Disruption {
             cause: DisruptionCause::Retiring,
             since,
             until: Some(until),
@@ -217,69 +290,68 @@ impl PodDisruption {
         })
     }
 
-    fn disruption_of_writes(&self, receiver: &GuardedPod, reach: &TrafficCheck) -> Option<Disruption> {
-        let is_wanted = receiver.candidate.is_some_and(Candidate::is_wanted);
-        let listed_until = self.listing.end(reach);
-        let reconnecting = |until, away_since| {
-            let wait = reach.prove(receiver, self.readiness.ready_since()?, away_since).err();
-            let until = if is_wanted || receiver.is_member { until } else { Time::min(until, listed_until?) };
-            Some((
+    fn disruption_of_writes(&self, pod: &GuardedPod, check: &TrafficCheck) -> Option<Disruption> {
+        let since = self.state.since()?;
+        let disruption =
+            |cause, until, waits_because| Some(Disruption { cause, since, until, waits_because });
+        let is_wanted = pod.candidate.is_some_and(Candidate::is_wanted);
+        let reconnecting = |until: Time, away_since| {
+            let why = check.confirm_reached(pod, pod.ready_since()?, away_since).err();
+            let until = if is_wanted || pod.is_member { until } else { until.min(self.in_files.end(check)?) };
+            disruption(
                 DisruptionCause::Reconnecting,
                 Some(until),
-                wait.map(|wait| wait.to_string()).unwrap_or_default(),
-            ))
+                why.map(|why| why.to_string()).unwrap_or_default(),
+            )
         };
-        let (cause, until, waits_because) = match self.standing {
+        match self.state {
             DisruptionState::Undisrupted => None,
-            DisruptionState::Reconnecting { since, until, was_away } => {
+            DisruptionState::Reconnecting { until, was_away, .. } => {
                 reconnecting(until, was_away.then_some(since))
             }
             DisruptionState::Overdue { until, .. } => reconnecting(until, None),
-            DisruptionState::Down { .. } if receiver.is_member => {
-                Some((DisruptionCause::Down, None, "it is not Ready".into()))
+            DisruptionState::Down { .. } if pod.is_member => {
+                disruption(DisruptionCause::Down, None, "it is not Ready".into())
             }
-            DisruptionState::Unreachable { symptom, .. } if receiver.is_member => {
+            DisruptionState::Unreachable { symptom, .. } if pod.is_member => {
                 let symptom =
                     if symptom == Symptom::NoWrite { "has taken no write" } else { "gives no answer" };
-                let reader = reach.routers.failing.map_or("a reader", |(_, reader)| reader);
-                Some((
+                let router = check.routers.last_failure.map_or("a reader", |(_, router)| router);
+                disruption(
                     DisruptionCause::Unreachable,
                     None,
-                    format!("it {symptom}, and {reader} fails to forward"),
-                ))
+                    format!("it {symptom}, and {router} fails to forward"),
+                )
             }
-            DisruptionState::Down { expected_until: Some(until), .. } if is_wanted && until > reach.now => {
-                Some((DisruptionCause::Replacing, Some(until), "its new pod is not Ready".into()))
+            DisruptionState::Down { expected_until: Some(until), .. }
+                if is_wanted && !check.clock.has_reached(until) =>
+            {
+                disruption(DisruptionCause::Replacing, Some(until), "its new pod is not Ready".into())
             }
             DisruptionState::Down { .. } | DisruptionState::Unreachable { .. } => {
-                let reader = reach.routers.behind.unwrap_or("a reader");
-                Some((
-                    DisruptionCause::JustLeft,
-                    Some(listed_until?),
-                    format!("{reader} may have an older file"),
-                ))
+                self.just_left(since, check)
             }
-        }?;
-        Some(Disruption { cause, since: self.standing.since()?, until, waits_because })
+        }
+    }
+
+    fn just_left(&self, since: Time, check: &TrafficCheck) -> Option<Disruption> {
+        let router = check.routers.with_other_file.unwrap_or("a reader");
+        Some(Disruption {
+            cause: DisruptionCause::JustLeft,
+            since,
+            until: Some(self.in_files.end(check)?),
+            waits_because: format!("{router} may have an older file"),
+        })
     }
 }
 
 impl InRouterFiles {
-    fn step(self, receiver: &GuardedPod, reach: &TrafficCheck) -> Self {
-        let listing = match self {
-            _ if receiver.is_member => return Self::Member,
-            Self::Member => Self::Left(reach.now),
-            other => other,
-        };
-        if listing.end(reach) > Some(reach.now) { listing } else { Self::Unlisted }
-    }
-
-    /// When readers can no longer have a pod that has left.
-    pub fn end(self, reach: &TrafficCheck) -> Option<Time> {
+    /// When routers can no longer have a pod that has left.
+    fn end(self, check: &TrafficCheck) -> Option<Time> {
         let Self::Left(left) = self else { return None };
-        let usual = left + reach.policy.reconnect_delay;
-        let is_prolonged = reach.routers.behind.is_some() && reach.now >= usual;
-        Some(if is_prolonged { left + reach.policy.disruption_grace } else { usual })
+        let usual = left + check.policy.reconnect_delay;
+        let is_prolonged = check.routers.with_other_file.is_some() && check.clock.has_reached(usual);
+        Some(if is_prolonged { left + check.policy.disruption_grace } else { usual })
     }
 }
 
@@ -294,72 +366,79 @@ impl DisruptionState {
         }
     }
 
-    pub fn is_expected_back(self, now: Time) -> bool {
-        matches!(self, Self::Down { expected_until: Some(until), .. } if until > now)
+    pub fn is_expected_back(self, clock: &Clock) -> bool {
+        matches!(self, Self::Down { expected_until: Some(until), .. } if !clock.has_reached(until))
     }
 
-    fn step_down(self, is_replaced: bool, reach: &TrafficCheck) -> Self {
+    fn when_down(self, is_replaced: bool, check: &TrafficCheck) -> Self {
+        let now = check.clock.now();
         match self {
             Self::Down { expected_until: Some(_), .. } => self,
             _ => Self::Down {
-                since: self.since().unwrap_or(reach.now),
-                expected_until: is_replaced.then_some(reach.now + reach.policy.disruption_grace),
+                since: self.since().unwrap_or(now),
+                expected_until: is_replaced.then_some(now + check.policy.disruption_grace),
             },
         }
     }
 
     /// What starts the wait for a pod that is Ready.
-    fn step_ready(self, change: Change, ready: Time, &PodInput { receiver, reach, .. }: &PodInput) -> Self {
-        let (since, until) = (self.since().unwrap_or(reach.now), reach.due(receiver, ready));
-        let is_judged_again = self == Self::Undisrupted && reach.survey == StartupCheck::Ending;
-        match change {
-            // Readers dial a member that is new to their file afresh.
-            Change::Joined => Self::Reconnecting {
-                since,
-                until: until.max(reach.now + reach.after_joining()),
-                was_away: false,
-            },
-            _ if change == Change::TurnedReady || is_judged_again || matches!(self, Self::Down { .. }) => {
-                Self::Reconnecting { since, until, was_away: receiver.is_member }
-            }
-            _ => self,
+    fn when_ready(self, event: PodEvent, ready: Time, input: &PodInput) -> Self {
+        let &PodInput { pod, check, .. } = input;
+        let since = self.since().unwrap_or(check.clock.now());
+        let until = check.timer_end(pod, ready);
+        if event == PodEvent::Joined {
+            // Until routers have the new file, they place series by the old one, and send this pod nothing.
+            let until = until.max(check.clock.now() + check.policy.reconnect_delay);
+            return Self::Reconnecting { since, until, was_away: false };
         }
+        let is_checked_again = self == Self::Undisrupted && check.startup == StartupCheck::Ending;
+        if event == PodEvent::TurnedReady || is_checked_again || matches!(self, Self::Down { .. }) {
+            return Self::Reconnecting { since, until, was_away: pod.is_member };
+        }
+        self
     }
 
     /// What ends it.
-    fn judge(self, ready: Time, sight: &PodInput) -> Self {
-        let &PodInput { receiver, reach, .. } = sight;
-        let (routers, now, delay) = (reach.routers, reach.now, reach.policy.reconnect_delay);
+    fn judge(self, ready: Time, input: &PodInput) -> Self {
+        let &PodInput { pod, check, .. } = input;
+        let &TrafficCheck { routers, clock, policy, .. } = check;
         match self {
-            Self::Reconnecting { since, until, .. } if now >= until => {
-                Self::Overdue { since, until: until + delay }.judge(ready, sight)
-            }
-            Self::Reconnecting { since, was_away, .. }
-                if reach.prove(receiver, ready, was_away.then_some(since)).is_ok() =>
-            {
-                Self::Undisrupted
-            }
-            Self::Overdue { .. } if !receiver.is_member => Self::Undisrupted,
-            Self::Overdue { since, until } => {
-                let is_suspect = sight.peer_takes_writes && routers.fails_since(ready).is_some();
-                match reach.symptom(receiver).filter(|_| is_suspect) {
-                    Some(symptom) => Self::Unreachable { since, found: now, symptom },
-                    None if now < until && routers.are_in_doubt_since(ready) && !reach.explains_failures => {
-                        self
-                    }
-                    None => Self::Undisrupted,
+            Self::Undisrupted | Self::Down { .. } => self,
+            Self::Reconnecting { since, until, was_away } => {
+                if clock.has_reached(until) {
+                    Self::Overdue { since, until: until + policy.reconnect_delay }.judge(ready, input)
+                } else if check.confirm_reached(pod, ready, was_away.then_some(since)).is_ok() {
+                    Self::Undisrupted
+                } else {
+                    self
                 }
             }
-            // One reader has found it, and the others get their time.
-            Self::Unreachable { since, .. } if reach.takes_writes(receiver, ready) => {
-                Self::Overdue { since, until: now + delay }.judge(ready, sight)
+            Self::Overdue { .. } if !pod.is_member => Self::Undisrupted,
+            Self::Overdue { since, until } => {
+                let stands_out = input.peer_takes_writes && routers.failing_since(ready).is_some();
+                let is_in_doubt = routers.are_in_doubt_since(ready) && !check.down_pod_explains_failures;
+                if stands_out && let Some(symptom) = check.symptom(pod) {
+                    Self::Unreachable { since, found: clock.now(), symptom }
+                } else if is_in_doubt && !clock.has_reached(until) {
+                    self
+                } else {
+                    Self::Undisrupted
+                }
             }
-            Self::Unreachable { found, .. }
-                if routers.scrapes.is_none() || reach.has_cleared_since(found) =>
-            {
-                Self::Undisrupted
+            Self::Unreachable { since, found, .. } => {
+                if check.takes_writes(pod, ready) {
+                    // One router has found it, and the others get their time.
+                    Self::Overdue { since, until: clock.now() + policy.reconnect_delay }.judge(ready, input)
+                } else if routers.scrapes.is_none() || routers.are_clean_since(found) {
+                    Self::Undisrupted
+                } else {
+                    Self::Unreachable {
+                        since,
+                        found,
+                        symptom: check.symptom(pod).unwrap_or(Symptom::NoAnswer),
+                    }
+                }
             }
-            _ => self,
         }
     }
 }

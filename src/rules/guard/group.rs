@@ -1,7 +1,7 @@
 //! The rings, sorted into groups that share no pod. Nearly always a group is one ring.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap},
     time::Duration,
 };
 
@@ -11,8 +11,9 @@ use crate::{
         Budget, BudgetAuthor, BudgetNaming, BudgetOwner, Budgets, Candidate, ClusterInput, Condition,
         Exclusion, LiveBudget, Pod, PodId, RingInput, StatefulSet, Warning,
     },
+    rules::history::{PodChanges, PodHistories, PodHistory},
     thanos::{Digests, Readers},
-    time::Time,
+    time::{Clock, Time},
 };
 
 /// The pods whose eviction keeps being refused, and when each may be tried again.
@@ -20,7 +21,16 @@ pub type Refusals = BTreeMap<String, Time>;
 
 pub struct GuardInput<'a> {
     pub cluster: &'a ClusterInput<'a>,
+    pub histories: &'a PodHistories,
     pub readers: &'a Readers,
+    /// The members that still serve, and that would leave their ring if the guard let them.
+    pub due_to_leave: &'a BTreeSet<&'a str>,
+    pub sources: GuardSources<'a>,
+    pub clock: &'a Clock,
+}
+
+/// What only the guard reads.
+pub struct GuardSources<'a> {
     /// All in the namespace, unless they cannot be seen.
     pub budgets: Option<&'a Budgets>,
     pub naming: &'a BudgetNaming,
@@ -38,7 +48,7 @@ pub struct Group<'a> {
     /// Never empty.
     pub rings: Vec<&'a RingInput<'a>>,
     /// Members, candidates, and pods that are being scaled away. By name.
-    pub receivers: BTreeMap<&'a str, GuardedPod<'a>>,
+    pub pods: BTreeMap<&'a str, GuardedPod<'a>>,
     pub budget_name: String,
     /// Ours on these pods. After a ring's renaming, it still has the old name.
     pub live_budget: Option<&'a LiveBudget>,
@@ -49,6 +59,7 @@ pub struct Group<'a> {
 pub struct GuardedPod<'a> {
     pub pod: Option<&'a Pod>,
     pub condition: Condition,
+    pub history: Option<&'a PodHistory>,
     pub zone: &'a str,
     pub is_member: bool,
     /// It has left its ring for good, but queries still need it.
@@ -75,7 +86,7 @@ impl<'a> GuardInput<'a> {
         if self.does_without_pods() {
             return Some(Warning::GuardWithoutPods);
         }
-        self.owner_uid.is_none().then(|| Warning::NoBudgetOwner(self.owner_name.into()))
+        self.sources.owner_uid.is_none().then(|| Warning::NoBudgetOwner(self.sources.owner_name.into()))
     }
 
     fn does_without_pods(&self) -> bool {
@@ -86,25 +97,28 @@ impl<'a> GuardInput<'a> {
 impl<'a> Group<'a> {
     pub fn all(input: &'a GuardInput) -> Vec<Self> {
         let (mut ours_by_pod, mut others) = (HashMap::new(), Vec::new());
-        for (name, live) in input.budgets.into_iter().flatten() {
+        for (name, live) in input.sources.budgets.into_iter().flatten() {
             match live.ours() {
                 Some(budget) => ours_by_pod.extend(budget.pods.iter().map(|pod| (pod.as_str(), live))),
                 None => others.push((name.as_str(), live)),
             }
         }
         let group = |rings: Vec<&'a RingInput>| {
-            let (budget_name, receivers) = (input.naming.name(rings[0].name), line_up(&rings));
-            let namesake = input.budgets.and_then(|budgets| budgets.get(&budget_name));
+            let (budget_name, pods) =
+                (input.sources.naming.name(rings[0].name), guarded_pods(&rings, input.histories));
+            let namesake = input.sources.budgets.and_then(|budgets| budgets.get(&budget_name));
             let live_budget = (namesake.filter(|live| live.ours().is_some()))
-                .or_else(|| receivers.keys().find_map(|pod| ours_by_pod.get(pod).copied()));
-            let foreign_budgets = foreign_budgets(&receivers, &others, &budget_name);
-            Self { input, rings, receivers, budget_name, live_budget, foreign_budgets }
+                .or_else(|| pods.keys().find_map(|pod| ours_by_pod.get(pod).copied()));
+            let foreign_budgets = foreign_budgets(&pods, &others, &budget_name);
+            Self { input, rings, pods, budget_name, live_budget, foreign_budgets }
         };
-        let rings = input.rings().filter(|_| !input.does_without_pods());
-        sharing_pods(rings.collect())
+        if input.does_without_pods() {
+            return Vec::new();
+        }
+        sharing_pods(input.rings().collect())
             .into_iter()
             .map(group)
-            .filter(|group| !group.receivers.is_empty())
+            .filter(|group| !group.pods.is_empty())
             .collect()
     }
 
@@ -117,7 +131,7 @@ impl<'a> Group<'a> {
     }
 
     pub fn members(&self) -> impl Iterator<Item = &GuardedPod<'a>> {
-        self.receivers.values().filter(|receiver| receiver.is_member)
+        self.pods.values().filter(|receiver| receiver.is_member)
     }
 
     pub fn is_frozen(&self) -> bool {
@@ -127,6 +141,12 @@ impl<'a> Group<'a> {
     /// A member of a shuffle-sharded ring may rightly get no writes.
     pub fn is_sharded(&self) -> bool {
         self.rings.iter().any(|ring| ring.published.is_some_and(|ring| ring.active_sharding().is_some()))
+    }
+
+    pub fn uses_hashmod(&self) -> bool {
+        self.rings
+            .iter()
+            .any(|ring| ring.published.is_some_and(|ring| self.input.readers.use_hashmod_for(ring)))
     }
 
     pub fn our_budget(&self) -> Option<&'a Budget> {
@@ -146,10 +166,11 @@ impl<'a> Group<'a> {
 
     /// A slip in `--budget-owner` leaves a budget with the owner that it has.
     pub fn owner(&self) -> Option<BudgetOwner> {
-        let name = self.input.owner_name;
-        let named = self.input.owner_uid.map(|uid| BudgetOwner { name: name.into(), uid: uid.into() });
+        let name = self.input.sources.owner_name;
+        let named =
+            self.input.sources.owner_uid.map(|uid| BudgetOwner { name: name.into(), uid: uid.into() });
         named.or_else(|| {
-            Some(self.our_budget()?.owner.clone()).filter(|own| !own.uid.is_empty() && own.name != name)
+            Some(self.our_budget()?.owner.clone()).filter(|owner| !owner.uid.is_empty() && owner.name != name)
         })
     }
 
@@ -158,7 +179,7 @@ impl<'a> Group<'a> {
         let sets = self.sets();
         let mut labels = sets.values().next().map(|set| set.match_labels.clone()).unwrap_or_default();
         labels.retain(|key, value| {
-            let mut pods = self.receivers.values().filter_map(|receiver| receiver.pod);
+            let mut pods = self.pods.values().filter_map(|receiver| receiver.pod);
             sets.values().all(|set| set.match_labels.get(key) == Some(value))
                 && pods.all(|pod| pod.labels.iter().any(|label| label == (key, value)))
         });
@@ -167,19 +188,30 @@ impl<'a> Group<'a> {
 }
 
 impl GuardedPod<'_> {
+    pub fn ready_since(&self) -> Option<Time> {
+        if self.condition == Condition::Available { self.history?.ready_since() } else { None }
+    }
+
+    pub fn changes(&self) -> PodChanges {
+        self.history.map(|history| history.changes).unwrap_or_default()
+    }
+
     pub fn min_ready(&self) -> Duration {
         self.candidate.map_or(Duration::ZERO, |candidate| candidate.set.min_ready)
     }
 }
 
-fn line_up<'a>(rings: &[&'a RingInput<'a>]) -> BTreeMap<&'a str, GuardedPod<'a>> {
+fn guarded_pods<'a>(
+    rings: &[&'a RingInput<'a>],
+    histories: &'a PodHistories,
+) -> BTreeMap<&'a str, GuardedPod<'a>> {
     let pod = |name: &str| rings[0].snapshot.pod(name);
     let members = || rings.iter().flat_map(|ring| ring.members().iter().map(move |member| (ring, member)));
-    let mut receivers = BTreeMap::new();
+    let mut pods = BTreeMap::new();
     for (ring, member) in members() {
         let Some(name) = ring.pod_name_at(member) else { continue };
         let (condition, zone) = (ring.condition(member), member.az.as_str());
-        receivers.entry(name).or_insert(GuardedPod {
+        pods.entry(name).or_insert(GuardedPod {
             pod: pod(name),
             condition,
             zone,
@@ -196,7 +228,7 @@ fn line_up<'a>(rings: &[&'a RingInput<'a>]) -> BTreeMap<&'a str, GuardedPod<'a>>
         ..GuardedPod::default()
     };
     for candidate in rings.iter().flat_map(|ring| &ring.candidates) {
-        let receiver = receivers.entry(candidate.name.as_str());
+        let receiver = pods.entry(candidate.name.as_str());
         let receiver =
             receiver.or_insert_with(|| outsider(candidate.id.set, candidate.pod, candidate.own_zone));
         receiver.candidate = Some(candidate);
@@ -204,25 +236,27 @@ fn line_up<'a>(rings: &[&'a RingInput<'a>]) -> BTreeMap<&'a str, GuardedPod<'a>>
             && matches!(candidate.exclusion, Some(Exclusion::Retiring | Exclusion::RingRemoved));
     }
     let zone = |name| pod(name).and_then(|pod| pod.zone.as_deref());
-    for name in rings.iter().flat_map(|ring| ring.retiring_orphans()) {
+    for name in rings.iter().flat_map(|ring| ring.orphans()) {
         let set = PodId::named(name).map_or(name, |pod| pod.set);
-        receivers
-            .entry(name)
+        pods.entry(name)
             .or_insert_with(|| GuardedPod { is_retiring: true, ..outsider(set, pod(name), zone(name)) });
     }
     for (name, set) in rings.iter().flat_map(|ring| ring.surplus()) {
-        receivers.entry(name).or_insert_with(|| outsider(&set.name, pod(name), zone(name)));
+        pods.entry(name).or_insert_with(|| outsider(&set.name, pod(name), zone(name)));
     }
-    receivers
+    for (name, pod) in &mut pods {
+        pod.history = histories.get(name);
+    }
+    pods
 }
 
 /// Those of `others` that select a member or a retiring pod, or have taken the name of ours.
 fn foreign_budgets<'a>(
-    receivers: &BTreeMap<&'a str, GuardedPod>,
+    pods: &BTreeMap<&'a str, GuardedPod>,
     others: &[(&'a str, &'a LiveBudget)],
     our_name: &str,
 ) -> Vec<ForeignBudget<'a>> {
-    let members: Vec<_> = (receivers
+    let members: Vec<_> = (pods
         .iter()
         .filter(|(_, receiver)| (receiver.is_member || receiver.is_retiring) && !others.is_empty()))
     .filter_map(|(&name, member)| Some((name, member.pod?.labels.to_map())))
@@ -253,7 +287,8 @@ fn sharing_pods<'a>(rings: Vec<&'a RingInput<'a>>) -> Vec<Vec<&'a RingInput<'a>>
         let namesake = *first_with_name.entry(ring.name).or_insert(index);
         for other in pods.into_iter().map(|pod| *first_with_pod.entry(pod).or_insert(index)).chain([namesake])
         {
-            let (ours, theirs) = (root(&mut parents, index), root(&mut parents, other));
+            let ours = root(&mut parents, index);
+            let theirs = root(&mut parents, other);
             parents[ours.max(theirs)] = ours.min(theirs);
         }
     }

@@ -1,10 +1,10 @@
-//! What this process has seen of each group: its receivers, and its budgets.
+//! What this process has seen of each group: its pods, and its budgets.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
-    disruption::{Disruption, DisruptionCause, DisruptionState, PodDisruption, PodInput},
-    group::{Group, GuardedPod},
+    disruption::{Disruption, DisruptionState, InRouterFiles, PodDisruption, PodInput},
+    group::{Group, GuardInput, GuardedPod},
     routers::{LOOK, Routers},
     traffic::{StartupCheck, Symptom, TrafficCheck},
 };
@@ -13,14 +13,14 @@ use crate::{model::BudgetState, time::Time};
 #[derive(Debug, Default)]
 pub struct DisruptionMemory {
     groups: BTreeMap<String, GroupMemory>,
-    /// The start of the last term of leading whose survey is over.
-    surveyed: Option<Time>,
+    /// The start of the last term of leading whose startup check is over.
+    checked_term: Option<Time>,
 }
 
 #[derive(Debug, Default)]
 pub struct GroupMemory {
-    /// Every receiver of the group, and those that are gone but still disrupted.
-    pub receivers: BTreeMap<String, PodDisruption>,
+    /// Every pod of the group, and those that are gone but still disrupted.
+    pub pods: BTreeMap<String, PodDisruption>,
     /// As of the last pass that saw the pods.
     pub disruptions: BTreeMap<String, Disruption>,
     /// The state that is in force, and since when we know that.
@@ -36,144 +36,159 @@ pub struct GroupMemory {
 }
 
 impl DisruptionMemory {
-    /// What each of `groups` is judged by. It forgets all others.
-    pub(super) fn prepare<'a>(
+    /// One for each of `groups`. It forgets all other groups.
+    pub(super) fn traffic_checks<'a>(
         &mut self,
-        groups: &[Group<'a>],
+        input: &GuardInput<'a>,
+        groups: &[Group],
         routers: &'a Routers,
-        now: Time,
     ) -> Vec<TrafficCheck<'a>> {
         let names: BTreeSet<_> = groups.iter().map(Group::name).collect();
         self.groups.retain(|name, _| names.contains(name.as_str()));
-        let survey = self.survey(groups, routers, now);
-        let explains_failures =
+        let startup = self.startup_check(input, groups, routers);
+        let down_pod_explains_failures =
             groups.iter().flat_map(Group::members).any(|member| member.condition.is_down())
                 || self.groups.values().any(GroupMemory::has_a_down_pod_in_older_files);
-        let mut disrupted: Vec<_> = self.groups.iter().map(|(name, own)| (own.disrupted_at, name)).collect();
-        disrupted.sort();
-        let rings =
-            groups.iter().take(1).flat_map(|group| group.input.cluster.snapshot.published.rings.0.iter());
-        let shares_readers = rings.filter(|ring| !ring.endpoints.is_empty()).count() > 1;
-        let reach = |group: &Group<'a>| TrafficCheck {
-            others_disrupted_at: disrupted
-                .iter()
-                .rfind(|(_, name)| *name != group.name())
-                .and_then(|&(time, _)| time),
-            policy: group.input.cluster.policy,
-            routers,
-            survey,
-            explains_failures,
-            shares_readers,
-            now,
+        let rings = &input.cluster.snapshot.published.rings.0;
+        let shares_routers = rings.iter().filter(|ring| !ring.endpoints.is_empty()).count() > 1;
+        let mut last_disruptions: Vec<_> =
+            self.groups.iter().map(|(name, group)| (group.disrupted_at, name)).collect();
+        last_disruptions.sort();
+
+        let check = |group: &Group| {
+            let last_of_others = last_disruptions.iter().rfind(|(_, name)| *name != group.name());
+            TrafficCheck {
+                policy: input.cluster.policy,
+                routers,
+                startup,
+                down_pod_explains_failures,
+                shares_routers,
+                others_disrupted_at: last_of_others.and_then(|&(time, _)| time),
+                clock: input.clock,
+            }
         };
-        groups.iter().map(reach).collect()
+        groups.iter().map(check).collect()
     }
 
-    fn survey(&mut self, groups: &[Group], routers: &Routers, now: Time) -> StartupCheck {
-        let Some(since) =
-            routers.scrapes.map(|scrapes| scrapes.since).filter(|&since| self.surveyed != Some(since))
-        else {
+    fn startup_check(&mut self, input: &GuardInput, groups: &[Group], routers: &Routers) -> StartupCheck {
+        let Some(scrapes) = routers.scrapes.filter(|scrapes| self.checked_term != Some(scrapes.since)) else {
             return StartupCheck::Over;
         };
-        if now < since + LOOK && routers.are_in_doubt_since(since) || groups.iter().any(Group::is_frozen) {
+        let awaits_routers =
+            routers.are_in_doubt_since(scrapes.since) && !input.clock.has_reached(scrapes.since + LOOK);
+        // While a router fails, any member may be the cause, and two scrapes of each tell which.
+        let is_unscraped = |member: &GuardedPod| {
+            member.ready_since().is_some() && member.pod.is_some_and(|pod| scrapes.awaits_two_samples_of(pod))
+        };
+        let awaits_members = routers.last_failure.is_some()
+            && groups.iter().flat_map(Group::members).any(is_unscraped)
+            && !input.clock.has_reached(scrapes.since + input.cluster.policy.disruption_grace);
+        if awaits_routers || awaits_members || groups.iter().any(Group::is_frozen) {
             return StartupCheck::Running;
         }
-        self.surveyed = Some(since);
+        self.checked_term = Some(scrapes.since);
         StartupCheck::Ending
     }
 
-    pub(super) fn observe(&mut self, group: &Group, reach: &TrafficCheck) -> &mut GroupMemory {
-        let (memory, now) = (self.groups.entry(group.name().into()).or_default(), reach.now);
+    pub(super) fn observe(&mut self, group: &Group, check: &TrafficCheck) -> &mut GroupMemory {
+        let now = check.clock.now();
+        let memory = self.groups.entry(group.name().into()).or_default();
         if let Some(budget) = group.our_budget() {
             memory.enter(&budget.state, now);
         }
-        let budgets =
-            group.live_budget.into_iter().chain(group.foreign_budgets.iter().map(|foreign| foreign.live));
-        let since = |uid| memory.allowing_since.get(uid).copied().unwrap_or(now);
-        memory.allowing_since = budgets
-            .filter(|live| live.allows_eviction)
-            .map(|live| (live.uid.clone(), since(&live.uid)))
-            .collect();
+        let earlier = std::mem::take(&mut memory.allowing_since);
+        for live in
+            group.live_budget.into_iter().chain(group.foreign_budgets.iter().map(|foreign| foreign.live))
+        {
+            if live.allows_eviction {
+                memory
+                    .allowing_since
+                    .insert(live.uid.clone(), earlier.get(&live.uid).copied().unwrap_or(now));
+            }
+        }
         if !group.is_frozen() {
-            memory.observe_receivers(group, reach);
+            memory.observe_pods(group, check);
         }
         memory
     }
 }
 
 impl GroupMemory {
-    pub fn remember(&mut self, state: &BudgetState, group: &Group, has_pods_to_evict: bool, now: Time) {
+    pub fn remember(&mut self, state: &BudgetState, group: &Group, has_pods_to_evict: bool) {
+        let now = group.input.clock.now();
+        // Without a budget to show it, what was decided is what is in force.
+        if group.live_budget.is_none() {
+            self.enter(state, now);
+        }
+        if *state == BudgetState::Open {
+            self.shut_since = None;
+        } else {
+            self.shut_since.get_or_insert(now);
+        }
         if has_pods_to_evict {
             self.evictions_wait_since.get_or_insert(now);
         } else {
             self.evictions_wait_since = None;
         }
-        // Without a budget to show it, what was decided is what is in force.
-        if group.live_budget.is_none() {
-            self.enter(state, now);
-        }
-        self.shut_since = self.shut_since.or(Some(now)).filter(|_| *state != BudgetState::Open);
     }
 
     pub fn zone_of(&self, pod: &str) -> &str {
-        self.receivers.get(pod).map_or("", |receiver| &receiver.zone)
+        self.pods.get(pod).map_or("", |pod| &pod.zone)
     }
 
     /// Whether it takes no writes although it is Ready, so that it may go whatever the state. One that only gives
     /// no answer may be serving, so it goes only where that can cost no second zone.
-    pub fn is_expendable(&self, pod: &str) -> bool {
-        let Some(PodDisruption {
-            standing: DisruptionState::Unreachable { symptom, .. },
-            zone,
-            is_retiring: false,
-            ..
-        }) = self.receivers.get(pod)
-        else {
-            return false;
-        };
-        let is_beside_it = |other: &String| other == pod || (!zone.is_empty() && self.zone_of(other) == zone);
-        *symptom == Symptom::NoWrite || self.disruptions.keys().all(is_beside_it)
+    pub fn is_expendable(&self, name: &str) -> bool {
+        let Some(pod) = self.pods.get(name).filter(|pod| !pod.serves_only_queries) else { return false };
+        let is_beside_it =
+            |other: &String| other == name || (!pod.zone.is_empty() && self.zone_of(other) == pod.zone);
+        match pod.state {
+            DisruptionState::Unreachable { symptom: Symptom::NoWrite, .. } => true,
+            DisruptionState::Unreachable { symptom: Symptom::NoAnswer, .. } => {
+                self.disruptions.keys().all(is_beside_it)
+            }
+            _ => false,
+        }
     }
 
     fn enter(&mut self, state: &BudgetState, now: Time) {
-        self.in_force =
-            self.in_force.take().filter(|(known, _)| known == state).or(Some((state.clone(), now)));
+        if self.in_force.as_ref().is_none_or(|(known, _)| known != state) {
+            self.in_force = Some((state.clone(), now));
+        }
     }
 
-    fn observe_receivers(&mut self, group: &Group, reach: &TrafficCheck) {
-        let now = reach.now;
-        for (&name, receiver) in &group.receivers {
-            if !self.receivers.contains_key(name) {
-                self.receivers.insert(name.into(), PodDisruption::at_first_sight(name, receiver, group, now));
+    fn observe_pods(&mut self, group: &Group, check: &TrafficCheck) {
+        for (&name, pod) in &group.pods {
+            if !self.pods.contains_key(name) {
+                self.pods.insert(name.into(), PodDisruption::at_first_sight(name, pod, group));
             }
         }
-        let (gone, peer_takes_writes) = (GuardedPod::default(), reach.peer_takes_writes(group));
+        let gone = GuardedPod::default();
+        let peer_takes_writes = check.some_member_takes_writes(group);
         self.disruptions.clear();
-        self.receivers.retain(|name, memory| {
-            let receiver = group.receivers.get(name.as_str());
+        for (name, memory) in &mut self.pods {
+            let pod = group.pods.get(name.as_str()).unwrap_or(&gone);
             let is_evicted = group.live_budget.is_some_and(|live| live.evicted.contains(name));
             let was_being_replaced = memory.is_being_replaced();
-            let disruption = memory.step(&PodInput {
-                receiver: receiver.unwrap_or(&gone),
-                is_evicted,
-                peer_takes_writes,
-                reach,
-            });
+            if let Some(disruption) = memory.step(&PodInput { pod, is_evicted, peer_takes_writes, check }) {
+                self.disruptions.insert(name.clone(), disruption);
+            }
             if memory.is_being_replaced() && !was_being_replaced {
                 self.shut_since = None;
                 self.evictions_wait_since = None;
             }
-            let is_kept = receiver.is_some() || disruption.is_some();
-            self.disruptions.extend(disruption.map(|disruption| (name.clone(), disruption)));
-            is_kept
-        });
-        self.disrupted_at = Some(now).filter(|_| !self.disruptions.is_empty()).or(self.disrupted_at);
+        }
+        self.pods
+            .retain(|name, _| group.pods.contains_key(name.as_str()) || self.disruptions.contains_key(name));
+        if !self.disruptions.is_empty() {
+            self.disrupted_at = Some(check.clock.now());
+        }
     }
 
     fn has_a_down_pod_in_older_files(&self) -> bool {
-        self.disruptions.iter().any(|(name, disruption)| {
-            matches!(disruption.cause, DisruptionCause::JustLeft | DisruptionCause::Replacing)
-                && self.receivers.get(name).is_some_and(PodDisruption::is_listed)
+        self.pods.values().any(|pod| {
+            matches!(pod.in_files, InRouterFiles::Left(_))
+                && matches!(pod.state, DisruptionState::Down { .. } | DisruptionState::Unreachable { .. })
         })
     }
 }

@@ -1,47 +1,60 @@
-//! Who may stop, and who may go for good. [`decide`] is the only entry, does no I/O and reads no clock.
-//!
-//! Its steps are modules, and each imports only those before it: `budget`, `evidence`, `group`, `routers`, `reach`,
-//! `readiness`, `receiver`, `memory`, `scaling`, `questions`, `state`, `rollout`, `report`.
+//! Who may stop, and who may go for good.
 //!
 //! The API server enforces the answer, through one PodDisruptionBudget for each ring, and goes on doing
-//! so while the controller is away.
+//! so while the controller is away. [`decide`] takes each ring through these modules in turn:
+//!
+//! | Module | Says |
+//! |---|---|
+//! | `group` | Which pods a budget covers |
+//! | `scrapes`, `routers`, `traffic` | What the pods' metrics show |
+//! | `disruption`, `memory` | Which pods are disrupted |
+//! | `scaling` | How far each retiring pod is |
+//! | `spare_copies`, `removal`, `budget` | Who may leave the ring, and who else may stop |
+//! | `rollout` | Whom to evict |
+//! | `wanted_scrapes` | Whose metrics are needed |
 
+mod blocked;
 mod budget;
 mod disruption;
 mod group;
 mod memory;
-mod readiness;
+mod removal;
+mod replica;
 mod report;
 mod rollout;
 mod routers;
 mod scaling;
 mod scrapes;
+mod spare_copies;
 mod traffic;
 mod wanted_scrapes;
 
 #[cfg(test)]
 pub mod tests;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
+pub use blocked::{Blocked, Why};
 use budget::BudgetDecision;
+pub use budget::DisruptedPod;
 pub use disruption::DisruptionCause;
 use group::Group;
-pub use group::{GuardInput, Refusals};
+pub use group::{GuardInput, GuardSources, Refusals};
 use memory::DisruptionMemory;
 pub use report::{GuardReport, Quorum};
 use rollout::RolloutPlanner;
 pub use rollout::{Eviction, Purpose};
 use routers::Routers;
-pub use scaling::{Hold, RetiringStep, ScaleReport, ScaleWrite, Wait, quiet_time};
-use scaling::{Restart, Retiring, ScalingMemory};
+pub use scaling::{
+    ForeignChange, RetiringStep, ScaleReport, ScaleWrite, blocked_by_storage, blocked_in_ring, quiet_time,
+};
+use scaling::{Retiring, ScalingMemory};
+use scrapes::WantedScrapes;
 pub use scrapes::{ScrapeTarget, Scrapes};
-use wanted_scrapes::WantedScrapes;
 
 use crate::{
     model::{BudgetAuthor, BudgetWrite, Record, Warning, budget_writes},
     thanos::Detail,
-    time::Time,
     words::Excerpt,
 };
 
@@ -59,15 +72,14 @@ pub struct GuardDecision {
     /// The pods among the refusals that are still to be evicted, now or later.
     pub refused: Vec<String>,
     pub scales: Vec<ScaleWrite>,
-    /// The pods whose counters a rule needs, the readers first.
-    pub questions: Vec<ScrapeTarget>,
+    pub scrapes: WantedScrapes,
+    /// Of the pods that are due to leave their ring, those that may now.
+    pub may_leave: BTreeSet<String>,
     /// Of each pod that is on its way, what the record should have as its `unshipped_tenant`.
-    pub unshipped_tenants: BTreeMap<String, Option<String>>,
+    unshipped_tenants: BTreeMap<String, Option<String>>,
     pub reports: Vec<GuardReport>,
     pub scale_reports: Vec<ScaleReport>,
     pub warnings: Vec<Warning>,
-    /// When the answer may change even if the cluster does not.
-    pub wake: Option<Time>,
 }
 
 impl GuardDecision {
@@ -85,77 +97,67 @@ impl GuardDecision {
     }
 }
 
-pub fn decide(input: &GuardInput, memory: &mut GuardMemory, now: Time) -> GuardDecision {
+pub fn decide(input: &GuardInput, memory: &mut GuardMemory) -> GuardDecision {
     let mut decision = GuardDecision::default();
     // Without a file, nothing tells which budgets have served their time.
     if input.cluster.snapshot.published.rings.0.is_empty() {
         return decision;
     }
-    let (groups, routers) = (Group::all(input), Routers::of(input));
-    let GuardMemory { disruptions: memory, scaling } = memory;
-    scaling.observe(input, now);
-    let (mut budgets, mut all_retiring, mut ask_readers) = (Vec::new(), Retiring::new(), false);
-    for (group, reach) in std::iter::zip(&groups, &memory.prepare(&groups, &routers, now)) {
-        let memory = memory.observe(group, reach);
-        let mut retiring = scaling.retire(group, memory, reach);
-        let questions = WantedScrapes::of(group, memory, &retiring, reach);
-        let rollout = RolloutPlanner::of(group, memory, &retiring, reach);
-        let verdict = BudgetDecision::of(group, memory, |zone| rollout.continues_in(zone), reach);
-        let reason = report::reason(&verdict);
-        let budget = budget::budget(group, memory, &verdict.state, &reason);
-        let step = rollout.next_step(&verdict.state, budget.as_ref());
+    let groups = Group::all(input);
+    let routers = Routers::from_scrapes(input);
+    let checks = memory.disruptions.traffic_checks(input, &groups, &routers);
+    memory.scaling.observe(input);
 
-        for (pod, progress) in &mut retiring {
-            if progress.restart == Restart::ToFlush
-                && let Some(why) = step.obstacle_for(pod)
-            {
-                progress.wait = Some(Hold::NotEvicted(why).into());
-            }
-        }
-        memory.remember(&verdict.state, group, step.has_pods_to_evict(), now);
-        decision.reports.extend(report::of_rings(
-            group,
-            memory,
-            &verdict,
-            &step,
-            budget.as_ref(),
-            &reason,
-            reach.survey,
-        ));
-        decision.warnings.extend(warnings(group, &verdict));
-        decision.wake = [decision.wake, verdict.wake, step.wake, questions.wake].into_iter().flatten().min();
+    let mut budgets = Vec::new();
+    let mut all_retiring = Retiring::new();
+    for (group, check) in std::iter::zip(&groups, &checks) {
+        let disruptions = memory.disruptions.observe(group, check);
+        let mut retiring = memory.scaling.retire(group, disruptions, check);
+        decision.scrapes.add(group, disruptions, &retiring, check);
+
+        let planner = RolloutPlanner::new(group, disruptions, &retiring, check.startup);
+        let budget =
+            BudgetDecision::new(group, disruptions, check.startup, |zone| planner.continues_in(zone));
+        let step = planner.next_step(&budget.state, budget.budget.as_ref());
+        step.explain_held_flushes(&mut retiring);
+        disruptions.remember(&budget.state, group, step.has_pods_to_evict());
+
+        decision.reports.extend(report::for_rings(group, disruptions, &budget, &step, check.startup));
+        decision.warnings.extend(warnings(group, &budget));
+        decision.may_leave.extend(budget.may_leave);
         decision.evictions.extend(step.evictions);
         decision.refused.extend(step.refused);
-        decision.questions.extend(questions.receivers);
-        ask_readers |= questions.ask_readers;
-        budgets.extend(budget);
+        budgets.extend(budget.budget);
         all_retiring.extend(retiring);
     }
-    (decision.scales, decision.scale_reports) = scaling.scale(input, &all_retiring);
-    decision.unshipped_tenants = scaling.unshipped_tenants();
+    decision.scales = memory.scaling.scale_writes(input, &all_retiring);
+    decision.scale_reports = memory.scaling.reports(input, &all_retiring);
+    decision.unshipped_tenants = memory.scaling.unshipped_tenants();
+    if let Some(live) = input.sources.budgets {
+        decision.writes = budget_writes(budgets, live);
+    }
     decision.warnings.extend(decision.scale_reports.iter().flat_map(ScaleReport::warnings));
-    let readers = routers.readers.iter().filter(|_| ask_readers).filter_map(|reader| reader.source.clone());
-    decision.questions.splice(..0, readers);
-    decision.writes = input.budgets.map_or_else(Vec::new, |live| budget_writes(budgets, live));
-    decision.warnings =
-        Warning::bounded(decision.warnings.into_iter().chain(input.obstacle()).chain(routers.warning(input)));
+    decision.warnings.extend(input.obstacle());
+    decision.warnings.extend(routers.warning(input));
+    decision.warnings = Warning::bounded(decision.warnings.into_iter());
     decision
 }
 
-fn warnings(group: &Group, verdict: &BudgetDecision) -> impl Iterator<Item = Warning> {
-    let ring = || Excerpt::new(group.name());
-    let foreign = group.foreign_budgets.first().map(|foreign| Warning::ForeignBudget {
-        ring: ring(),
-        budget: foreign.name.into(),
-        pod: foreign.member.into(),
-        made_for: if let BudgetAuthor::Peer(generated) = &foreign.live.author {
-            Some(generated.clone())
-        } else {
-            None
-        },
-    });
-    let has_members = group.members().next().is_some();
-    let no_spare_copy =
-        (verdict.lacks_spare_copy && has_members).then(|| Warning::NoSpareCopy { ring: ring() });
-    foreign.into_iter().chain(no_spare_copy)
+fn warnings(group: &Group, budget: &BudgetDecision) -> Vec<Warning> {
+    let mut warnings = Vec::new();
+    if let Some(foreign) = group.foreign_budgets.first() {
+        warnings.push(Warning::ForeignBudget {
+            ring: Excerpt::new(group.name()),
+            budget: foreign.name.into(),
+            pod: foreign.member.into(),
+            made_for: match &foreign.live.author {
+                BudgetAuthor::Peer(generated) => Some(generated.clone()),
+                BudgetAuthor::Us(_) | BudgetAuthor::Other => None,
+            },
+        });
+    }
+    if budget.lacks_spare_copy && group.members().next().is_some() {
+        warnings.push(Warning::NoSpareCopy { ring: Excerpt::new(group.name()) });
+    }
+    warnings
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    budget::{BudgetDecision, CLOSED_AT_LEAST, ClosedFor, DisruptedPod},
+    budget::{BudgetDecision, DisruptedPod},
     disruption::DisruptionCause,
     group::Group,
     memory::GroupMemory,
@@ -13,10 +13,10 @@ use super::{
     traffic::StartupCheck,
 };
 use crate::{
-    model::{Budget, BudgetState, RingInput},
+    model::{BudgetState, RingInput},
     thanos::Member,
     time::Time,
-    words::{some_of, span},
+    words::some_of,
 };
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -29,7 +29,6 @@ pub struct GuardReport {
     pub budget: Option<String>,
     pub disrupted: Vec<DisruptedPod>,
     /// A new leader has not judged the members yet.
-    #[serde(default)]
     pub surveying: bool,
     /// What the members that are Ready but not reached mean for this ring, if it makes a difference.
     pub quorum: Option<Quorum>,
@@ -58,70 +57,28 @@ impl GuardReport {
     }
 }
 
-/// One line, which changes only when the facts do, since it is also stored on the budget.
-pub fn reason(verdict: &BudgetDecision) -> String {
-    let who = match (&verdict.state, verdict.closed_for) {
-        (_, Some(ClosedFor::UnseenPods)) => {
-            return "no pod may stop while the controller cannot see the pods".into();
-        }
-        (_, Some(ClosedFor::EvictionsUnderWay)) => {
-            return format!(
-                "no pod may stop for {}, until every eviction under way has been seen",
-                span(CLOSED_AT_LEAST)
-            );
-        }
-        (_, Some(ClosedFor::Survey)) => {
-            return "no pod may stop until the new leader has asked whether writes arrive".into();
-        }
-        (BudgetState::Open, _) => "any one member may stop".into(),
-        (BudgetState::Zone(zone), _) => format!("only pods of zone {zone} may stop"),
-        (BudgetState::Closed, _) => "no pod may stop".into(),
-    };
-    let in_words = |DisruptedPod { name, disruption, .. }: &DisruptedPod| {
-        let what = match disruption.cause {
-            DisruptionCause::Down => "is down",
-            DisruptionCause::Reconnecting => "may not be reached by all routers",
-            DisruptionCause::Unreachable => "is Ready, but takes no writes",
-            DisruptionCause::JustLeft => "is down and may be listed by routers",
-            DisruptionCause::Replacing => "is expected back",
-            DisruptionCause::Retiring => "is retiring and may be missing from queries",
-        };
-        let until = disruption
-            .until
-            .filter(|_| !matches!(disruption.cause, DisruptionCause::Down | DisruptionCause::Unreachable));
-        format!("{name} {what}{}", until.map(|until| format!(" until {until}")).unwrap_or_default())
-    };
-    if verdict.disrupted.is_empty() {
-        who
-    } else {
-        format!("{who}: {}", some_of(verdict.disrupted.iter().map(in_words)))
-    }
-}
-
-pub fn of_rings(
+pub fn for_rings(
     group: &Group,
     memory: &GroupMemory,
-    verdict: &BudgetDecision,
+    budget: &BudgetDecision,
     step: &RolloutStep,
-    budget: Option<&Budget>,
-    reason: &str,
-    survey: StartupCheck,
+    startup: StartupCheck,
 ) -> Vec<GuardReport> {
-    let beginnings = verdict.disrupted.iter().map(|pod| pod.disruption.since);
+    let beginnings = budget.disrupted.iter().map(|pod| pod.disruption.since);
     let unguarded =
         group.sets().into_values().filter(|set| !set.updates.are_guarded()).map(|set| set.name.clone());
     let report = GuardReport {
         ring: String::new(),
-        state: verdict.state.clone(),
-        reason: reason.into(),
-        budget: budget.map(|budget| budget.name.clone()),
-        disrupted: verdict.disrupted.clone(),
-        surveying: survey == StartupCheck::Running,
+        state: budget.state.clone(),
+        reason: budget.reason.clone(),
+        budget: budget.budget.as_ref().map(|budget| budget.name.clone()),
+        disrupted: budget.disrupted.clone(),
+        surveying: startup == StartupCheck::Running,
         quorum: None,
         shut_since: memory.shut_since.map(|since| beginnings.fold(since, Time::min)),
         outdated: step.outdated,
         rollout: rollout(step),
-        rollout_held: step.is_held,
+        rollout_held: step.is_held(),
         unguarded: unguarded.collect(),
     };
     let rings: BTreeMap<_, _> = group.rings.iter().rev().map(|ring| (ring.name, ring)).collect();
@@ -134,7 +91,10 @@ pub fn of_rings(
 }
 
 fn quorum(ring: &RingInput, group: &Group, memory: &GroupMemory) -> Option<Quorum> {
-    let published = ring.published.filter(|_| !memory.disruptions.is_empty())?;
+    if memory.disruptions.is_empty() {
+        return None;
+    }
+    let published = ring.published?;
     let is_lost_without = |causes: &[DisruptionCause]| {
         let cause = |endpoint| Some(memory.disruptions.get(ring.pod_name_at(endpoint)?)?.cause);
         let member = |endpoint| {
@@ -169,8 +129,8 @@ fn rollout(step: &RolloutStep) -> Option<String> {
     if !step.has_pods_to_evict() {
         return (step.paused > 0).then(|| format!("{counts}; paused"));
     }
-    let doing = match &step.hold {
-        Some(hold) => hold.to_string(),
+    let doing = match &step.blocked {
+        Some(blocked) => blocked.to_string(),
         None => format!("evicts {}", some_of(step.evictions.iter().map(|eviction| &eviction.pod))),
     };
     Some(format!("{counts}; {doing}"))

@@ -1,20 +1,16 @@
 //! Which pods to evict next: the outdated ones, and the retiring ones that must flush.
 
-use std::{cmp::Reverse, collections::BTreeSet, time::Duration};
+use std::{collections::BTreeSet, time::Duration};
 
 use super::{
-    disruption::PodDisruption,
+    blocked::{Blocked, Why},
     group::Group,
     memory::GroupMemory,
-    readiness::Readiness,
+    replica::Replica,
     scaling::{Restart, Retiring},
-    traffic::{StartupCheck, TrafficCheck},
+    traffic::StartupCheck,
 };
-use crate::{
-    model::{Budget, BudgetState, Candidate, Condition, Exclusion, Pod, PodManagement, StatefulSet},
-    time::Time,
-    words::some_of,
-};
+use crate::model::{Budget, BudgetState, Exclusion, StatefulSet};
 
 /// How long an opening is left to others. `kubectl drain` asks every 5 s.
 const LEFT_TO_DRAINS: Duration = Duration::from_secs(6);
@@ -43,38 +39,8 @@ pub struct RolloutStep {
     pub outdated: usize,
     pub paused: usize,
     pub to_flush: usize,
-    pub hold: Option<Hold>,
-    /// It will hardly go on without a person.
-    pub is_held: bool,
-    pub wake: Option<Time>,
-}
-
-/// Why no outdated pod is evicted now.
-#[derive(Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Hold {
-    #[error("waits for Kubernetes to see the latest spec of {0}")]
-    Unobserved(String),
-    #[error("waits for {} to turn available", some_of(.0))]
-    Pods(Vec<String>),
-    #[error(
-        "waits for {0}, which is drained and down, because under OrderedReady Kubernetes creates no pod above it; \
-         mend that pod, or create the StatefulSet again with podManagementPolicy Parallel"
-    )]
-    DrainedPodBelow(String),
-    #[error("waits until the next pod may stop")]
-    State,
-    #[error("waits until the new leader has asked whether writes arrive")]
-    Survey,
-    #[error("waits to try {} again, whose eviction is refused", some_of(.0))]
-    Refused(Vec<String>),
-    #[error("waits for the owner of its PodDisruptionBudget to exist")]
-    NoBudget,
-    #[error("waits for its PodDisruptionBudget to be written")]
-    BudgetUnwritten,
-    #[error("waits for the PodDisruptionBudget {0}")]
-    Budget(String),
-    #[error("lets node drains go first for a moment")]
-    Drains,
+    /// Why no pod is evicted now.
+    pub blocked: Option<Blocked>,
 }
 
 impl RolloutStep {
@@ -82,16 +48,23 @@ impl RolloutStep {
         self.outdated + self.to_flush > 0
     }
 
-    /// Why a pod that must flush is not evicted, if that needs a person.
-    pub fn obstacle_for(&self, pod: &str) -> Option<String> {
-        if self.refused.iter().any(|refused| refused == pod) {
-            return Some(
-                "its eviction is refused; remove the cause that `status` quotes under Problems".into(),
-            );
-        }
-        match &self.hold {
-            Some(hold) if self.is_held => Some(format!("the controller {hold}")),
-            _ => None,
+    pub fn is_held(&self) -> bool {
+        !self.refused.is_empty() || self.blocked.as_ref().is_some_and(|blocked| blocked.needs_operator)
+    }
+
+    /// Tells each retiring pod that must restart why it does not, if that needs a person.
+    pub fn explain_held_flushes(&self, retiring: &mut Retiring) {
+        for (&pod, progress) in
+            retiring.iter_mut().filter(|(_, progress)| progress.restart == Restart::ToFlush)
+        {
+            let cause = match &self.blocked {
+                _ if self.refused.iter().any(|refused| refused == pod) => {
+                    Why::EvictionRefused(vec![pod.into()]).needs_operator()
+                }
+                Some(blocked) if blocked.needs_operator => blocked.clone(),
+                _ => continue,
+            };
+            progress.blocked = Some(Why::NotEvicted(cause.into()).needs_operator());
         }
     }
 }
@@ -103,300 +76,216 @@ pub struct RolloutPlanner<'a> {
     replicas: Vec<Replica<'a>>,
     /// The StatefulSets that have an available pod on their new template.
     proven: BTreeSet<&'a str>,
-    broken_after: Duration,
-    survey: StartupCheck,
-    now: Time,
-}
-
-/// A candidate of a StatefulSet whose rollouts are ours, or that has retiring pods.
-struct Replica<'a> {
-    candidate: &'a Candidate<'a>,
-    memory: &'a PodDisruption,
-    /// Unless it is being deleted.
-    pod: Option<&'a Pod>,
-    restart: Restart,
-    /// When its eviction, which keeps being refused, may be tried again.
-    retry_at: Option<Time>,
-    /// It is not created again, once evicted, until a lower ordinal is up.
-    is_above_a_down_pod: bool,
-}
-
-impl Replica<'_> {
-    fn is_ready(&self) -> bool {
-        self.memory.readiness.ready_since().is_some()
-    }
-
-    fn is_available(&self, now: Time) -> bool {
-        let has_stayed_ready = |since| now >= since + self.candidate.set.min_ready;
-        self.memory.readiness.ready_since().is_some_and(has_stayed_ready)
-            && !self.memory.is_unreachable()
-            && !self.candidate.lacks_dns_name
-            && self.candidate.exclusion != Some(Exclusion::NotReceive)
-    }
-
-    fn is_updated(&self) -> bool {
-        self.pod.is_some_and(|pod| pod.revision == self.candidate.set.progress.update_revision)
-    }
-
-    fn is_outdated(&self) -> bool {
-        let is_ours = self.candidate.set.updates.are_guarded() && self.restart != Restart::Never;
-        is_ours && self.pod.is_some() && !self.is_updated()
-    }
-
-    /// Whether its health says anything about the template. Nobody waits for one that is drained or retiring.
-    fn counts(&self) -> bool {
-        let has_left_to_retire = self.memory.is_retiring && self.candidate.is_retiring();
-        self.candidate.exclusion != Some(Exclusion::Drained) && !has_left_to_retire
-    }
-
-    fn needs_eviction(&self) -> bool {
-        self.is_outdated() || self.restart == Restart::ToFlush
-    }
-
-    fn is_due(&self) -> bool {
-        self.needs_eviction() && !self.candidate.set.updates.are_paused() && !self.is_above_a_down_pod
-    }
-
-    /// It has the new template or is on its way there, and is not available.
-    fn is_updated_but_unavailable(&self, now: Time) -> bool {
-        let is_coming = self.pod.is_none() && !self.is_above_a_down_pod;
-        self.counts() && (is_coming || (self.is_updated() && !self.is_available(now)))
-    }
+    startup: StartupCheck,
 }
 
 impl<'a> RolloutPlanner<'a> {
-    pub fn of(
+    pub fn new(
         group: &'a Group,
         memory: &'a GroupMemory,
         retiring: &Retiring,
-        &TrafficCheck { survey, now, .. }: &TrafficCheck,
+        startup: StartupCheck,
     ) -> Self {
-        let replica = |candidate: &'a Candidate| {
-            Some(Replica {
-                candidate,
-                memory: memory.receivers.get(&candidate.name)?,
-                pod: candidate.pod.filter(|pod| pod.condition != Condition::Terminating),
-                restart: retiring.get(&*candidate.name).map_or(Restart::IfOutdated, |own| own.restart),
-                retry_at: group.input.refusals.get(&candidate.name).copied(),
-                is_above_a_down_pod: false,
-            })
-        };
-        let candidates = group.receivers.values().filter_map(|receiver| receiver.candidate);
-        let shrinking: BTreeSet<_> =
-            candidates.clone().filter(|own| own.is_retiring()).map(|own| own.id.set).collect();
-        let is_ours = |own: &&Candidate| own.set.updates.are_guarded() || shrinking.contains(own.id.set);
-        let mut replicas: Vec<_> = candidates.filter(is_ours).filter_map(replica).collect();
-        replicas.sort_by_key(|replica| (replica.candidate.id.set, Reverse(replica.candidate.id.ordinal)));
-        let mut blocked = None;
-        for replica in replicas.iter_mut().rev().filter(|replica| is_ordered(replica.candidate.set)) {
-            let set = Some(replica.candidate.id.set);
-            replica.is_above_a_down_pod = blocked == set;
-            blocked = if replica.is_ready() { blocked } else { set };
-        }
-
-        let proves =
-            |replica: &&Replica| replica.is_updated() && replica.is_available(now) && replica.counts();
-        let proven = replicas.iter().filter(proves).map(|replica| replica.candidate.id.set).collect();
-        let flushes = group.rings.iter().any(|ring| ring.flushes());
-        let broken_after = group.input.cluster.policy.broken_after(flushes);
-        Self { group, memory, replicas, proven, broken_after, survey, now }
+        let replicas = Replica::all(group, memory, retiring);
+        let proving = replicas
+            .iter()
+            .filter(|replica| replica.is_updated() && replica.is_available && replica.tests_template());
+        let proven = proving.map(|replica| replica.candidate.id.set).collect();
+        Self { group, memory, replicas, proven, startup }
     }
 
     /// Whether a healthy pod of `zone` is next, so that the zone should stay open.
     pub fn continues_in(&self, zone: &str) -> bool {
         let is_next =
-            |replica: &Replica| replica.is_due() && replica.retry_at.is_none() && replica.memory.zone == zone;
-        self.replicas.iter().any(is_next)
-            && !self.replicas.iter().any(|replica| replica.is_updated_but_unavailable(self.now))
+            |replica: &Replica| replica.is_due() && replica.retry_at.is_none() && replica.zone() == zone;
+        self.replicas.iter().any(is_next) && !self.replicas.iter().any(Replica::is_updated_but_unavailable)
     }
 
     /// `budget` is what the ring's budget should be.
     pub fn next_step(&self, state: &BudgetState, budget: Option<&Budget>) -> RolloutStep {
-        let (paused, outdated): (Vec<_>, Vec<_>) =
-            (self.replicas.iter().filter(|replica| replica.is_outdated()))
-                .partition(|replica| replica.candidate.set.updates.are_paused());
-        let to_flush = self.replicas.iter().filter(|replica| replica.restart == Restart::ToFlush).count();
-        let mut step = RolloutStep {
-            outdated: outdated.len(),
-            paused: paused.len(),
-            to_flush,
-            ..RolloutStep::default()
-        };
-        if outdated.is_empty() && to_flush == 0 {
+        let mut step = RolloutStep::default();
+        for replica in &self.replicas {
+            let is_paused = replica.candidate.set.updates.are_paused();
+            step.outdated += usize::from(replica.is_outdated() && !is_paused);
+            step.paused += usize::from(replica.is_outdated() && is_paused);
+            step.to_flush += usize::from(replica.restart == Restart::ToFlush);
+        }
+        if !step.has_pods_to_evict() {
             return step;
         }
-        let eviction = |replica: &Replica| {
-            let (ring, budget) = (self.group.name().into(), self.group.budget_name.clone());
-            Some(Eviction {
-                ring,
-                budget,
-                pod: replica.candidate.name.clone(),
-                uid: replica.pod?.uid.clone(),
-                purpose: if replica.restart == Restart::ToFlush { Purpose::Flush } else { Purpose::Update },
-            })
-        };
         match self.choose(state, budget) {
-            Ok(chosen) => step.evictions = chosen.into_iter().filter_map(eviction).collect(),
-            Err(hold) => step.hold = Some(hold),
+            Ok(chosen) => {
+                step.evictions = chosen.into_iter().filter_map(|replica| self.eviction(replica)).collect()
+            }
+            Err(why @ (Why::DrainedPodBelow(_) | Why::NoBudgetOwner | Why::EvictionRefused(_))) => {
+                step.blocked = Some(why.needs_operator());
+            }
+            Err(why) if self.has_stalled() => step.blocked = Some(why.needs_operator()),
+            Err(why) => step.blocked = Some(why.waits()),
         }
         step.refused = self.names(|replica| replica.is_due() && replica.retry_at.is_some());
-        let policy = self.group.input.cluster.policy;
-        // A pod may take the grace to come back, and twice the delay to be reached.
-        let longest_wait = policy.disruption_grace.saturating_add(policy.reconnect_delay.saturating_mul(2));
-        let is_stalled =
-            self.memory.evictions_wait_since.is_some_and(|since| self.now > since + longest_wait);
-        step.is_held = is_stalled
-            || !step.refused.is_empty()
-            || matches!(step.hold, Some(Hold::DrainedPodBelow(_) | Hold::NoBudget));
-        let deadlines =
-            self.replicas.iter().flat_map(|replica| [Some(self.deadline(replica)), replica.retry_at]);
-        let openings = self.memory.allowing_since.values().map(|&since| since + LEFT_TO_DRAINS);
-        step.wake = deadlines.flatten().chain(openings).filter(|&time| time > self.now).min();
         step
     }
 
-    fn choose(&self, state: &BudgetState, budget: Option<&Budget>) -> Result<Vec<&Replica<'a>>, Hold> {
+    fn has_stalled(&self) -> bool {
+        let policy = self.group.input.cluster.policy;
+        // A pod may take the grace to come back, and twice the delay to be reached.
+        let longest_wait = policy.disruption_grace.saturating_add(policy.reconnect_delay.saturating_mul(2));
+        self.memory
+            .evictions_wait_since
+            .is_some_and(|since| self.group.input.clock.has_reached(since + longest_wait))
+    }
+
+    fn eviction(&self, replica: &Replica) -> Option<Eviction> {
+        Some(Eviction {
+            ring: self.group.name().into(),
+            budget: self.group.budget_name.clone(),
+            pod: replica.candidate.name.clone(),
+            uid: replica.pod?.uid.clone(),
+            purpose: if replica.restart == Restart::ToFlush { Purpose::Flush } else { Purpose::Update },
+        })
+    }
+
+    fn choose(&self, state: &BudgetState, budget: Option<&Budget>) -> Result<Vec<&Replica<'a>>, Why> {
         let is_unobserved =
             |set: &&StatefulSet| !set.progress.observed || set.progress.update_revision.is_none();
         if self.group.is_frozen() {
-            return Err(Hold::State);
+            return Err(Why::NoPodMayStop);
         }
         if let Some(set) = self.replicas.iter().map(|replica| replica.candidate.set).find(is_unobserved) {
-            return Err(Hold::Unobserved(set.name.clone()));
+            return Err(Why::SpecUnobserved(set.name.clone()));
         }
         if self.group.owner().is_none() && !self.group.makes_way() {
-            return Err(Hold::NoBudget);
+            return Err(Why::NoBudgetOwner);
         }
-        if self.survey == StartupCheck::Running {
-            return Err(Hold::Survey);
+        if self.startup == StartupCheck::Running {
+            return Err(Why::StartupCheck);
         }
         let mut chosen = self.broken_pods();
         if chosen.is_empty() {
             chosen = self.healthy_pods(state)?;
         }
-        if self.group.input.budgets.is_none() || self.group.our_budget() != budget {
-            return Err(Hold::BudgetUnwritten);
+        if self.group.input.sources.budgets.is_none() || self.group.our_budget() != budget {
+            return Err(Why::BudgetUnwritten);
         }
-        chosen
-            .iter()
-            .filter(|replica| replica.is_ready())
-            .try_for_each(|replica| self.ask_budgets(replica))?;
+        for replica in chosen.iter().filter(|replica| replica.is_ready()) {
+            self.ask_budgets(replica)?;
+        }
         Ok(chosen)
     }
 
-    fn names(&self, filter: impl Fn(&Replica) -> bool) -> Vec<String> {
+    fn names(&self, test: impl Fn(&Replica) -> bool) -> Vec<String> {
         self.replicas
             .iter()
-            .filter(|replica| filter(replica))
+            .filter(|replica| test(replica))
             .map(|replica| replica.candidate.name.clone())
             .collect()
     }
 
-    fn wait_for(&self, holds: impl Fn(&Replica) -> bool) -> Result<(), Hold> {
-        let pods = self.names(holds);
-        if pods.is_empty() { Ok(()) } else { Err(Hold::Pods(pods)) }
+    fn wait_for(&self, is_in_the_way: impl Fn(&Replica) -> bool) -> Result<(), Why> {
+        let pods = self.names(is_in_the_way);
+        if pods.is_empty() { Ok(()) } else { Err(Why::PodsUnavailable(pods)) }
     }
 
     fn to_evict(&self) -> impl Iterator<Item = &Replica<'a>> {
-        self.replicas.iter().filter(|replica| replica.is_due() && replica.retry_at <= Some(self.now))
+        let clock = self.group.input.clock;
+        self.replicas
+            .iter()
+            .filter(|replica| replica.is_due() && replica.retry_at.is_none_or(|time| clock.has_reached(time)))
     }
 
     fn is_proven(&self, replica: &Replica) -> bool {
         self.proven.contains(replica.candidate.id.set)
     }
 
-    /// When a pod that is down counts as broken, or one that is up as available.
-    fn deadline(&self, replica: &Replica) -> Time {
-        match replica.memory.readiness {
-            Readiness::NeverReady => self.now,
-            Readiness::Ready { since, .. } => since + replica.candidate.set.min_ready,
-            Readiness::Unready { since, downtime } => since + self.broken_after.saturating_sub(downtime),
-        }
-    }
-
     /// These take no writes, so the state does not matter. An untried template still gets only one of them.
     fn broken_pods(&self) -> Vec<&Replica<'a>> {
+        let input = self.group.input;
+        let broken_after =
+            input.cluster.policy.broken_after(self.group.rings.iter().any(|ring| ring.flushes()));
         let broken = self.to_evict().filter(|replica| {
             self.memory.is_expendable(&replica.candidate.name)
-                || (!replica.is_ready() && self.deadline(replica) <= self.now)
+                || replica.has_been_down_for(broken_after, &input.histories.clock)
         });
         let (proven, mut untried): (Vec<_>, Vec<_>) = broken.partition(|replica| self.is_proven(replica));
+        if !proven.is_empty() {
+            return proven;
+        }
         // After a revert, a pod that is older than the broken ones says nothing about what they would get.
-        let created = |replica: &Replica| replica.pod.and_then(|pod| pod.created).unwrap_or(self.now);
-        let last_try = self
-            .replicas
-            .iter()
-            .filter(|replica| replica.is_updated_but_unavailable(self.now))
-            .map(created)
-            .max();
+        let created =
+            |replica: &Replica| replica.pod.and_then(|pod| pod.created).unwrap_or(input.clock.now());
+        let last_try =
+            self.replicas.iter().filter(|replica| replica.is_updated_but_unavailable()).map(created).max();
         untried.retain(|replica| Some(created(replica)) > last_try);
         untried.truncate(1);
-        if proven.is_empty() { untried } else { proven }
+        untried
     }
 
-    fn healthy_pods(&self, state: &BudgetState) -> Result<Vec<&Replica<'a>>, Hold> {
-        self.wait_for(|replica| replica.is_updated_but_unavailable(self.now))?;
-        let is_in_zone =
-            |replica: &Replica| !matches!(state, BudgetState::Zone(zone) if *zone != replica.memory.zone);
+    fn healthy_pods(&self, state: &BudgetState) -> Result<Vec<&Replica<'a>>, Why> {
+        self.wait_for(|replica| replica.is_updated_but_unavailable())?;
+        let is_in_open_zone = |replica: &Replica| match state {
+            BudgetState::Zone(zone) => zone == replica.zone(),
+            BudgetState::Open | BudgetState::Closed => true,
+        };
         let mut pods: Vec<_> =
-            self.to_evict().filter(|replica| replica.is_ready() && is_in_zone(replica)).collect();
+            self.to_evict().filter(|replica| replica.is_ready() && is_in_open_zone(replica)).collect();
         // Finish what has begun. The sort is stable, so the highest ordinals stay first.
-        pods.sort_by_key(|replica| (replica.retry_at, !self.is_proven(replica), &replica.memory.zone));
+        pods.sort_by_key(|replica| (replica.retry_at, !self.is_proven(replica), replica.zone()));
         let mut ordered_sets = BTreeSet::new();
-        pods.retain(|replica| {
-            !is_ordered(replica.candidate.set) || ordered_sets.insert(replica.candidate.id.set)
-        });
+        pods.retain(|replica| !replica.is_ordered() || ordered_sets.insert(replica.candidate.id.set));
+        pods.truncate(self.batch_size(&pods, state));
+        if pods.is_empty() { Err(self.why_none_is_next()) } else { Ok(pods) }
+    }
+
+    fn batch_size(&self, next: &[&Replica], state: &BudgetState) -> usize {
         let is_recovering = |replica: &Replica| {
             replica.is_updated() && self.memory.disruptions.contains_key(&replica.candidate.name)
         };
-        pods.truncate(match state {
+        match state {
             BudgetState::Closed => 0,
             // Pod by pod, with the delay after each, even where quorum could spare two.
             BudgetState::Open => usize::from(!self.replicas.iter().any(is_recovering)),
             BudgetState::Zone(zone) => {
                 let size = self.group.members().filter(|member| member.zone == zone).count();
-                let batch = self.group.input.cluster.policy.max_unavailable.allowed(size);
-                pods.iter().take_while(|replica| self.is_proven(replica)).count().min(batch).max(1)
+                let most = self.group.input.cluster.policy.max_unavailable.allowed(size);
+                next.iter().take_while(|replica| self.is_proven(replica)).count().min(most).max(1)
             }
-        });
-        if !pods.is_empty() {
-            return Ok(pods);
         }
-        if self.to_evict().next().is_none() && self.replicas.iter().any(Replica::is_due) {
-            return Err(Hold::Refused(self.names(|replica| replica.is_due())));
+    }
+
+    fn why_none_is_next(&self) -> Why {
+        let due = self.names(|replica| replica.is_due());
+        if self.to_evict().next().is_none() && !due.is_empty() {
+            return Why::EvictionRefused(due);
         }
-        let is_blocked =
+        let waits_for_lower_pod =
             self.replicas.iter().any(|replica| replica.needs_eviction() && replica.is_above_a_down_pod);
-        let is_drained_and_down = |replica: &&Replica| {
-            is_ordered(replica.candidate.set)
-                && replica.candidate.exclusion == Some(Exclusion::Drained)
-                && !replica.is_ready()
-        };
-        if is_blocked && let Some(drained) = self.replicas.iter().find(is_drained_and_down) {
-            return Err(Hold::DrainedPodBelow(drained.candidate.name.clone()));
+        let is_down_below =
+            |replica: &Replica| waits_for_lower_pod && replica.is_ordered() && !replica.is_ready();
+        let is_drained = |replica: &Replica| replica.candidate.exclusion == Some(Exclusion::Drained);
+        if let Some(drained) =
+            self.replicas.iter().find(|replica| is_down_below(replica) && is_drained(replica))
+        {
+            return Why::DrainedPodBelow(drained.candidate.name.clone());
         }
         let is_in_the_way =
-            |replica: &Replica| replica.is_due() || (is_blocked && is_ordered(replica.candidate.set));
-        self.wait_for(|replica| !replica.is_ready() && is_in_the_way(replica))?;
-        Err(Hold::State)
+            |replica: &Replica| is_down_below(replica) || (replica.is_due() && !replica.is_ready());
+        self.wait_for(is_in_the_way).err().unwrap_or(Why::NoPodMayStop)
     }
 
     /// What the budgets that select this healthy pod would say to its eviction.
-    fn ask_budgets(&self, replica: &Replica) -> Result<(), Hold> {
+    fn ask_budgets(&self, replica: &Replica) -> Result<(), Why> {
         let labels = replica.pod.map(|pod| pod.labels.to_map()).unwrap_or_default();
         let ours = self.group.live_budget.map(|live| (self.group.budget_name.as_str(), live));
-        let budgets =
-            self.group.foreign_budgets.iter().map(|foreign| (foreign.name, foreign.live)).chain(ours);
-        budgets.filter(|(_, live)| live.selects(&labels)).try_for_each(|(name, live)| {
-            match self.memory.allowing_since.get(&live.uid) {
-                None => Err(Hold::Budget(name.into())),
-                Some(&since) if self.now < since + LEFT_TO_DRAINS => Err(Hold::Drains),
-                Some(_) => Ok(()),
+        let foreign = self.group.foreign_budgets.iter().map(|foreign| (foreign.name, foreign.live));
+        for (name, live) in foreign.chain(ours).filter(|(_, live)| live.selects(&labels)) {
+            let Some(&since) = self.memory.allowing_since.get(&live.uid) else {
+                return Err(Why::BudgetForbids(name.into()));
+            };
+            if !self.group.input.clock.has_reached(since + LEFT_TO_DRAINS) {
+                return Err(Why::DrainsGoFirst);
             }
-        })
+        }
+        Ok(())
     }
-}
-
-fn is_ordered(set: &StatefulSet) -> bool {
-    set.updates.pod_management == PodManagement::OrderedReady
 }

@@ -1,4 +1,5 @@
-//! What the readers' answers add up to. A reader's counters do not say at whom it fails, so this is of all rings.
+//! The state of each router: its file, its flags and its failures. A router's counters do not say at whom it fails,
+//! so this is of all rings. Any container that reads the file counts as a router.
 
 use std::time::Duration;
 
@@ -12,28 +13,30 @@ use crate::{
     time::Time,
 };
 
-/// How long before a rule needs their answers pods are first asked, and how long a new leader asks at most.
+/// How long before a rule needs their metrics pods are first scraped.
 pub const LOOK: Duration = Duration::from_secs(30);
-/// The part of a window in which a reader must forward.
+/// The part of a window in which a router must forward.
 const WINDOW_CORE: Duration = Duration::from_secs(2);
 
+/// What all of them add up to.
 #[derive(Default)]
 pub struct Routers<'a> {
+    /// Only the leader has any.
     pub scrapes: Option<&'a Scrapes>,
-    pub readers: Vec<RouterStatus<'a>>,
-    /// Every reader has been clean since then.
+    pub all: Vec<RouterStatus<'a>>,
+    /// Every router has forwarded without a failure since then.
     pub clean_since: Option<Time>,
-    /// Every reader has failed since then, or is newer than that.
+    /// Every router has failed since then, or is newer than that.
     pub all_failed_since: Option<Time>,
-    /// The reader that failed last, of those that have not been clean again, and when.
-    pub failing: Option<(Time, &'a str)>,
-    /// For what happened after this, the answers of some reader are still to come.
-    pub undecided_after: Option<Time>,
-    /// Every reader that can be asked has been since then.
-    pub heard_at: Option<Time>,
+    /// Of those that have not been clean again, when the last failed, and which.
+    pub last_failure: Option<(Time, &'a str)>,
+    /// For what happened after this, the metrics of some router are still to come.
+    undecided_after: Option<Time>,
+    /// Every router that has an address has been scraped since then.
+    pub scraped_at: Option<Time>,
     /// One that answers, and does not have the published file.
-    pub behind: Option<&'a str>,
-    /// What the readers' answers cannot tell, and why.
+    pub with_other_file: Option<&'a str>,
+    /// What their metrics cannot tell, and why.
     pub blind_spot: Option<String>,
     /// [`LOOK`], and the longest window.
     pub lead_time: Duration,
@@ -41,14 +44,21 @@ pub struct Routers<'a> {
 
 pub struct RouterStatus<'a> {
     pub pod: &'a str,
-    pub source: Option<ScrapeTarget>,
+    pub target: Option<ScrapeTarget>,
     pub window: ForwardingWindow,
-    heard_at: Time,
-    has_other_file: bool,
-    /// No clean window has followed its last failure. Lost answers do not change that.
+    scraped_at: Time,
+    file: RouterFile,
+    /// No clean window has followed its last failure. Failed scrapes do not change that.
     is_failing: bool,
     last_failure: Option<Time>,
     created: Option<Time>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum RouterFile {
+    Published,
+    Other,
+    Unknown,
 }
 
 /// What a reader's latest window shows.
@@ -66,106 +76,139 @@ pub enum ForwardingWindow {
 }
 
 impl<'a> Routers<'a> {
-    pub fn of(input: &'a GuardInput) -> Self {
-        let Some(scrapes) = input.scrapes else { return Self::default() };
-        let mut running = Reader::running(input.cluster.snapshot, &input.cluster.policy.addressing);
-        running.retain(|(_, pod, _)| matches!(pod.condition, Condition::Available | Condition::Unready));
-        let finding = |&(name, pod, reader): &(&'a str, &Pod, &Reader)| {
-            RouterStatus::of(name, pod, reader, scrapes.of(pod, reader.http_port), input.digests)
-        };
-        let readers: Vec<_> = running.iter().map(finding).collect();
-        let undecided = readers.iter().filter_map(|reader| match reader.window {
+    pub fn from_scrapes(input: &'a GuardInput) -> Self {
+        let Some(scrapes) = input.sources.scrapes else { return Self::default() };
+        let mut all = Vec::new();
+        let mut longest_window = Duration::ZERO;
+        for (name, pod, reader) in Reader::running(input.cluster.snapshot, &input.cluster.policy.addressing) {
+            if matches!(pod.condition, Condition::Available | Condition::Unready) {
+                all.push(RouterStatus::new(
+                    name,
+                    pod,
+                    reader,
+                    scrapes.for_port(pod, reader.http_port),
+                    input.sources.digests,
+                ));
+                longest_window = longest_window.max(window(reader));
+            }
+        }
+        let undecided = all.iter().filter_map(|router| match router.window {
             ForwardingWindow::Clean(since) => Some(since),
-            _ => (reader.window == ForwardingWindow::Open).then_some(Time::EPOCH),
+            ForwardingWindow::Open => Some(Time::EPOCH),
+            _ => None,
         });
-        let failing = readers.iter().filter(|reader| reader.is_failing);
+        let failing = all.iter().filter(|router| router.is_failing);
+        let with_address = all.iter().filter(|router| router.target.is_some());
         Self {
             scrapes: Some(scrapes),
-            clean_since: readers.iter().map(RouterStatus::clean_since).min().flatten(),
-            all_failed_since: readers
+            clean_since: all.iter().map(RouterStatus::clean_since).min().flatten(),
+            all_failed_since: all
                 .iter()
-                .map(|reader| reader.last_failure.max(reader.created))
+                .map(|router| router.last_failure.max(router.created))
                 .min()
                 .flatten(),
-            failing: failing.filter_map(|reader| Some((reader.last_failure?, reader.pod))).max(),
+            last_failure: failing.filter_map(|router| Some((router.last_failure?, router.pod))).max(),
             undecided_after: undecided.min(),
-            heard_at: readers
+            scraped_at: with_address.map(|router| router.scraped_at).min(),
+            with_other_file: all
                 .iter()
-                .filter(|reader| reader.source.is_some())
-                .map(|reader| reader.heard_at)
-                .min(),
-            behind: readers.iter().find(|reader| reader.has_other_file).map(|reader| reader.pod),
-            blind_spot: blind_spot(&readers),
-            lead_time: LOOK + running.iter().map(|(.., reader)| window(reader)).max().unwrap_or_default(),
-            readers,
+                .find(|router| router.file == RouterFile::Other)
+                .map(|router| router.pod),
+            blind_spot: blind_spot(&all),
+            lead_time: LOOK + longest_window,
+            all,
         }
     }
 
-    pub fn fails_since(&self, time: Time) -> Option<&'a str> {
-        self.failing.filter(|&(failed, _)| failed >= time).map(|(_, reader)| reader)
+    /// One that has failed since `time`, and has not been clean again.
+    pub fn failing_since(&self, time: Time) -> Option<&'a str> {
+        let (failed, router) = self.last_failure?;
+        (failed >= time).then_some(router)
     }
 
-    /// Whether a reader has failed since `time`, or may yet be found to.
+    /// Whether one has failed since `time`, or may yet be found to.
     pub fn are_in_doubt_since(&self, time: Time) -> bool {
-        self.fails_since(time).is_some() || self.undecided_after.is_some_and(|after| after < time)
+        self.failing_since(time).is_some() || self.undecided_after.is_some_and(|after| after < time)
     }
 
-    pub fn of_receiver(&self, pod: Option<&Pod>) -> Option<&'a PodScrapes> {
-        self.scrapes?.of(pod?, pod?.http_port)
+    /// Whether they forward, and none has failed since `time`.
+    pub fn are_clean_since(&self, time: Time) -> bool {
+        self.last_failure.is_none()
+            && self.with_other_file.is_none()
+            && self.undecided_after.is_some_and(|after| after >= time)
     }
 
-    /// Of all the reasons for no answer, only this one can be mended.
+    /// Whether there are routers, and each has shown the published file since `time`.
+    pub fn have_published_file_since(&self, time: Time) -> bool {
+        !self.all.is_empty()
+            && self.all.iter().all(|router| router.file == RouterFile::Published && router.scraped_at >= time)
+    }
+
+    /// Without a router that can be seen to fail, no rule reads a member's metrics.
+    pub fn can_show_failures(&self) -> bool {
+        self.all.iter().any(|router| {
+            !matches!(
+                router.window,
+                ForwardingWindow::CapnProto | ForwardingWindow::UnknownFlags | ForwardingWindow::NoAnswer(_)
+            )
+        })
+    }
+
+    /// Of all the reasons for a failed scrape, only this one can be mended.
     pub fn warning(&self, input: &GuardInput) -> Option<Warning> {
-        let is_blocked = |PodScrapes { source, error, .. }: &PodScrapes| {
-            let pod =
-                input.cluster.snapshot.pod(&source.pod).filter(|pod| pod.condition == Condition::Available);
-            let own = pod.and_then(|pod| self.scrapes?.of(pod, Some(source.address.port())));
-            matches!(error, Some(NoAnswer::NoConnection(_)))
-                && own.is_some_and(|own| own.source == *source && own.latest().is_none())
+        let is_blocked = |scrapes: &&PodScrapes| {
+            let pod = input.cluster.snapshot.pod(&scrapes.target.pod);
+            matches!(scrapes.error, Some(NoAnswer::NoConnection(_)))
+                && scrapes.latest().is_none()
+                && pod.is_some_and(|pod| {
+                    pod.condition == Condition::Available && scrapes.target.is_same_run(pod)
+                })
         };
-        let ScrapeTarget { pod, address, .. } = &self.scrapes?.all().find(|own| is_blocked(own))?.source;
-        Some(Warning::MetricsBlocked { pod: pod.clone(), port: address.port() })
+        let target = &self.scrapes?.all().find(is_blocked)?.target;
+        Some(Warning::MetricsBlocked { pod: target.pod.clone(), port: target.address.port() })
     }
 }
 
 impl<'a> RouterStatus<'a> {
-    fn of(
+    fn new(
         name: &'a str,
         pod: &Pod,
         reader: &Reader,
-        answers: Option<&PodScrapes>,
+        scrapes: Option<&PodScrapes>,
         published: Option<Digests>,
     ) -> Self {
-        let source = ScrapeTarget::new(name, pod, reader.http_port);
-        let hash = answers
-            .filter(|answers| answers.error.is_none())
-            .and_then(|answers| answers.latest()?.counters.config_hash);
-        let has_published_file = hash.zip(published).is_some_and(|(hash, published)| published.include(hash));
-        let last_failure = answers.and_then(|answers| answers.rises(|counters| counters.failed).next());
-        let proof = answers.and_then(|answers| last_clean_window(answers, reader));
-        let window = match (reader.forwarding, answers) {
+        let target = ScrapeTarget::new(name, pod, reader.http_port);
+        let answered = scrapes.filter(|scrapes| scrapes.error.is_none());
+        let file = match answered.and_then(|scrapes| scrapes.latest()?.counters.config_hash) {
+            Some(hash) if published.is_some_and(|published| published.include(hash)) => RouterFile::Published,
+            Some(_) => RouterFile::Other,
+            None => RouterFile::Unknown,
+        };
+        let last_failure = scrapes.and_then(|scrapes| scrapes.rises(|counters| counters.failed).next());
+        let clean_since = scrapes.and_then(|scrapes| last_clean_window(scrapes, reader));
+        let window = match (reader.forwarding, scrapes) {
             (Forwarding::CapnProto, _) => ForwardingWindow::CapnProto,
             (Forwarding::Unknown, _) => ForwardingWindow::UnknownFlags,
-            _ if source.is_none() => ForwardingWindow::NoAnswer(NoAnswer::NoAddress),
+            _ if target.is_none() => ForwardingWindow::NoAnswer(NoAnswer::NoAddress),
             (_, None) => ForwardingWindow::Open,
             (_, Some(PodScrapes { error: Some(error), .. })) => ForwardingWindow::NoAnswer(error.clone()),
-            _ if !has_published_file => ForwardingWindow::OtherFile,
-            (_, Some(answers)) if is_idle(answers, reader) => ForwardingWindow::Idle,
-            _ => proof.map_or(ForwardingWindow::Open, ForwardingWindow::Clean),
+            _ if file != RouterFile::Published => ForwardingWindow::OtherFile,
+            (_, Some(scrapes)) if is_idle(scrapes, reader) => ForwardingWindow::Idle,
+            _ => clean_since.map_or(ForwardingWindow::Open, ForwardingWindow::Clean),
         };
         Self {
             pod: name,
-            heard_at: answers.map_or(Time::EPOCH, |answers| answers.heard_at),
-            has_other_file: hash.is_some() && !has_published_file,
-            is_failing: last_failure.is_some() && proof.is_none(),
+            target,
+            window,
+            scraped_at: scrapes.map_or(Time::EPOCH, |scrapes| scrapes.heard_at),
+            file,
+            is_failing: last_failure.is_some() && clean_since.is_none(),
             last_failure: last_failure.map(|span| span.start),
             created: pod.created,
-            source,
-            window,
         }
     }
 
-    pub fn clean_since(&self) -> Option<Time> {
+    fn clean_since(&self) -> Option<Time> {
         if let ForwardingWindow::Clean(since) = self.window { Some(since) } else { None }
     }
 }
@@ -179,19 +222,17 @@ fn window(reader: &Reader) -> Duration {
 
 /// When it began. Its forward must come after any back-off, or that write skipped the peer in question, and a
 /// time-out before its end, or a copy of that write may still fail.
-fn last_clean_window(answers: &PodScrapes, reader: &Reader) -> Option<Time> {
+fn last_clean_window(scrapes: &PodScrapes, reader: &Reader) -> Option<Time> {
     let Forwarding::Grpc { timeout, backoff } = reader.forwarding else { return None };
-    let (quiet_since, end) = (
-        answers.steady_since(|counters| (counters.failed, counters.config_hash))?,
-        answers.latest()?.taken.start,
-    );
-    let forward = answers.rises(|counters| counters.forwarded).find(|span| span.end + timeout <= end)?;
+    let quiet_since = scrapes.steady_since(|counters| (counters.failed, counters.config_hash))?;
+    let end = scrapes.latest()?.taken.start;
+    let forward = scrapes.rises(|counters| counters.forwarded).find(|span| span.end + timeout <= end)?;
     Some(forward.start - backoff).filter(|&start| start >= quiet_since)
 }
 
-fn is_idle(answers: &PodScrapes, reader: &Reader) -> bool {
-    let since = answers.steady_since(|counters| (counters.forwarded, counters.failed));
-    since.zip(answers.latest()).is_some_and(|(since, latest)| since + window(reader) <= latest.taken.start)
+fn is_idle(scrapes: &PodScrapes, reader: &Reader) -> bool {
+    let since = scrapes.steady_since(|counters| (counters.forwarded, counters.failed));
+    since.zip(scrapes.latest()).is_some_and(|(since, latest)| since + window(reader) <= latest.taken.start)
 }
 
 fn blind_spot(readers: &[RouterStatus]) -> Option<String> {

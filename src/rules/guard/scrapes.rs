@@ -1,4 +1,4 @@
-//! What pods have answered, and when to ask them again. A new leader starts with none.
+//! What pods' metrics have shown, and when to scrape them again. A new leader starts with nothing.
 
 use std::{
     collections::{BTreeMap, VecDeque},
@@ -10,13 +10,13 @@ use std::{
 use crate::{
     model::{Pod, Policy},
     thanos::{Counters, Metrics, NoAnswer, Storage},
-    time::Time,
+    time::{Clock, Time},
 };
 
 const CALLS_AT_ONCE: usize = 8;
-/// Of each source: a little over three minutes' worth.
+/// Of each pod: a little over three minutes' worth.
 const MOST_SAMPLES: usize = 64;
-/// An answer from before a pod went down must last until the pod is back.
+/// A router's sample from before a pod went down must last until the pod is back.
 const KEPT_FOR: Duration = Duration::from_mins(15);
 
 /// One run of one process. Another pod or container counts from zero.
@@ -28,16 +28,23 @@ pub struct ScrapeTarget {
     restarts: u32,
 }
 
+/// The pods whose metrics a rule needs now.
+#[derive(Debug, Default)]
+pub struct WantedScrapes {
+    pub routers: Vec<ScrapeTarget>,
+    pub receivers: Vec<ScrapeTarget>,
+}
+
 #[derive(Debug)]
 pub struct Scrapes {
     /// When this process took charge.
     pub since: Time,
-    answers: BTreeMap<SocketAddr, PodScrapes>,
+    by_address: BTreeMap<SocketAddr, PodScrapes>,
 }
 
 #[derive(Debug)]
 pub struct PodScrapes {
-    pub source: ScrapeTarget,
+    pub target: ScrapeTarget,
     /// The oldest first.
     samples: VecDeque<Sample>,
     /// Of the latest sample only, since it grows with the tenants.
@@ -46,8 +53,8 @@ pub struct PodScrapes {
     pub heard_at: Time,
     /// Why the last call brought no sample.
     pub error: Option<NoAnswer>,
-    asked_at: Time,
-    is_being_asked: bool,
+    started_at: Time,
+    is_under_way: bool,
 }
 
 /// The counters were read at some moment of `taken`.
@@ -62,91 +69,111 @@ impl ScrapeTarget {
         let address = SocketAddr::new(pod.ip?, port?);
         Some(Self { pod: name.into(), address, uid: pod.uid.clone(), restarts: pod.restarts })
     }
+
+    pub fn is_same_run(&self, pod: &Pod) -> bool {
+        self.uid == pod.uid && self.restarts == pod.restarts
+    }
 }
 
 impl Scrapes {
     pub fn new(since: Time) -> Self {
-        Self { since, answers: BTreeMap::new() }
+        Self { since, by_address: BTreeMap::new() }
     }
 
-    /// Those of `wanted` to ask now, and when to be called again if no answer comes first.
-    pub fn start_asking(
-        &mut self,
-        wanted: &[ScrapeTarget],
-        policy: &Policy,
-        now: Time,
-    ) -> (Vec<ScrapeTarget>, Option<Time>) {
-        // A short delay must still have room for a few answers.
+    /// Those of `wanted` to scrape now.
+    pub fn start(&mut self, wanted: &WantedScrapes, policy: &Policy, clock: &Clock) -> Vec<ScrapeTarget> {
+        // A short delay must still have room for a few samples.
         let period = (policy.reconnect_delay / 8).clamp(Duration::from_millis(250), Duration::from_secs(3));
-        self.answers.retain(|_, answers| now < answers.asked_at + KEPT_FOR);
-        let turn = |source: &ScrapeTarget| match self.answers.get(&source.address) {
-            Some(answers) if answers.is_being_asked => None,
-            Some(answers) if answers.source == *source => Some(answers.asked_at + period),
-            _ => Some(Time::EPOCH),
-        };
-        let mut turns: Vec<_> = wanted.iter().filter_map(|source| Some((turn(source)?, source))).collect();
-        turns.sort_by_key(|&(time, _)| time);
-
-        let under_way = self.answers.values().filter(|answers| answers.is_being_asked).count();
-        let mut asked = Vec::new();
-        for (time, source) in turns {
-            if under_way + asked.len() >= CALLS_AT_ONCE || time > now {
-                return (asked, Some(time).filter(|&time| time > now));
-            }
-            let answers = self.answers.entry(source.address).or_insert_with(|| PodScrapes::new(source));
-            if !answers.is_being_asked {
-                if answers.source != *source {
-                    *answers = PodScrapes::new(source);
-                }
-                (answers.asked_at, answers.is_being_asked) = (now, true);
-                asked.push(source.clone());
+        self.by_address.retain(|_, scrapes| clock.now() < scrapes.started_at + KEPT_FOR);
+        let mut due = Vec::new();
+        for (index, target) in wanted.routers.iter().chain(&wanted.receivers).enumerate() {
+            let turn = match self.by_address.get(&target.address) {
+                Some(scrapes) if scrapes.is_under_way => continue,
+                Some(scrapes) if scrapes.target == *target => scrapes.started_at + period,
+                _ => Time::EPOCH,
+            };
+            if clock.has_reached(turn) {
+                let is_receiver = index >= wanted.routers.len();
+                due.push(((is_receiver, turn), target));
             }
         }
-        (asked, None)
+        // Routers go first, or many slow receivers would keep them waiting.
+        due.sort_by_key(|&(order, _)| order);
+
+        let under_way = self.by_address.values().filter(|scrapes| scrapes.is_under_way).count();
+        let mut started = Vec::new();
+        for (_, target) in due {
+            if under_way + started.len() >= CALLS_AT_ONCE {
+                break;
+            }
+            let scrapes = self.by_address.entry(target.address).or_insert_with(|| PodScrapes::new(target));
+            if scrapes.is_under_way {
+                continue;
+            }
+            if scrapes.target != *target {
+                *scrapes = PodScrapes::new(target);
+            }
+            scrapes.started_at = clock.now();
+            scrapes.is_under_way = true;
+            started.push(target.clone());
+        }
+        started
     }
 
-    pub fn answered(&mut self, address: SocketAddr, answer: Result<Metrics, NoAnswer>, now: Time) {
-        let Some(answers) = self.answers.get_mut(&address) else { return };
-        (answers.is_being_asked, answers.heard_at, answers.error) =
-            (false, answers.asked_at, answer.as_ref().err().cloned());
+    pub fn finish(&mut self, address: SocketAddr, answer: Result<Metrics, NoAnswer>, now: Time) {
+        let Some(scrapes) = self.by_address.get_mut(&address) else { return };
+        scrapes.is_under_way = false;
+        scrapes.heard_at = scrapes.started_at;
+        scrapes.error = answer.as_ref().err().cloned();
         let Ok(Metrics { counters, storage }) = answer else { return };
-        answers.storage = storage;
+        scrapes.storage = storage;
         // The process restarted, and its pod does not show that yet.
         let has_fallen = |old: &Counters| {
             counters.taken < old.taken || counters.forwarded < old.forwarded || counters.failed < old.failed
         };
-        if answers.latest().is_some_and(|latest| has_fallen(&latest.counters)) {
-            answers.samples.clear();
+        if scrapes.latest().is_some_and(|latest| has_fallen(&latest.counters)) {
+            scrapes.samples.clear();
         }
-        if answers.samples.len() == MOST_SAMPLES {
-            answers.samples.pop_front();
+        if scrapes.samples.len() == MOST_SAMPLES {
+            scrapes.samples.pop_front();
         }
-        answers.samples.push_back(Sample { taken: answers.asked_at..now, counters });
+        scrapes.samples.push_back(Sample { taken: scrapes.started_at..now, counters });
+    }
+
+    pub fn for_receiver(&self, pod: &Pod) -> Option<&PodScrapes> {
+        self.for_port(pod, pod.http_port)
+    }
+
+    /// A receiver that cannot be scraped is not waited for.
+    pub fn awaits_two_samples_of(&self, pod: &Pod) -> bool {
+        match self.for_receiver(pod) {
+            Some(scrapes) => scrapes.error.is_none() && scrapes.samples.len() < 2,
+            None => pod.ip.is_some() && pod.http_port.is_some(),
+        }
     }
 
     /// `None` until a call to this very process has ended.
-    pub fn of(&self, pod: &Pod, port: Option<u16>) -> Option<&PodScrapes> {
-        let answers = self.answers.get(&SocketAddr::new(pod.ip?, port?))?;
-        let is_same_run = answers.source.uid == pod.uid && answers.source.restarts == pod.restarts;
-        (is_same_run && (answers.error.is_some() || answers.latest().is_some())).then_some(answers)
+    pub fn for_port(&self, pod: &Pod, port: Option<u16>) -> Option<&PodScrapes> {
+        let scrapes = self.by_address.get(&SocketAddr::new(pod.ip?, port?))?;
+        let has_ended = scrapes.error.is_some() || scrapes.latest().is_some();
+        (scrapes.target.is_same_run(pod) && has_ended).then_some(scrapes)
     }
 
     pub fn all(&self) -> impl Iterator<Item = &PodScrapes> {
-        self.answers.values()
+        self.by_address.values()
     }
 }
 
 impl PodScrapes {
-    fn new(source: &ScrapeTarget) -> Self {
-        let (source, samples, storage) = (source.clone(), VecDeque::new(), None);
+    fn new(target: &ScrapeTarget) -> Self {
         Self {
-            source,
-            samples,
-            storage,
+            target: target.clone(),
+            samples: VecDeque::new(),
+            storage: None,
             heard_at: Time::EPOCH,
             error: None,
-            asked_at: Time::EPOCH,
-            is_being_asked: false,
+            started_at: Time::EPOCH,
+            is_under_way: false,
         }
     }
 

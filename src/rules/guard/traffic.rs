@@ -1,29 +1,33 @@
-//! Whether routers reach one Ready pod, by its own answers and the readers'.
+//! Whether routers reach one Ready pod, by its own metrics and the routers'.
 
-use std::time::Duration;
+use std::ops::Range;
 
 use super::{
+    blocked::Why,
     group::{Group, GuardedPod},
     routers::{LOOK, Routers},
     scrapes::PodScrapes,
 };
-use crate::{model::Policy, time::Time};
+use crate::{
+    model::Policy,
+    time::{Clock, Time},
+};
 
 /// What a group's pods are judged by in one pass.
 pub struct TrafficCheck<'a> {
     pub policy: &'a Policy,
     pub routers: &'a Routers<'a>,
-    pub survey: StartupCheck,
-    /// A receiver of some ring is down, and readers may list it.
-    pub explains_failures: bool,
-    /// Whether readers also forward to other rings.
-    pub shares_readers: bool,
+    pub startup: StartupCheck,
+    /// A receiver of some ring is down, and routers may list it.
+    pub down_pod_explains_failures: bool,
+    /// Whether routers also forward to other rings.
+    pub shares_routers: bool,
     /// When one of those last had a disrupted pod.
     pub others_disrupted_at: Option<Time>,
-    pub now: Time,
+    pub clock: &'a Clock,
 }
 
-/// A new leader asks around first, because no verdict is stored.
+/// A new leader first scrapes the pods, because nothing stores which of them are unreachable.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum StartupCheck {
     Running,
@@ -40,116 +44,100 @@ pub enum Symptom {
     NoAnswer,
 }
 
-/// What keeps a pod `reconnecting`.
-#[derive(Debug, thiserror::Error)]
-pub enum Wait<'a> {
-    #[error("{0} still fails to forward")]
-    Failing(&'a str),
-    #[error("{0}, so the timer decides")]
-    Timer(String),
-    #[error("{0} does not have the published file yet")]
-    File(&'a str),
-    #[error("it has not joined the ring yet")]
-    Joining,
-    #[error("--query-delay, --reconnect-delay or minReadySeconds is not over")]
-    Delay,
-    #[error("it has taken no write yet")]
-    Write,
-    #[error("the readers must forward for a few seconds without a failure")]
-    CleanWindow,
-}
-
 impl<'a> TrafficCheck<'a> {
-    /// The time after which scrapes may end the wait for a pod that is Ready since `ready`.
-    pub fn earliest(&self, receiver: &GuardedPod, ready: Time) -> Time {
-        ready + self.policy.least_reconnect_wait.max(receiver.min_ready())
+    /// The time after which metrics may end the wait for a pod that is Ready since `ready`.
+    pub fn earliest_end(&self, pod: &GuardedPod, ready: Time) -> Time {
+        ready + self.policy.least_reconnect_wait.max(pod.min_ready())
     }
 
-    /// The time after which the wait ends without scrapes.
-    pub fn due(&self, receiver: &GuardedPod, ready: Time) -> Time {
-        self.earliest(receiver, ready).max(ready + self.policy.reconnect_delay)
+    /// The time after which the wait ends without metrics.
+    pub fn timer_end(&self, pod: &GuardedPod, ready: Time) -> Time {
+        self.earliest_end(pod, ready).max(ready + self.policy.reconnect_delay)
     }
 
-    /// How long after it joins a pod is watched at least, however long it has been Ready.
-    pub fn after_joining(&self) -> Duration {
-        if self.routers.readers.is_empty() { Duration::ZERO } else { LOOK.min(self.policy.reconnect_delay) }
-    }
-
-    /// `away_since` is when it went down, if readers had a connection to it then.
-    pub fn prove(
+    /// `away_since` is when it went down, if routers had a connection to it then.
+    pub fn confirm_reached(
         &self,
-        receiver: &GuardedPod,
+        pod: &GuardedPod,
         ready: Time,
         away_since: Option<Time>,
-    ) -> Result<(), Wait<'a>> {
+    ) -> Result<(), Why> {
         let routers = self.routers;
-        let timer = |why: &str| Err(Wait::Timer(why.into()));
+        let earliest_end = self.earliest_end(pod, ready);
         if routers.scrapes.is_none() {
-            return timer("only the leader asks pods");
+            return Err(Why::TimerDecides(Why::NotLeader.to_string()));
         }
-        routers.fails_since(ready).map_or(Ok(()), |reader| Err(Wait::Failing(reader)))?;
-        if !receiver.is_member {
-            return Err(Wait::Joining);
+        if let Some(router) = routers.failing_since(ready) {
+            return Err(Why::RouterFails(router.into()));
         }
-        if self.now < self.earliest(receiver, ready) - routers.lead_time && !routers.readers.is_empty() {
-            return Err(Wait::Delay);
+        if !pod.is_member {
+            return Err(Why::NotJoined);
         }
-        routers.blind_spot.as_deref().map_or(Ok(()), timer)?;
-        routers.behind.map_or(Ok(()), |reader| Err(Wait::File(reader)))?;
-        if !self.takes_writes(receiver, ready) {
-            let error = self.answers(receiver).and_then(|answers| answers.error.as_ref());
-            return error.map_or(Err(Wait::Write), |why| timer(&format!("no answer from the pod ({why})")));
+        if !routers.all.is_empty() && !self.clock.has_reached(earliest_end - routers.lead_time) {
+            return Err(Why::DelayNotOver);
+        }
+        if let Some(blind_spot) = &routers.blind_spot {
+            return Err(Why::TimerDecides(blind_spot.clone()));
+        }
+        if let Some(router) = routers.with_other_file {
+            return Err(Why::RouterHasOtherFile(router.into()));
+        }
+        if !self.takes_writes(pod, ready) {
+            return Err(match self.scrapes(pod).and_then(|scrapes| scrapes.error.as_ref()) {
+                Some(why) => Why::TimerDecides(format!("no answer from the pod ({why})")),
+                None => Why::NoWriteYet,
+            });
         }
         if routers.clean_since < Some(ready) {
-            return Err(Wait::CleanWindow);
+            return Err(Why::NoCleanWindow);
         }
-        // Only a reader that failed at this very pod is known to have traffic for its ring.
-        let away_since = away_since.filter(|_| self.shares_readers);
-        if away_since.is_some_and(|away| {
-            routers.all_failed_since < Some(away) || self.others_disrupted_at >= Some(away)
-        }) {
-            return timer("the readers' writes may all be for other rings");
+        // Only a router that failed at this very pod is known to have traffic for its ring.
+        if self.shares_routers
+            && let Some(away) = away_since
+            && (routers.all_failed_since < Some(away) || self.others_disrupted_at >= Some(away))
+        {
+            return Err(Why::TimerDecides("the readers' writes may all be for other rings".into()));
         }
-        if self.now < self.earliest(receiver, ready) { Err(Wait::Delay) } else { Ok(()) }
+        if self.clock.has_reached(earliest_end) { Ok(()) } else { Err(Why::DelayNotOver) }
     }
 
-    pub fn takes_writes(&self, receiver: &GuardedPod, since: Time) -> bool {
-        let last_write =
-            self.answers(receiver).and_then(|answers| answers.rises(|counters| counters.taken).next());
-        last_write.is_some_and(|span| span.start >= since)
+    pub fn takes_writes(&self, pod: &GuardedPod, since: Time) -> bool {
+        self.last_write(pod).is_some_and(|span| span.start >= since)
     }
 
     /// Whether some member takes writes now, so that one which takes none stands out.
-    pub fn peer_takes_writes(&self, group: &Group) -> bool {
-        self.routers.failing.is_some()
+    pub fn some_member_takes_writes(&self, group: &Group) -> bool {
+        let lately = self.clock.now() - self.routers.lead_time;
+        self.routers.last_failure.is_some()
             && !group.is_sharded()
-            && group.members().any(|member| self.takes_writes(member, self.now - self.routers.lead_time))
+            && group.members().any(|member| self.last_write(member).is_some_and(|span| span.end >= lately))
     }
 
-    /// Whether it was asked a moment ago, and had no write to show. An older answer says nothing about now.
-    pub fn is_poor_witness(&self, receiver: &GuardedPod) -> bool {
-        let Some(answers) = self.answers(receiver) else { return false };
+    /// Whether it was scraped a moment ago, and had no write to show. An older answer says nothing about now.
+    pub fn shows_no_writes(&self, pod: &GuardedPod) -> bool {
+        let Some(scrapes) = self.scrapes(pod) else { return false };
         let look = LOOK.min(self.policy.reconnect_delay);
-        let has_stopped = answers.steady_since(|counters| counters.taken) <= Some(answers.heard_at - look);
-        self.now < answers.heard_at + look && (has_stopped || self.symptom(receiver).is_some())
+        let has_stopped = scrapes.steady_since(|counters| counters.taken) <= Some(scrapes.heard_at - look);
+        (has_stopped || self.symptom(pod).is_some()) && !self.clock.has_reached(scrapes.heard_at + look)
     }
 
-    pub fn symptom(&self, receiver: &GuardedPod) -> Option<Symptom> {
-        match self.answers(receiver)?.latest() {
-            None => Some(Symptom::NoAnswer),
-            Some(sample) => (sample.counters.taken == 0).then_some(Symptom::NoWrite),
+    /// A count from before a failed scrape says nothing about now.
+    pub fn symptom(&self, pod: &GuardedPod) -> Option<Symptom> {
+        let scrapes = self.scrapes(pod)?;
+        if scrapes.latest().is_some_and(|sample| sample.counters.taken > 0) {
+            None
+        } else if scrapes.error.is_some() {
+            Some(Symptom::NoAnswer)
+        } else {
+            Some(Symptom::NoWrite)
         }
     }
 
-    /// Whether readers forward, and none has failed since `time`.
-    pub fn has_cleared_since(&self, time: Time) -> bool {
-        self.routers.failing.is_none()
-            && !self.routers.are_in_doubt_since(time)
-            && self.routers.behind.is_none()
-            && self.routers.undecided_after.is_some()
+    fn last_write(&self, pod: &GuardedPod) -> Option<Range<Time>> {
+        self.scrapes(pod)?.rises(|counters| counters.taken).next()
     }
 
-    fn answers(&self, receiver: &GuardedPod) -> Option<&'a PodScrapes> {
-        self.routers.of_receiver(receiver.pod)
+    fn scrapes(&self, pod: &GuardedPod) -> Option<&'a PodScrapes> {
+        self.routers.scrapes?.for_receiver(pod.pod?)
     }
 }

@@ -1,9 +1,6 @@
-//! Who belongs in each ring. [`decide`] is the only entry, does no I/O and reads no clock.
+//! Who belongs in each ring.
 //!
 //! Its steps are modules, and each imports only those before it: `memory`, `ring`, `file`, `explain`.
-//!
-//! [`MembershipMemory`] holds only what was observed. What was decided lives in the [`Publication`], and comes
-//! back as input once it has been written, so a decision that is dropped leaves no trace.
 
 mod explain;
 mod file;
@@ -13,15 +10,20 @@ mod ring;
 #[cfg(test)]
 pub mod tests;
 
-pub use explain::{PodState, RingChange, RingReport};
+use std::collections::BTreeSet;
+
+pub use explain::{PodReport, PodState, RingChange, RingReport, SetReport};
+use memory::MembershipContext;
 pub use memory::MembershipMemory;
 pub use ring::{ChangeReason, Reason};
+#[cfg(test)]
 pub use tests::{World, reader};
 
+use super::history::PodHistories;
 use crate::{
-    model::{ClusterInput, LookUp, Publication, ReaderGroup, Record, Warning},
-    thanos::{Loadable, Readers, check_file},
-    time::Time,
+    model::{ClusterInput, LookUp, ReaderGroup, Record, Warning},
+    thanos::{Loadable, check_file},
+    time::Clock,
 };
 
 #[derive(Debug, Default)]
@@ -33,43 +35,46 @@ pub struct MembershipDecision {
     pub changes: Vec<RingChange>,
     /// The rings as they are published, so that a failing write hides nothing.
     pub reports: Vec<RingReport>,
+    pub set_reports: Vec<SetReport>,
+    /// The base has other rings, or other tenants for them, than the published file.
+    pub has_unpublished_edit: bool,
     pub warnings: Vec<Warning>,
     pub reader_groups: Vec<ReaderGroup>,
-    /// Their flags, together with ours.
-    pub readers: Readers,
     /// The names to look up before `--cluster-domain` takes the place of another.
     pub look_up: Option<LookUp>,
-    /// When the answer may change even if the cluster does not.
-    pub wake: Option<Time>,
-}
-
-pub fn decide(input: &ClusterInput, memory: &mut MembershipMemory, now: Time) -> MembershipDecision {
-    let snapshot = input.snapshot;
-    memory.observe(input, now);
-    let (rings, choices) = file::choose(input, memory);
-    let record = file::record(input, &rings, &choices.rings, memory, now);
-    let file = check_file(rings, &snapshot.published.rings, &memory.readers, snapshot.room);
-    MembershipDecision {
-        wake: file::wake(input, &choices, &record, memory)
-            .into_iter()
-            .chain(explain::wake(input, memory))
-            .min(),
-        record,
-        changes: explain::changes(input, &choices.rings, file.as_ref().ok()),
-        reports: explain::reports(&choices, file.as_ref().err(), memory),
-        warnings: explain::warnings(input, &choices, file.as_ref().err(), memory),
-        reader_groups: memory.reader_groups.to_vec(),
-        readers: memory.readers.clone(),
-        look_up: input
-            .published_rings()
-            .find_map(|ring| snapshot.look_up(ring.members(), &input.policy.addressing)),
-        file: file.ok(),
-    }
 }
 
 impl MembershipDecision {
-    /// What is published once this has been written.
-    pub fn publication(&self) -> Option<Publication> {
-        Some(Publication { rings: self.file.as_ref()?.rings().clone(), record: self.record.clone() })
+    pub fn pods_awaiting_turn(&self) -> BTreeSet<&str> {
+        let pods = self.reports.iter().flat_map(|ring| &ring.pods);
+        pods.filter(|pod| pod.reason == Reason::AwaitsTurn).map(|pod| pod.name.as_str()).collect()
+    }
+}
+
+/// `may_leave` are the serving pods that the guard lets leave their ring now. It is `None` without the guard.
+pub fn decide(
+    cluster: &ClusterInput,
+    memory: &MembershipMemory,
+    histories: &PodHistories,
+    may_leave: Option<&BTreeSet<String>>,
+    clock: &Clock,
+) -> MembershipDecision {
+    let snapshot = cluster.snapshot;
+    let context = MembershipContext { memory, histories, clock: &histories.clock, may_leave };
+    let (rings, choices) = file::choose(cluster, context);
+    let record = file::record(cluster, &rings, &choices.rings, context, clock);
+    let file = check_file(rings, &snapshot.published.rings, &memory.readers, snapshot.room);
+    MembershipDecision {
+        record,
+        changes: explain::changes(cluster, &choices.rings, file.as_ref().ok()),
+        reports: explain::reports(&choices, file.as_ref().err(), context),
+        set_reports: explain::set_reports(cluster),
+        has_unpublished_edit: !cluster.unedited_rings.is_empty(),
+        warnings: explain::warnings(cluster, &choices, file.as_ref().err(), context),
+        reader_groups: memory.reader_groups.to_vec(),
+        look_up: cluster
+            .published_rings()
+            .find_map(|ring| snapshot.look_up(ring.members(), &cluster.policy.addressing)),
+        file: file.ok(),
     }
 }

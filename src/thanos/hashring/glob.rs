@@ -37,14 +37,20 @@ impl Glob {
         loop {
             match (parts, rest.chars().next()) {
                 ([], None) => return true,
-                ([Part::AnyRun, later @ ..], _) => (parts, last_run) = (later, Some((later, rest))),
+                ([Part::AnyRun, later @ ..], _) => {
+                    parts = later;
+                    last_run = Some((later, rest));
+                }
                 ([part, later @ ..], Some(c)) if part.takes(c) => {
-                    (parts, rest) = (later, &rest[c.len_utf8()..])
+                    parts = later;
+                    rest = &rest[c.len_utf8()..];
                 }
                 _ => {
                     let Some((later, text)) = last_run else { return false };
                     let Some(text) = text.strip_prefix(|c| c != '/') else { return false };
-                    (parts, rest, last_run) = (later, text, Some((later, text)));
+                    parts = later;
+                    rest = text;
+                    last_run = Some((later, text));
                 }
             }
         }

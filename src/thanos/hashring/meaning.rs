@@ -16,10 +16,17 @@ impl Hashrings {
 impl Ring {
     pub fn serves_as(&self, wanted: &Self) -> bool {
         self.name == wanted.name
-            && self.settings() == wanted.settings()
+            && self.has_settings_of(wanted)
             && self.endpoints.len() == wanted.endpoints.len()
             && std::iter::zip(self.by_address(), wanted.by_address())
                 .all(|(have, wanted)| have.serves_as(wanted))
+    }
+
+    pub fn has_settings_of(&self, other: &Self) -> bool {
+        let are_written_alike = self.routes_as(other)
+            && (&self.algorithm, &self.external_labels) == (&other.algorithm, &other.external_labels)
+            && (&self.sharding, &self.unknown) == (&other.sharding, &other.unknown);
+        are_written_alike || self.settings() == other.settings()
     }
 
     /// Every setting that has a value, by its key in the file.
@@ -39,7 +46,8 @@ impl Endpoint {
     pub fn serves_as(&self, wanted: &Self) -> bool {
         // Every Thanos reads strings, but those who ask for strings cannot read objects.
         let readable = self.format == EndpointFormat::String || wanted.format == EndpointFormat::Object;
-        let unknown = |own: &Self| own.unknown.as_deref().map(without_zeros).filter(|keys| !keys.is_empty());
+        let unknown =
+            |endpoint: &Self| endpoint.unknown.as_deref().map(without_zeros).filter(|keys| !keys.is_empty());
         readable
             && (&self.address, &self.capnproto_address, &self.az)
                 == (&wanted.address, &wanted.capnproto_address, &wanted.az)

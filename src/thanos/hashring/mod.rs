@@ -194,7 +194,8 @@ impl Ring {
 
     /// The keys that Thanos does not know, wherever in the ring they are.
     pub fn unknown_keys(&self) -> impl Iterator<Item = &String> {
-        let of_endpoints = self.endpoints.iter().filter_map(|own| own.unknown.as_deref()).flat_map(Map::keys);
+        let of_endpoints =
+            self.endpoints.iter().filter_map(|endpoint| endpoint.unknown.as_deref()).flat_map(Map::keys);
         self.unknown.keys().chain(of_endpoints).chain(self.sharding.iter().flat_map(Sharding::unknown_keys))
     }
 }

@@ -35,7 +35,7 @@ impl<'a> Layout<'a> {
     }
 
     /// Indexes into the ring's endpoints, copy by copy.
-    fn owners(&self, hash: u64) -> Vec<usize> {
+    pub fn owners(&self, hash: u64) -> Vec<usize> {
         match &self.scheme {
             Scheme::Hashmod { by_address } => (0..self.copies as u64)
                 .map(|copy| by_address[(hash.wrapping_add(copy) % by_address.len() as u64) as usize])

@@ -66,7 +66,7 @@ pub fn routes<'a>(before: &'a Hashrings, after: &'a Hashrings) -> impl Iterator<
     let mut examples = BTreeMap::new();
     for ring in before.0.iter().chain(&*after.0) {
         for tenant in &ring.tenants {
-            let glob = Glob::parse(tenant).filter(|_| Matcher::from_ring(ring) == Matcher::Glob);
+            let glob = if Matcher::from_ring(ring) == Matcher::Glob { Glob::parse(tenant) } else { None };
             examples.insert(glob.map_or_else(|| tenant.clone(), |glob| glob.example()), tenant.as_str());
         }
     }

@@ -47,16 +47,13 @@ fn every_command_takes_the_controllers_flags_and_given_ones_win() {
 }
 
 #[test]
-fn with_the_configmaps_named_nothing_is_inherited_but_differences_are_pointed_out() {
+fn with_the_configmaps_named_the_other_flags_are_still_the_controllers() {
     let plan = run(
         &with_controller_pod(),
         "plan --configmap-name=base --configmap-generated-name=generated --scale=r=3",
     );
-    assert_eq!(plan.code, 0);
-    assert_contains(
-        &plan.stderr,
-        "runs with other flags: --allow-only-ready-replicas=true, --replication-factor=4",
-    );
+    assert_eq!(plan.code, 1);
+    assert_contains(&plan.stderr, "fewer than 4 members");
 }
 
 #[test]

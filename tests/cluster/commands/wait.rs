@@ -100,7 +100,7 @@ fn the_ring_must_list_exactly_its_candidates_less_those_drained() {
     ns.ready("r-5");
     await_shut(&ns, "does not list r-5");
     ns.drain("r", "4,5");
-    await_shut(&ns, "still lists r-4.svc");
+    await_shut(&ns, "still lists r-4");
 
     let _daemon = program().start(&ns, READY_ONLY);
     assert_eq!(program().run(&format!("wait {} --timeout=1m", ns.flags())).code, 0);
@@ -135,7 +135,7 @@ fn a_base_that_is_refused_or_waits_keeps_the_gate_shut() {
     let ns = healthy(3);
     let (_daemon, _) = running(&ns, READY_ONLY);
     ns.put_file(BASE, "[{");
-    await_shut(&ns, "the base ConfigMap base is refused");
+    await_shut(&ns, "the base ConfigMap base cannot be used");
     ns.put_file(BASE, r#"[{"hashring":"own","tenants":["big"]},{"hashring":"main"}]"#);
     await_shut(&ns, "an edit of the base ConfigMap base is not published yet");
     ns.put_file(BASE, r#"[{"hashring":"main"}]"#);

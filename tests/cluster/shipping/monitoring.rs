@@ -106,14 +106,15 @@ fn every_metric_that_is_used_is_exported_and_every_one_exported_is_documented() 
 }
 
 #[test]
-fn every_kind_of_warning_that_an_alert_leaves_out_exists() {
+fn every_severity_of_warning_that_an_alert_names_exists() {
     let ns = namespace();
     let (daemon, _) = running(&ns, "");
     let (alerts, page) = (read(ALERTS), daemon.get("/metrics").1);
-    let lists = alerts.split("{kind").skip(1).map(|rest| rest.split('"').nth(1).unwrap());
-    lists
-        .flat_map(|list| list.split('|'))
-        .for_each(|kind| assert_contains(&page, &format!(r#"warnings{{kind="{kind}"}}"#)));
+    let severities = names_after("warnings{severity=\"", &alerts);
+    assert_eq!(severities.len(), 4);
+    for severity in severities {
+        assert_contains(&page, &format!(r#"severity="{severity}"}}"#));
+    }
 }
 
 /// `expected` are the alerts that fire, each with its namespace, once these pages have been scraped for an hour.

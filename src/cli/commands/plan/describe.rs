@@ -6,10 +6,7 @@ use strum::VariantArray;
 
 use crate::{
     cli::commands::terminal::ring_name,
-    rules::{
-        MembershipDecision,
-        membership::{ChangeReason, Reason, RingChange, RingReport},
-    },
+    rules::membership::{ChangeReason, Reason, RingChange, RingReport},
     thanos::{Algorithm, Hashrings, Layout, Readers, Ring, routes, share_moved},
     words::{members, printable, some_of},
 };
@@ -17,13 +14,12 @@ use crate::{
 pub fn plan(
     published: &Hashrings,
     wanted: &Hashrings,
-    decision: &MembershipDecision,
+    all_changes: &[RingChange],
+    reports: &[RingReport],
 ) -> Result<String, std::fmt::Error> {
-    let mut ring_changes = decision.changes.iter().filter(|change| change.members_after.is_some());
+    let mut ring_changes = all_changes.iter().filter(|change| change.members_after.is_some());
     let mut text = String::new();
-    for ((after, before), report) in
-        wanted.0.iter().zip(wanted.counterparts(published)).zip(&decision.reports)
-    {
+    for ((after, before), report) in wanted.0.iter().zip(wanted.counterparts(published)).zip(reports) {
         let is_same = before.is_some_and(|before| before.serves_as(after));
         let change = if is_same { None } else { ring_changes.next() };
         let mut lines = match (before, change) {
@@ -48,7 +44,7 @@ pub fn plan(
     for removed in published.missing_from(wanted) {
         writeln!(text, "ring {}: removed, was {}", printable(&ring_name(&removed.name)), size(removed))?;
     }
-    if decision.changes.is_empty() && !published.serves_as(wanted) {
+    if all_changes.is_empty() && !published.serves_as(wanted) {
         writeln!(text, "the rings change their order, so tenants may match another one")?;
     }
     Ok(text)
@@ -64,7 +60,7 @@ pub fn tenant_moves(published: &Hashrings, base: &Hashrings, next: &Hashrings) -
     for route in routes(published, base) {
         let stays = match (route.before, route.after) {
             (Some(from), Some(to)) => {
-                counterparts[to].is_some_and(|own| std::ptr::eq(own, &published.0[from]))
+                counterparts[to].is_some_and(|ring| std::ptr::eq(ring, &published.0[from]))
             }
             (from, to) => from == to,
         };
@@ -91,11 +87,15 @@ pub fn tenant_moves(published: &Hashrings, base: &Hashrings, next: &Hashrings) -
 }
 
 /// A ring that loses a zone, and so keeps several copies of each series in one.
-pub fn crowded_zones(published: &Hashrings, next: &Hashrings, readers: &Readers) -> Vec<String> {
-    let copies = readers.replication_factor().unwrap_or(3);
+pub fn crowded_zones(
+    published: &Hashrings,
+    next: &Hashrings,
+    replication_factor: Option<usize>,
+) -> Vec<String> {
+    let copies = replication_factor.unwrap_or(3);
     let warning = |(after, before): (&Ring, Option<&Ring>)| {
         let zones = after.zone_sizes().count();
-        (zones < before?.zone_sizes().count() && zones < copies && after.endpoints.iter().any(|own| !own.az.is_empty())).then(|| {
+        (zones < before?.zone_sizes().count() && zones < copies && after.endpoints.iter().any(|member| !member.az.is_empty())).then(|| {
             format!(
                 "ring {:?} would have {copies} copies of each series in only {zones} zone{}, so the loss of a zone \
                  can fail writes; keep {copies} zones",
@@ -137,7 +137,12 @@ fn waiting(report: &RingReport) -> impl Iterator<Item = String> {
     let is_settled = |reason| {
         matches!(
             reason,
-            Reason::Healthy | Reason::Joining | Reason::Leaving | Reason::Drained | Reason::Retiring
+            Reason::Healthy
+                | Reason::Joining
+                | Reason::Leaving
+                | Reason::AwaitsTurn
+                | Reason::Drained
+                | Reason::Retiring
         )
     };
     let mut by_reason = BTreeMap::<_, Vec<_>>::new();

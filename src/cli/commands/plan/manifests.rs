@@ -1,4 +1,4 @@
-//! Puts manifests into a simulation: alone, for a check that needs no cluster, or over the live objects.
+//! Puts manifests into the planned cluster: alone, for a check that needs no cluster, or over the live objects.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -12,10 +12,10 @@ use kube::core::{Selector, SelectorExt};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
-use super::{documents, simulation::Simulation};
+use super::{cluster::PlannedCluster, documents};
 use crate::{
     cli::flags::Flags,
-    k8s::{GENERATED_LABEL, POD_NAME_LABEL, PodObject, ReadOptions, SetObject},
+    k8s::{GENERATED_LABEL, POD_NAME_LABEL, PodObject, ReadOptions, SetObject, Target},
     model::{REPLICAS_ANNOTATION, StatefulSet, Warning},
     words::{Excerpt, clip, some_of},
 };
@@ -125,30 +125,31 @@ impl<'a> Manifests<'a> {
         Ok(())
     }
 
-    pub fn simulate(&mut self) -> anyhow::Result<Simulation> {
+    pub fn cluster(&mut self) -> anyhow::Result<PlannedCluster> {
         let flags = self.flags;
         let base = self.find_base()?;
-        let mut policy = flags.policy();
+        let generated_name = flags.cluster.configmap_generated_name.as_deref().unwrap_or_default();
+        let mut target = Target { budget_owner: None, ..flags.target_for(flags.configmap(generated_name)) };
         if let Some(namespace) = &base.namespace {
-            policy.addressing.namespace.clone_from(namespace);
+            target.policy.addressing.namespace.clone_from(namespace);
         }
-        let generated =
-            self.configmap(flags.cluster.configmap_generated_name.as_ref(), &policy.addressing.namespace);
+        let generated = self
+            .configmap(flags.cluster.configmap_generated_name.as_ref(), &target.policy.addressing.namespace);
         let generated = generated
             .map(|map| map.parse().map(|object| flags.configmap(&map.name).read_generated(object)))
             .transpose()?;
-        let mut simulation = Simulation::new(policy, generated.as_ref());
-        simulation.set_base(&base.place(), flags.configmap(&base.name).read_base(base.parse()?).file);
-        simulation.base()?;
-        self.add_workloads(&mut simulation)?;
-        Ok(simulation)
+        let mut planned = PlannedCluster::new(target, generated);
+        planned.set_base(base.place(), flags.configmap(&base.name).read_base(base.parse()?));
+        planned.base()?;
+        self.add_workloads(&mut planned)?;
+        Ok(planned)
     }
 
-    pub fn apply_to(&mut self, simulation: &mut Simulation) -> anyhow::Result<()> {
+    pub fn apply_to(&mut self, planned: &mut PlannedCluster) -> anyhow::Result<()> {
         let flags = self.flags;
         match self.configmap(flags.cluster.configmap_name.as_ref(), flags.namespace()) {
             Some(base) => {
-                simulation.set_base(&base.place(), flags.configmap(&base.name).read_base(base.parse()?).file)
+                planned.set_base(base.place(), flags.configmap(&base.name).read_base(base.parse()?))
             }
             None => {
                 let is_other =
@@ -162,11 +163,11 @@ impl<'a> Manifests<'a> {
                 }
             }
         }
-        self.add_workloads(simulation)
+        self.add_workloads(planned)
     }
 
-    fn add_workloads(&mut self, simulation: &mut Simulation) -> anyhow::Result<()> {
-        let namespace = simulation.policy.addressing.namespace.clone();
+    fn add_workloads(&mut self, planned: &mut PlannedCluster) -> anyhow::Result<()> {
+        let namespace = planned.target.policy.addressing.namespace.clone();
         let options = ReadOptions { namespace: namespace.clone(), ..self.flags.read_options() };
         let (autoscalers, budgets) = (self.autoscalers(&namespace), self.foreign_budgets(&namespace));
         let mut warnings = Vec::new();
@@ -194,7 +195,7 @@ impl<'a> Manifests<'a> {
                 if set.replicas_request.is_some() {
                     ensure_sole_scaler(manifest, &body, autoscalers.get(name).copied())?;
                 }
-                let live = simulation.sets.get(name);
+                let live = planned.sets.get(name);
                 let stated = (!body["spec"]["replicas"].is_null()).then(|| set.replicas());
                 let least = autoscalers.get(name).map(|autoscaler| autoscaler.min_replicas()).transpose()?;
                 set.ordinals =
@@ -217,15 +218,15 @@ impl<'a> Manifests<'a> {
                     };
                 }
                 warnings.extend(foreign_budget(&set, &body, &budgets));
-                simulation.sets.insert(name.clone(), set);
+                planned.sets.insert(name.clone(), set);
             } else {
                 if manifest.kind == Kind::StatefulSet && !given.contains(name) {
-                    simulation.sets.remove(name);
+                    planned.sets.remove(name);
                 }
                 // Its template may be a router's.
                 let pod = json!({"metadata": {"name": name}, "spec": body["spec"]["template"]["spec"]});
                 let pod = serde_json::from_str::<PodObject>(&pod.to_string()).ok();
-                simulation
+                planned
                     .pods
                     .extend(pod.and_then(|pod| Some((format!("{name}/template"), pod.reduce(&options)?))));
             }
@@ -334,7 +335,7 @@ impl Manifest {
     }
 
     fn is_in(&self, namespace: &str) -> bool {
-        self.namespace.as_ref().is_none_or(|own| own == namespace)
+        self.namespace.as_ref().is_none_or(|named| named == namespace)
     }
 
     fn min_replicas(&self) -> anyhow::Result<u32> {
@@ -352,10 +353,12 @@ impl Manifest {
         // By way of a tree, or errors would give positions in a text that the user never saw.
         serde_path_to_error::deserialize(self.tree()?).map_err(|error| {
             let cause = error.inner().to_string().replace("expected u32", "expected a whole number");
-            let remedy = match () {
-                () if cause.ends_with("expected a string") => "put the value in quotes",
-                () if cause.starts_with("invalid type: string") => "remove the quotes",
-                () => "correct that field",
+            let remedy = if cause.ends_with("expected a string") {
+                "put the value in quotes"
+            } else if cause.starts_with("invalid type: string") {
+                "remove the quotes"
+            } else {
+                "correct that field"
             };
             anyhow!("{:?} {} is not valid: {}: {cause}; {remedy}", self.kind, self.place(), error.path())
         })

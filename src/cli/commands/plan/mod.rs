@@ -1,14 +1,14 @@
 //! `plan`: what would change, and what would it cost?
 
+mod cluster;
 mod describe;
 mod documents;
 mod manifests;
 mod retiring;
-mod simulation;
 
 use anyhow::{bail, ensure};
+use cluster::{Plan, PlannedCluster};
 use manifests::Manifests;
-use simulation::Simulation;
 
 use super::{discovery::Site, terminal};
 use crate::{
@@ -16,49 +16,58 @@ use crate::{
         arguments::{Output, PlanArgs},
         flags::Flags,
     },
-    thanos::Loadable,
     time::Time,
     words::printable,
 };
 
 pub async fn live(Site { api, flags, .. }: &Site, args: &PlanArgs) -> anyhow::Result<()> {
-    let mut simulation = Simulation::live(api, flags).await?;
+    let mut planned = PlannedCluster::live(api, flags).await?;
     let mut manifests = Manifests::read(flags, &args.files)?;
     if args.live {
-        manifests.apply_to(&mut simulation)?;
+        manifests.apply_to(&mut planned)?;
     }
-    conclude(simulation, manifests.warnings, args)
+    conclude(planned, manifests.warnings, args)
 }
 
 pub fn offline(flags: &Flags, args: &PlanArgs) -> anyhow::Result<()> {
     let mut manifests = Manifests::read(flags, &args.files)?;
-    let mut simulation = manifests.simulate().inspect_err(|_| warn(&manifests.warnings))?;
-    if !args.scale.is_empty() && simulation.published.rings.0.is_empty() {
+    let mut planned = manifests.cluster().inspect_err(|_| warn(&manifests.warnings))?;
+    if !args.scale.is_empty() && planned.published().rings.0.is_empty() {
         // With no generated ConfigMap to compare with, compare with the manifests as they stand.
-        simulation.published = simulation.decide(Time::now())?.0.publication().unwrap_or_default();
+        let as_they_stand = planned.plan(Time::now())?;
+        planned.carry_out(as_they_stand);
     }
-    conclude(simulation, manifests.warnings, args)
+    conclude(planned, manifests.warnings, args)
 }
 
-fn conclude(mut simulation: Simulation, mut warnings: Vec<String>, args: &PlanArgs) -> anyhow::Result<()> {
+fn conclude(mut planned: PlannedCluster, mut warnings: Vec<String>, args: &PlanArgs) -> anyhow::Result<()> {
     for scale in &args.scale {
-        simulation.scale(scale)?;
+        planned.scale(scale)?;
     }
-    let (decision, retirements) = simulation.decide(Time::now())?;
-    let published = &simulation.published.rings;
-    let rings = decision.file.as_ref().map_or(published, Loadable::rings);
-    let (refusals, others): (Vec<_>, Vec<_>) = decision.warnings.iter().partition(|warning| warning.blocks());
-    let steps = retirements.lines.iter().filter(|_| refusals.is_empty()).map(|line| printable(line) + "\n");
+    let Plan { status, publish, retirements } = planned.plan(Time::now())?;
+    let published = &planned.published().rings;
+    let (rings, changes) = match &publish {
+        Some((update, _)) => (update.file.rings(), update.changes.as_slice()),
+        None => (published, &[][..]),
+    };
+    let (refusals, others): (Vec<_>, Vec<_>) =
+        status.rule_warnings.iter().partition(|warning| warning.blocks());
+    let steps = if refusals.is_empty() { retirements.lines.as_slice() } else { &[] };
+    let steps = steps.iter().map(|line| printable(line) + "\n");
     terminal::print(&match args.output {
         Output::Json => rings.to_json(),
         Output::Table => {
-            describe::plan(published, rings, &decision)?
-                + &describe::tenant_moves(published, simulation.base()?, rings)
+            describe::plan(published, rings, changes, &status.rings)?
+                + &describe::tenant_moves(published, planned.base()?, rings)
                 + &steps.collect::<String>()
         }
     })?;
     warnings.extend(others.into_iter().chain(&retirements.warnings).map(ToString::to_string));
-    warnings.extend(describe::crowded_zones(published, rings, &decision.readers));
+    warnings.extend(describe::crowded_zones(
+        published,
+        rings,
+        status.rings.first().and_then(|ring| ring.replication_factor),
+    ));
     warn(&warnings);
     if !refusals.is_empty() {
         let refusals: Vec<_> = refusals.iter().map(ToString::to_string).collect();

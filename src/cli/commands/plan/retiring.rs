@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, time::Duration};
 
 use crate::{
     model::{Candidate, ClusterInput, RingInput, SetRecord, Warning},
-    rules::guard::{Hold, RetiringStep, Wait, quiet_time},
+    rules::guard::{Blocked, RetiringStep, Why, blocked_by_storage, blocked_in_ring, quiet_time},
     thanos::OutOfOrder,
     words::{some_of, span},
 };
@@ -40,15 +40,17 @@ impl Retirements {
     }
 }
 
-fn foreseen_wait(candidate: &Candidate, record: &SetRecord) -> Option<Wait> {
+fn foreseen_wait(candidate: &Candidate, record: &SetRecord) -> Option<Blocked> {
     let set = candidate.set;
     if let Some(reason) = candidate.reason_to_stay {
-        return Some(Wait::in_ring(reason, set, record));
+        return Some(blocked_in_ring(reason, set, record));
     }
-    match Hold::for_storage(set.storage) {
-        Some(hold) => Some(hold.into()),
-        None if set.storage.may_compact || record.compaction.is_some() => Some(Hold::Compacted(None).into()),
-        None if set.storage.out_of_order == OutOfOrder::FlushedWhenIdle => Some(Wait::IdleFlush),
+    match blocked_by_storage(set.storage) {
+        Some(blocked) => Some(blocked),
+        None if set.storage.may_compact || record.compaction.is_some() => {
+            Some(Why::MayHaveCompacted(None).needs_operator())
+        }
+        None if set.storage.out_of_order == OutOfOrder::FlushedWhenIdle => Some(Why::AwaitsIdleFlush.waits()),
         None => None,
     }
 }

@@ -166,10 +166,10 @@ fn reader_row(reader: &ReaderPod) -> [String; 3] {
 mod tests {
     use std::collections::BTreeSet;
 
-    use strum::{VariantArray, VariantNames};
+    use strum::VariantArray;
 
     use super::*;
-    use crate::{model::Warning, rules::guard::DisruptionCause};
+    use crate::{model::WarningKind, rules::guard::DisruptionCause};
 
     fn codes_under(heading: &str) -> BTreeSet<String> {
         let page = std::fs::read_to_string(testbed::repository("docs/reasons.md")).unwrap();
@@ -187,6 +187,6 @@ mod tests {
             codes_under("Why a pod is disrupted"),
             DisruptionCause::VARIANTS.iter().map(ToString::to_string).collect()
         );
-        assert_eq!(codes_under("Warnings"), Warning::VARIANTS.iter().map(ToString::to_string).collect());
+        assert_eq!(codes_under("Warnings"), WarningKind::VARIANTS.iter().map(ToString::to_string).collect());
     }
 }

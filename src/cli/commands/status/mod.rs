@@ -2,7 +2,7 @@
 
 mod describe;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, bail, ensure};
 use hyper::Uri;
@@ -13,8 +13,8 @@ use super::{
 };
 use crate::{
     cli::arguments::{Output, StatusArgs},
-    daemon::Observer,
-    k8s::{Api, ApiError, Permission, PodPage, Resource, Tasks, Verb},
+    daemon::Core,
+    k8s::{Api, ApiError, Permission, PodPage, Resource, Target, Tasks, Verb, Watches},
     status::{Role, Status},
     time::Time,
 };
@@ -27,23 +27,23 @@ pub async fn of_daemon(url: &Uri, args: &StatusArgs) -> anyhow::Result<()> {
 }
 
 pub async fn of_cluster(site: &Site, args: &StatusArgs) -> anyhow::Result<()> {
-    let (Site { api, flags, .. }, target) = (site, site.flags.target()?);
+    let Site { api, flags, .. } = site;
+    let target = Target { base: Some(flags.base()?), ..flags.target()? };
     let mut tasks = Tasks::default();
-    let mut observer = Observer::start(api, &target, flags.base()?, &flags.budget_owner()?, &mut tasks);
-    observer.answered(&mut tasks).await?;
-    if let Some(error) = observer.cluster.sets.view().error.as_ref().filter(|error| error.denied.is_empty()) {
+    let mut watches = Watches::start(api, &target, &mut tasks);
+    watches.answered(&mut tasks).await?;
+    if let Some(error) =
+        watches.with_caches(|caches| caches.sets.error.clone()).filter(|error| error.denied.is_empty())
+    {
         bail!("{error}");
     }
-    let (leaders, reader_pods) =
-        tokio::join!(ask_leader(site), routers::ask_all(api, &observer.cluster, &target.policy.addressing));
-    let mut status = leaders.unwrap_or_else(|| {
-        let (now, published) = (Time::now(), observer.cluster.generated.view().publication());
-        let decisions = observer.decide(&published, &Default::default(), None, now);
-        observer.status(decisions, &published, Role::Observer, now)
-    });
+    let (of_leader, reader_pods) =
+        tokio::join!(ask_leader(site), routers::ask_all(api, &watches, &target.policy.addressing));
+    let mut status = of_leader
+        .unwrap_or_else(|| watches.with_caches(|caches| Core::look_once(&target, caches, Time::now())));
     status.reader_pods = reader_pods;
     let name = &target.generated.name;
-    if observer.cluster.generated.view().objects.as_ref().is_some_and(|found| found.is_empty()) {
+    if watches.with_caches(|caches| caches.generated.objects.as_ref().is_some_and(BTreeMap::is_empty)) {
         let missing = format!(
             "the generated ConfigMap {name} does not exist in namespace {}; check that name, and that the controller runs",
             api.namespace()

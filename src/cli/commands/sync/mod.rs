@@ -6,6 +6,7 @@ use std::{convert::Infallible, path::PathBuf, time::Duration};
 
 use anyhow::bail;
 use tokio::sync::watch;
+use tracing::Level;
 
 use crate::{
     cli::{arguments::SyncArgs, flags::Flags},
@@ -13,10 +14,10 @@ use crate::{
         Reply,
         http::{self},
     },
-    k8s::{ApiError, Cache, HashringsMap, Tasks},
-    status::{Entry, Journal, Page, timestamp},
+    k8s::{ApiError, Cache, HashringsMap, Tasks, follow_generated},
+    status::{Finding, Notice, Notifier, Page, timestamp},
     thanos::{Digests, FileError, Hashrings},
-    time::Time,
+    time::{Clock, Time},
     words::span,
 };
 
@@ -27,7 +28,7 @@ struct Syncer {
     generated: Cache<HashringsMap>,
     name: String,
     path: PathBuf,
-    journal: Journal,
+    notifier: Notifier,
     /// The file as last read, and its digests if Thanos could parse it.
     on_disk: Option<(String, Option<Digests>)>,
     has_had_file: bool,
@@ -62,10 +63,10 @@ pub async fn run(flags: &Flags, args: &SyncArgs) -> anyhow::Result<()> {
     let (api, generated) = (flags.api().await?, flags.generated()?);
     let mut tasks = Tasks::default();
     let syncer = Syncer {
-        generated: generated.follow_generated(&api, &mut tasks),
+        generated: follow_generated(&generated, &api, &mut tasks),
         name: generated.name,
         path: args.output.clone(),
-        journal: Journal::default(),
+        notifier: Notifier::default(),
         on_disk: None,
         has_had_file: false,
         state: SyncState::default(),
@@ -127,10 +128,15 @@ impl Syncer {
         self.state.file = self.on_disk.as_ref().and_then(|(_, digests)| *digests);
 
         let error = self.state.error.as_ref().and_then(|error| Some((error.recovery()?, error.to_string())));
-        let problem =
-            error.iter().map(|(recovery, message)| Entry::problem((*recovery).into(), message, recovery));
+        let problem = error.iter().map(|(recovery, message)| Finding {
+            key: (*recovery).into(),
+            recovery: Some(recovery),
+            ..Finding::new(Level::ERROR, message.clone())
+        });
         let polling = self.generated.view().polling_warning();
-        self.journal.update(problem.chain(polling.as_deref().map(Entry::warning)), Time::now());
+        let findings: Vec<_> =
+            problem.chain(polling.map(|warning| Finding::new(Level::WARN, warning))).collect();
+        self.notifier.report(&findings, &Clock::at(Time::now())).iter().for_each(Notice::log);
     }
 
     fn read_disk(&mut self) {

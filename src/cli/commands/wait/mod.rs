@@ -1,12 +1,11 @@
 //! `wait`: a gate for deploy pipelines.
 
-mod outstanding;
-mod verdicts;
+mod leader_status;
 
 use std::time::Duration;
 
 use anyhow::bail;
-use verdicts::Verdicts;
+use leader_status::LeaderStatus;
 
 use super::{
     discovery::{FlagSource, Site},
@@ -14,8 +13,10 @@ use super::{
 };
 use crate::{
     cli::{Invocation, arguments::WaitArgs},
-    k8s::{Target, Tasks, Watches},
-    status::{LoadedFile, ReaderPod},
+    daemon::Core,
+    k8s::{Caches, Target, Tasks, Watches},
+    model::Zones,
+    status::{Awaited, LoadedFile, ReaderPod},
     time::Time,
     words::{printable, span},
 };
@@ -23,40 +24,37 @@ use crate::{
 /// Neither time passing nor a router's reload shows in a watch.
 const LOOK_AGAIN_AFTER: Duration = Duration::from_secs(1);
 
-struct WaitViews<'a> {
-    target: Target,
-    has_daemons_flags: bool,
-    cluster: Watches,
-    base_name: Option<&'a str>,
-}
-
 pub async fn run(site: &Site, invocation: &Invocation, args: &WaitArgs) -> anyhow::Result<()> {
     let deadline = Time::now() + args.timeout;
-    let (Site { api, flags, .. }, target) = (site, site.flags.target()?);
+    let Site { api, flags, .. } = site;
+    // The leader speaks for the guard, and a pipeline's Role need not show budgets.
+    let target = Target { budget_owner: None, ..flags.target()? };
     let mut tasks = Tasks::default();
-    let base_name =
-        flags.cluster.configmap_name.as_deref().or_else(|| site.daemons.first()?.flags.get("configmap-name"));
-    let base = base_name.map(|name| flags.configmap(name).follow_base(api, &mut tasks));
-    let cluster = Watches::follow(api, &target, base, &mut tasks);
-    let mut views =
-        WaitViews { target, has_daemons_flags: site.source == FlagSource::Inherited, cluster, base_name };
+    let mut watches = Watches::start(api, &target, &mut tasks);
+    // Even a time-out of 0 gets one look.
+    watches.answered(&mut tasks).await?;
     let wait = async {
-        // Even a time-out of 0 gets one look.
-        while !views.cluster.has_answered() {
-            views.cluster.changed().await;
-        }
         let mut shown = Vec::new();
-        let (mut confirm_from, mut verdicts) = (None, Verdicts::new(site, invocation));
+        let mut confirm_from = None;
+        let mut leader = LeaderStatus::new(site, invocation);
         loop {
             // The watches run apart, and may have shown a state that never was. A fresh read decides.
-            while confirm_from.is_some_and(|time| !is_read_since(&views.cluster, time)) {
-                views.cluster.changed().await;
+            if let Some(time) = confirm_from {
+                read_since(&mut watches, time).await;
             }
-            verdicts.refresh(confirm_from).await;
-            let mut outstanding = outstanding::all(&views, &verdicts, args.hashring.as_deref(), Time::now());
+            leader.refresh(confirm_from).await;
+            let awaited = Awaited {
+                ring: args.hashring.as_deref(),
+                target: &target,
+                leader: leader.status(),
+                trusts_leader: flags.disruptions.manage_disruptions
+                    && invocation.flags.disruptions.reconnect_delay.is_none(),
+                knows_zones: site.source == FlagSource::Inherited || target.policy.zones != Zones::Off,
+            };
+            let mut outstanding = watches.with_caches(|caches| look(caches, &awaited));
+            outstanding.extend(leader.complaint());
             if outstanding.is_empty() && args.routers {
-                outstanding =
-                    behind(&routers::ask_all(api, &views.cluster, &views.target.policy.addressing).await);
+                outstanding = behind(&routers::ask_all(api, &watches, &target.policy.addressing).await);
             }
             if outstanding.is_empty() {
                 if confirm_from.replace(Time::now()).is_none() {
@@ -77,7 +75,7 @@ pub async fn run(site: &Site, invocation: &Invocation, args: &WaitArgs) -> anyho
                 () = deadline.reached() => {
                     bail!("still waiting after {}:\n  {}", span(args.timeout), shown.join("\n  "));
                 }
-                () = views.cluster.changed() => {}
+                () = watches.changed() => {}
                 () = tokio::time::sleep(LOOK_AGAIN_AFTER) => {}
             }
         }
@@ -85,11 +83,29 @@ pub async fn run(site: &Site, invocation: &Invocation, args: &WaitArgs) -> anyho
     tasks.supervise(wait).await
 }
 
+fn look(caches: &Caches, awaited: &Awaited) -> Vec<String> {
+    // A pipeline's Role need not show the base.
+    let base_error = caches.base.and_then(|base| base.error.as_ref()).filter(|error| !error.is_forbidden());
+    let errors =
+        [caches.sets.error.as_ref(), caches.pods.error.as_ref(), caches.generated.error.as_ref(), base_error];
+    if errors.iter().any(Option::is_some) {
+        return errors.into_iter().flatten().map(ToString::to_string).collect();
+    }
+    Core::look_once(awaited.target, caches, Time::now()).outstanding(awaited)
+}
+
 /// A read that fails is an answer too.
-fn is_read_since(cluster: &Watches, time: Time) -> bool {
-    cluster.ensure_read_since(time)
-        || cluster.sets.view().error.is_some()
-        || cluster.generated.view().error.is_some()
+async fn read_since(watches: &mut Watches, time: Time) {
+    loop {
+        let unread = watches.with_caches(|caches| caches.unread_since(time));
+        let has_failed =
+            watches.with_caches(|caches| caches.sets.error.is_some() || caches.generated.error.is_some());
+        if unread.is_empty() || has_failed {
+            return;
+        }
+        unread.into_iter().for_each(|kind| watches.reread(kind));
+        watches.changed().await;
+    }
 }
 
 /// The readers that are not known to have the published file.

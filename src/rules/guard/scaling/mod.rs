@@ -3,25 +3,28 @@
 
 mod progress;
 mod replicas;
+mod report;
 mod restarts;
 mod retirement;
 mod tenants;
 
 use std::{collections::BTreeMap, time::Duration};
 
-pub use progress::{Hold, Restart, RetiringProgress, RetiringStep, Wait};
+pub use progress::{Restart, Retiring, RetiringProgress, RetiringStep, blocked_by_storage, blocked_in_ring};
 pub use replicas::ForeignChange;
 use replicas::ReplicasMemory;
+use report::RetiringPod;
+pub use report::ScaleReport;
 use retirement::{Retirement, RetirementInput};
-use serde::{Deserialize, Serialize};
 
 use super::{
+    blocked::Why,
     group::{Group, GuardInput},
     memory::GroupMemory,
     traffic::TrafficCheck,
 };
 use crate::{
-    model::{Candidate, Condition, Period, PodId, RingInput, StatefulSet, Warning},
+    model::{Candidate, Condition, Period, PodId, RingInput, StatefulSet},
     time::Time,
 };
 
@@ -35,32 +38,6 @@ pub struct ScaleWrite {
     pub to: u32,
 }
 
-/// Of a StatefulSet that has the annotation.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct ScaleReport {
-    pub set: String,
-    pub ring: String,
-    pub replicas: u32,
-    pub wanted: u32,
-    /// The last change of `spec.replicas` that someone else made against the annotation.
-    pub foreign_change: Option<ForeignChange>,
-    /// There were two within an hour, so it is not scaled any more.
-    pub stopped: bool,
-    pub retiring: Vec<RetiringPod>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct RetiringPod {
-    pub name: String,
-    pub step: RetiringStep,
-    pub held: bool,
-    pub until: Option<Time>,
-    pub waits_because: String,
-}
-
-/// By pod name.
-pub type Retiring<'a> = BTreeMap<&'a str, RetiringProgress>;
-
 /// It lasts for one term of leading: others may have acted between two.
 #[derive(Debug, Default)]
 pub struct ScalingMemory {
@@ -70,33 +47,35 @@ pub struct ScalingMemory {
 }
 
 impl ScalingMemory {
-    pub fn observe(&mut self, input: &GuardInput, now: Time) {
-        let term = input.scrapes.map(|scrapes| scrapes.since);
+    pub fn observe(&mut self, input: &GuardInput) {
+        let term = input.sources.scrapes.map(|scrapes| scrapes.since);
         if term != self.term {
             *self = Self { term, ..Self::default() };
         }
         if term.is_none() || input.cluster.is_frozen() {
             return;
         }
-        let mut earlier = std::mem::take(self);
-        self.term = term;
+        let mut earlier = std::mem::replace(self, Self { term, ..Self::default() });
         for (ring, set) in annotated_sets(input) {
             let mut memory = earlier.sets.remove(&set.name).unwrap_or_else(|| {
-                let surplus = ring.surplus().filter(|(_, own)| own.name == set.name);
-                let last = surplus.filter_map(|(name, _)| PodId::named(name)).map(|pod| pod.ordinal).max();
-                ReplicasMemory::at_first_sight(set, last.map_or(0, |last| last.saturating_add(1)))
+                let pods =
+                    input.cluster.snapshot.pods_of(&set.name).filter_map(|(name, _)| PodId::named(name));
+                ReplicasMemory::at_first_sight(
+                    set,
+                    pods.map(|pod| pod.ordinal.saturating_add(1)).max().unwrap_or(0),
+                )
             });
             let running = candidates(ring, set).iter().filter(|candidate| {
                 candidate.published.is_some()
                     || matches!(candidate.condition, Condition::Available | Condition::Unready)
             });
             let wanted = ring.wanted(set).map(|wanted| wanted.replicas);
-            memory.observe(set, wanted, running.map(|candidate| candidate.id.ordinal), now);
+            memory.observe(set, wanted, running.map(|candidate| candidate.id.ordinal), input.clock.now());
             self.sets.insert(set.name.clone(), memory);
 
-            let retiring = candidates(ring, set).iter().filter(|candidate| candidate.is_retiring());
-            self.retirements
-                .extend(retiring.filter_map(|candidate| earlier.retirements.remove_entry(&candidate.name)));
+            for candidate in candidates(ring, set).iter().filter(|candidate| candidate.is_retiring()) {
+                self.retirements.extend(earlier.retirements.remove_entry(&candidate.name));
+            }
         }
     }
 
@@ -105,60 +84,72 @@ impl ScalingMemory {
         &mut self,
         group: &Group<'a>,
         memory: &GroupMemory,
-        reach: &TrafficCheck,
+        check: &TrafficCheck,
     ) -> Retiring<'a> {
-        let candidates = || group.receivers.values().filter_map(|receiver| receiver.candidate);
-        let retiring = || candidates().filter(|candidate| candidate.is_retiring());
-        let has_failed = |candidate: &&Candidate| {
-            candidate.condition.is_down()
-                && candidate.pod.is_none_or(|pod| {
-                    pod.condition == Condition::Terminating
-                        || pod.revision == candidate.set.progress.update_revision
-                })
-        };
-        let name = |candidate: &'a Candidate| candidate.name.as_str();
-        let member = retiring().map(name).find(|name| group.receivers[name].is_member);
-        let failed = retiring().find(has_failed).map(name);
+        let candidates = || group.pods.values().filter_map(|pod| pod.candidate);
+        let mut members = Vec::new();
+        let mut failed = None;
+        for candidate in candidates().filter(|candidate| candidate.is_retiring()) {
+            let name = candidate.name.as_str();
+            if group.pods[name].is_member {
+                members.push(name);
+            }
+            if failed.is_none() && is_down_on_newest_template(candidate) {
+                failed = Some(name);
+            }
+        }
 
-        let (ring, record) = (group.rings[0], &group.input.cluster.snapshot.published.record);
+        let record = &group.input.cluster.snapshot.published.record;
+        let now = check.clock.now();
         let mut all = Retiring::new();
         for candidate in candidates().filter(|candidate| candidate.is_beyond_annotation()) {
-            let step =
-                self.retirements.get(&candidate.name).map_or(RetiringStep::Leaving, Retirement::current);
-            let only = |wait, restart| RetiringProgress { step, wait, restart, question: None };
-            let set_record = record.set(candidate.id.set);
-            let progress = match (self.sets.get(candidate.id.set), candidate.reason_to_stay) {
-                _ if group.is_frozen() => only(Some(Wait::UnseenPods), Restart::Never),
-                (None, _) => only(Some(Wait::Leader), Restart::Never),
-                (Some(set), _) if set.has_never_started(candidate.id.ordinal) => {
-                    only(None, Restart::IfOutdated)
-                }
-                (_, Some(reason)) => {
-                    only(Some(Wait::in_ring(reason, candidate.set, set_record)), Restart::IfOutdated)
-                }
-                _ if ring.wanted(candidate.set).is_none() => only(Some(Wait::NoNumber), Restart::Never),
-                _ => {
-                    let standing = memory.receivers.get(&candidate.name).map(|receiver| receiver.standing);
-                    let may_compact = candidate.pod.is_some_and(|pod| pod.storage.may_compact);
-                    let compaction = if may_compact { Some(Period::Ongoing) } else { set_record.compaction };
-                    let sight = RetirementInput {
-                        candidate,
-                        is_expected_back: standing
-                            .is_some_and(|standing| standing.is_expected_back(reach.now)),
-                        quiet_time: quiet_time(ring, candidate.set),
-                        compacted_until: compaction.map(|period| period.end(reach.now)),
-                        member,
-                        failed,
-                        reach,
-                    };
-                    let new =
-                        || Retirement::new(record.pod(&candidate.name).unshipped_tenant.clone(), reach.now);
-                    self.retirements.entry(candidate.name.clone()).or_insert_with(new).step(&sight)
-                }
+            if let Some(progress) = self.progress_without_steps(candidate, group) {
+                all.insert(&candidate.name, progress);
+                continue;
+            }
+            let may_compact = candidate.pod.is_some_and(|pod| pod.storage.may_compact);
+            let compaction =
+                if may_compact { Some(Period::Ongoing) } else { record.set(candidate.id.set).compaction };
+            let input = RetirementInput {
+                candidate,
+                is_expected_back: memory
+                    .pods
+                    .get(&candidate.name)
+                    .is_some_and(|pod| pod.state.is_expected_back(check.clock)),
+                quiet_time: quiet_time(group.rings[0], candidate.set),
+                compacted_until: compaction.map(|period| period.end(now)),
+                members: &members,
+                failed,
+                check,
             };
-            all.insert(name(candidate), progress);
+            let new = || Retirement::new(record.pod(&candidate.name).unshipped_tenant.clone(), now);
+            let retirement = self.retirements.entry(candidate.name.clone()).or_insert_with(new);
+            all.insert(&candidate.name, retirement.step(&input));
         }
         all
+    }
+
+    /// For a pod that need not, or cannot, go through the steps now.
+    fn progress_without_steps(&self, candidate: &Candidate, group: &Group) -> Option<RetiringProgress> {
+        let step = self.retirements.get(&candidate.name).map_or(RetiringStep::Leaving, Retirement::current);
+        let progress = |blocked, restart| Some(RetiringProgress { step, blocked, restart, scrape: None });
+        if group.is_frozen() {
+            return progress(Some(Why::UnseenPods.waits()), Restart::Never);
+        }
+        let Some(replicas) = self.sets.get(candidate.id.set) else {
+            return progress(Some(Why::NotLeader.waits()), Restart::Never);
+        };
+        if replicas.has_never_started(candidate.id.ordinal) {
+            return progress(None, Restart::IfOutdated);
+        }
+        if let Some(reason) = candidate.reason_to_stay {
+            let record = group.input.cluster.snapshot.published.record.set(candidate.id.set);
+            return progress(Some(blocked_in_ring(reason, candidate.set, record)), Restart::IfOutdated);
+        }
+        if group.rings[0].wanted(candidate.set).is_none() {
+            return progress(Some(Why::LeaderIsGone.waits()), Restart::Never);
+        }
+        None
     }
 
     pub fn unshipped_tenants(&self) -> BTreeMap<String, Option<String>> {
@@ -166,61 +157,63 @@ impl ScalingMemory {
         self.retirements.iter().map(|(pod, retirement)| (pod.clone(), tenant(retirement))).collect()
     }
 
-    pub fn scale(&mut self, input: &GuardInput, retiring: &Retiring) -> (Vec<ScaleWrite>, Vec<ScaleReport>) {
-        let (mut scales, mut reports) = (Vec::new(), Vec::new());
+    pub fn scale_writes(&mut self, input: &GuardInput, retiring: &Retiring) -> Vec<ScaleWrite> {
+        let mut writes = Vec::new();
+        if input.cluster.is_frozen() {
+            return writes;
+        }
         for (ring, set) in annotated_sets(input) {
-            let Some(wanted) = ring.wanted(set).map(|wanted| wanted.replicas) else { continue };
-            let has_retired =
-                |ordinal| retiring.get(&*set.pod(ordinal).to_string()).is_some_and(|own| own.wait.is_none());
+            let (Some(wanted), Some(memory)) = (ring.wanted(set), self.sets.get_mut(&set.name)) else {
+                continue;
+            };
+            let has_retired = |ordinal| {
+                retiring.get(&*set.pod(ordinal).to_string()).is_some_and(|pod| pod.blocked.is_none())
+            };
+            let Some(to) = memory.next(set, wanted.replicas, has_retired) else { continue };
             // A number that the floor forbids changes nothing.
-            let may_lower =
-                || !ring.candidates.iter().any(|own| own.is_retiring() && own.published.is_some());
-            let mut memory = self.sets.get_mut(&set.name);
-            let next = memory
-                .as_mut()
-                .filter(|_| !input.cluster.is_frozen())
-                .and_then(|own| own.next(set, wanted, has_retired));
-            let from = set.replicas();
-            let scale = |to| ScaleWrite { set: set.name.clone(), version: set.version.clone(), from, to };
-            scales.extend(next.filter(|&to| to > from || may_lower()).map(scale));
+            let is_member = |candidate: &Candidate| candidate.is_retiring() && candidate.published.is_some();
+            if to > set.replicas() || !ring.candidates.iter().any(is_member) {
+                writes.push(ScaleWrite {
+                    set: set.name.clone(),
+                    version: set.version.clone(),
+                    from: set.replicas(),
+                    to,
+                });
+            }
+        }
+        writes
+    }
 
-            let report = |candidate: &Candidate| {
+    pub fn reports(&self, input: &GuardInput, retiring: &Retiring) -> Vec<ScaleReport> {
+        let mut reports = Vec::new();
+        for (ring, set) in annotated_sets(input) {
+            let Some(wanted) = ring.wanted(set) else { continue };
+            let memory = self.sets.get(&set.name);
+            let pod = |candidate: &Candidate| {
                 Some(RetiringPod::new(&candidate.name, retiring.get(&*candidate.name)?))
             };
             reports.push(ScaleReport {
                 set: set.name.clone(),
                 ring: ring.name.into(),
-                replicas: from,
-                wanted,
-                foreign_change: memory.as_ref().and_then(|memory| memory.foreign_change),
+                replicas: set.replicas(),
+                wanted: wanted.replicas,
+                foreign_change: memory.and_then(|memory| memory.foreign_change),
                 stopped: memory.is_some_and(|memory| memory.has_stopped),
-                retiring: candidates(ring, set).iter().filter_map(report).collect(),
+                retiring: candidates(ring, set).iter().filter_map(pod).collect(),
             });
         }
-        (scales, reports)
+        reports
     }
 }
 
-impl ScaleReport {
-    pub fn warnings(&self) -> impl Iterator<Item = Warning> {
-        let held = self.retiring.iter().filter(|pod| pod.held);
-        held.map(|pod| Warning::RetiringHeld { pod: pod.name.clone(), why: pod.waits_because.clone() })
-            .chain(self.stopped.then(|| Warning::RivalScaler { set: self.set.clone(), wanted: self.wanted }))
-    }
-}
-
-impl RetiringPod {
-    fn new(name: &str, progress: &RetiringProgress) -> Self {
-        let &RetiringProgress { step, ref wait, .. } = progress;
-        Self {
-            name: name.into(),
-            step: if wait.is_some() { step } else { RetiringStep::Serving },
-            held: progress.is_held(),
-            until: wait.as_ref().and_then(Wait::until),
-            waits_because: wait
-                .as_ref()
-                .map_or("it may go, once the pods above it may".into(), Wait::to_string),
+/// One that is on its way there counts too.
+fn is_down_on_newest_template(candidate: &Candidate) -> bool {
+    match candidate.pod {
+        _ if !candidate.condition.is_down() => false,
+        Some(pod) if pod.condition != Condition::Terminating => {
+            pod.revision == candidate.set.progress.update_revision
         }
+        _ => true,
     }
 }
 

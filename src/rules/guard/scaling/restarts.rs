@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use super::progress::{MOST_EVICTIONS, RetiringStep};
+use super::progress::RetiringStep;
 use crate::{
     model::{Condition, Pod},
+    rules::guard::blocked::MOST_EVICTIONS,
     time::Time,
 };
 

@@ -11,13 +11,14 @@
 use std::time::Duration;
 
 use super::{
-    progress::{Hold, Restart, RetiringProgress, RetiringStep, Wait},
+    progress::{Restart, RetiringProgress, RetiringStep, blocked_by_storage},
     restarts::Restarts,
     tenants::UnshippedTenants,
 };
 use crate::{
     model::{Candidate, Condition, Pod},
     rules::guard::{
+        blocked::{Blocked, Why},
         scrapes::{PodScrapes, Sample, ScrapeTarget},
         traffic::TrafficCheck,
     },
@@ -35,6 +36,8 @@ const BLOCKS_TO_IDLE_FLUSH: u32 = 3;
 pub struct Retirement {
     step: RetiringStep,
     since: Time,
+    /// How many retiring pods were last seen in the ring.
+    members_left: usize,
     run: Option<Run>,
     restarts: Restarts,
     late_samples: LateSamples,
@@ -46,7 +49,7 @@ pub struct Retirement {
 /// What the present container has answered.
 #[derive(Debug)]
 struct Run {
-    source: ScrapeTarget,
+    target: ScrapeTarget,
     appended: u64,
     quiet_since: Time,
     upload_failures: u64,
@@ -73,11 +76,11 @@ pub struct RetirementInput<'a> {
     pub quiet_time: Duration,
     /// Blocks with older samples than this may be compacted.
     pub compacted_until: Option<Time>,
-    /// A retiring pod of its ring that is still a member.
-    pub member: Option<&'a str>,
+    /// The retiring pods of its ring that are still members.
+    pub members: &'a [&'a str],
     /// One that is down on the newest template.
     pub failed: Option<&'a str>,
-    pub reach: &'a TrafficCheck<'a>,
+    pub check: &'a TrafficCheck<'a>,
 }
 
 impl Retirement {
@@ -85,6 +88,7 @@ impl Retirement {
         Self {
             step: RetiringStep::Leaving,
             since: now,
+            members_left: 0,
             run: None,
             restarts: Restarts::default(),
             late_samples: LateSamples::default(),
@@ -97,79 +101,90 @@ impl Retirement {
         self.step
     }
 
-    pub fn step(&mut self, sight: &RetirementInput) -> RetiringProgress {
-        let &RetirementInput { candidate, reach, .. } = sight;
-        self.restarts.observe(candidate.pod, self.step, reach.now);
-        let mut question = None;
-        let wait = match self.pod_to_ask(sight) {
-            Err(wait) => Some(wait),
+    pub fn step(&mut self, input: &RetirementInput) -> RetiringProgress {
+        let &RetirementInput { candidate, check, .. } = input;
+        self.restarts.observe(candidate.pod, self.step, check.clock.now());
+        let mut scrape = None;
+        let blocked = match self.pod_to_scrape(input) {
+            Err(blocked) => Some(blocked),
             Ok(pod) => {
-                let answers = reach.routers.of_receiver(Some(pod));
-                let source = ScrapeTarget::new(&candidate.name, pod, pod.http_port);
-                let wait = match source {
-                    Some(_) => self.follow_answers(answers, pod, sight).err(),
-                    None => Some(Hold::NoAnswer(NoAnswer::NoAddress).into()),
+                let scrapes = check.routers.scrapes.and_then(|scrapes| scrapes.for_receiver(pod));
+                let target = ScrapeTarget::new(&candidate.name, pod, pod.http_port);
+                let blocked = match target {
+                    Some(_) => self.follow_scrapes(scrapes, pod, input).err(),
+                    None => Some(Why::ScrapeFails(NoAnswer::NoAddress).needs_operator()),
                 };
-                question = source.map(|source| (next_question(answers, wait.as_ref(), reach), source));
-                wait
+                if is_time_to_scrape(scrapes, blocked.as_ref(), check) {
+                    scrape = target;
+                }
+                blocked
             }
         };
-        let wait = wait.map(|wait| self.hold_if_overdue(wait, sight));
-        if let Some(progress) = self.released(wait.as_ref(), sight) {
+        let blocked = blocked.map(|blocked| self.escalate_if_overdue(blocked, input));
+        if let Some(progress) = self.released(blocked.as_ref(), input) {
             return progress;
         }
-        RetiringProgress { step: self.step, restart: restart(wait.as_ref(), sight), wait, question }
+        RetiringProgress { step: self.step, restart: restart(blocked.as_ref(), input), blocked, scrape }
     }
 
-    fn pod_to_ask<'a>(&mut self, sight: &RetirementInput<'a>) -> Result<&'a Pod, Wait> {
-        if let Some(member) = sight.member
+    fn pod_to_scrape<'a>(&mut self, input: &RetirementInput<'a>) -> Result<&'a Pod, Blocked> {
+        if let Some(&member) = input.members.first()
             && self.step == RetiringStep::Leaving
         {
+            // They leave a few at a time, and the wait is not overdue while they do.
+            if std::mem::replace(&mut self.members_left, input.members.len()) != input.members.len() {
+                self.since = input.check.clock.now();
+            }
             self.run = None;
-            return Err(Wait::Member(member.into()));
+            return Err(Why::StillMember(member.into()).waits());
         }
-        let Some(pod) = sight.candidate.pod.filter(|pod| pod.condition == Condition::Available) else {
-            return Err(if sight.is_expected_back { Wait::Start } else { Hold::Down.into() });
+        let Some(pod) = input.candidate.pod.filter(|pod| pod.condition == Condition::Available) else {
+            return Err(if input.is_expected_back {
+                Why::Starting.waits()
+            } else {
+                Why::Down.needs_operator()
+            });
         };
-        match Hold::for_storage(pod.storage) {
-            Some(hold) => Err(hold.into()),
+        match blocked_by_storage(pod.storage) {
+            Some(blocked) => Err(blocked),
             None => Ok(pod),
         }
     }
 
-    fn follow_answers(
+    fn follow_scrapes(
         &mut self,
-        answers: Option<&PodScrapes>,
+        scrapes: Option<&PodScrapes>,
         pod: &Pod,
-        sight: &RetirementInput,
-    ) -> Result<(), Wait> {
-        let answers = answers.ok_or(Wait::Answer)?;
-        match &answers.error {
+        input: &RetirementInput,
+    ) -> Result<(), Blocked> {
+        let scrapes = scrapes.ok_or(Why::NotScrapedYet.waits())?;
+        match &scrapes.error {
             // Go's server answers plain HTTP on a TLS port with 400.
-            Some(NoAnswer::Status(400 | 401)) => return Err(Hold::HttpConfig.into()),
-            Some(why) => return Err(Hold::NoAnswer(why.clone()).into()),
+            Some(NoAnswer::Status(400 | 401)) => return Err(Why::HttpConfig.needs_operator()),
+            Some(why) => return Err(Why::ScrapeFails(why.clone()).needs_operator()),
             None => {}
         }
-        let (sample, storage) = answers.latest().zip(answers.storage.as_ref()).ok_or(Wait::Answer)?;
-        self.take(&answers.source, sample, storage);
+        let (sample, storage) =
+            scrapes.latest().zip(scrapes.storage.as_ref()).ok_or(Why::NotScrapedYet.waits())?;
+        self.take(&scrapes.target, sample, storage);
         if self.step < RetiringStep::Serving {
-            self.unshipped.observe(storage, sight.compacted_until);
+            self.unshipped.observe(storage, input.compacted_until);
         }
         if let Some(tenant) = self.unshipped.missing_from(storage) {
-            return Err(Hold::TenantGone(Excerpt::new(tenant)).into());
+            return Err(Why::TenantGone(Excerpt::new(tenant)).needs_operator());
         }
-        self.advance(sample, storage, pod, sight)
+        self.advance(sample, storage, pod, input)
     }
 
     /// Takes back the steps that this answer casts doubt on.
-    fn take(&mut self, source: &ScrapeTarget, sample: &Sample, storage: &Storage) {
+    fn take(&mut self, target: &ScrapeTarget, sample: &Sample, storage: &Storage) {
         let time = sample.taken.end;
-        self.run.take_if(|run| run.source != *source);
+        self.run.take_if(|run| run.target != *target);
         let is_new_run = self.run.is_none();
         if is_new_run {
             self.unshipped.pod_restarted();
         }
-        let run = self.run.get_or_insert_with(|| Run::new(source, time));
+        let run = self.run.get_or_insert_with(|| Run::new(target, time));
         let has_appended = std::mem::replace(&mut run.appended, storage.appended) != storage.appended;
         let has_failed =
             std::mem::replace(&mut run.upload_failures, storage.upload_failures) != storage.upload_failures;
@@ -202,31 +217,31 @@ impl Retirement {
         sample: &Sample,
         storage: &Storage,
         pod: &Pod,
-        sight: &RetirementInput,
-    ) -> Result<(), Wait> {
-        let reach = sight.reach;
-        let run = self.run.as_mut().ok_or(Wait::Answer)?;
+        input: &RetirementInput,
+    ) -> Result<(), Blocked> {
+        let check = input.check;
+        let run = self.run.as_mut().ok_or(Why::NotScrapedYet.waits())?;
         if self.step == RetiringStep::Leaving {
-            if reach.routers.heard_at.is_some_and(|time| time < self.since) {
-                return Err(Wait::Readers);
+            if check.routers.scraped_at.is_some_and(|time| time < self.since) {
+                return Err(Why::RoutersNotScraped.waits());
             }
-            if let Some(reader) = reach.routers.behind {
-                return Err(Wait::File(reader.into()));
+            if let Some(reader) = check.routers.with_other_file {
+                return Err(Why::RouterHasOtherFile(reader.into()).waits());
             }
             // Or each write of a rare sender would cost two more restarts.
-            let end = run.quiet_since + sight.quiet_time.max(self.late_samples.longest_gap.saturating_mul(2));
+            let end = run.quiet_since + input.quiet_time.max(self.late_samples.longest_gap.saturating_mul(2));
             if sample.taken.start < end {
-                return Err(Wait::Quiet(end));
+                return Err(Why::NotQuietYet.waits_until(end));
             }
             self.late_samples = LateSamples { last: Some(run.quiet_since), ..LateSamples::default() };
             self.restarts.begin_flushing();
             self.step = RetiringStep::Flushing;
-            self.since = reach.now;
+            self.since = check.clock.now();
         }
 
         let lacks_counters = storage.first_tenant(|_, tenant| tenant.head_series.and(tenant.syncs).is_none());
         if lacks_counters.is_some() || (storage.tenants.is_empty() && !storage.is_open) {
-            return Err(Hold::NoCounters.into());
+            return Err(Why::NoCounters.needs_operator());
         }
         if storage.tenants.is_empty() {
             return Ok(());
@@ -234,94 +249,106 @@ impl Retirement {
         if self.step == RetiringStep::Flushing && storage.tenant_with_a_head().is_none() {
             run.unsynced = storage.clone();
             self.step = RetiringStep::Uploading;
-            self.since = reach.now;
+            self.since = check.clock.now();
         }
         if run.is_failing {
-            return Err(Hold::UploadsFail.into());
+            return Err(Why::UploadsFail.needs_operator());
         }
         if let Some(tenant) = storage.tenant_with_a_head() {
-            return Err(self.why_unflushed(tenant, storage, pod, sight));
+            return Err(self.why_unflushed(tenant, storage, pod, input));
         }
 
         if self.step == RetiringStep::Uploading {
             if !storage.has_synced_twice_since(&run.unsynced) {
-                return Err(Wait::Syncs);
+                return Err(Why::NotSyncedYet.waits());
             }
-            if let Some(time) = sight.compacted_until
+            if let Some(time) = input.compacted_until
                 && let Some(tenant) = storage.first_tenant(|_, tenant| tenant.has_samples_from_before(time))
             {
-                return Err(Hold::Compacted(Some(Excerpt::new(tenant))).into());
+                return Err(Why::MayHaveCompacted(Some(Excerpt::new(tenant))).needs_operator());
             }
             self.unshipped = UnshippedTenants::default();
             self.step = RetiringStep::Serving;
             self.since = sample.taken.end;
         }
-        let end = self.since + reach.policy.store_delay;
-        if sample.taken.start < end { Err(Wait::StoreDelay(end)) } else { Ok(()) }
+        let end = self.since + check.policy.store_delay;
+        if sample.taken.start < end { Err(Why::StoreDelay.waits_until(end)) } else { Ok(()) }
     }
 
     /// `tenant` has series in its head.
-    fn why_unflushed(&self, tenant: &str, storage: &Storage, pod: &Pod, sight: &RetirementInput) -> Wait {
+    fn why_unflushed(&self, tenant: &str, storage: &Storage, pod: &Pod, input: &RetirementInput) -> Blocked {
         match pod.storage.out_of_order {
-            OutOfOrder::FlushedWhileActive => return Hold::OutOfOrder.into(),
-            OutOfOrder::FlushedWhenIdle => return Wait::IdleFlush,
+            OutOfOrder::FlushedWhileActive => return Why::AcceptsOutOfOrder.needs_operator(),
+            OutOfOrder::FlushedWhenIdle => return Why::AwaitsIdleFlush.waits(),
             OutOfOrder::Refused => {}
         }
         if let Some(tenant) = storage.tenant_with_a_slash() {
-            return Hold::TenantWithSlash(Excerpt::new(tenant)).into();
+            return Why::TenantWithSlash(Excerpt::new(tenant)).needs_operator();
         }
         if self.restarts.have_failed_to_flush() {
             return match self.restarts.killed_after {
-                _ if self.restarts.are_too_many() => Hold::KeepsRestarting.into(),
-                Some(grace) => Hold::KilledEarly(grace).into(),
-                None => Hold::OneTimestamp(Excerpt::new(tenant)).into(),
+                _ if self.restarts.are_too_many() => Why::KeepsRestarting.needs_operator(),
+                Some(grace) => Why::KilledEarly(grace).needs_operator(),
+                None => Why::OneTimestamp(Excerpt::new(tenant)).needs_operator(),
             };
         }
-        obstacle_to_restart(pod, sight).unwrap_or(Wait::Eviction)
+        obstacle_to_restart(pod, input).unwrap_or(Why::NeedsRestart.waits())
     }
 
-    /// The steps go on all the same, so such a hold ends with its cause.
-    fn hold_if_overdue(&self, wait: Wait, sight: &RetirementInput) -> Wait {
-        let &RetirementInput { candidate, reach, .. } = sight;
-        let is_later_than = |usual: Duration| reach.now > self.since + usual + reach.policy.disruption_grace;
-        let is_late = is_later_than(Duration::ZERO);
-        let idle_flush = candidate.set.storage.block_duration.saturating_mul(BLOCKS_TO_IDLE_FLUSH);
-        let hold = match wait {
-            Wait::Hold(_) | Wait::Eviction => return wait,
-            _ if self.restarts.are_too_many() => Hold::KeepsRestarting,
-            Wait::Member(member) if is_late => Hold::RingNeeds(member),
-            Wait::File(reader) if is_late => Hold::ReaderBehind(reader),
-            Wait::Template(pod) if is_late => Hold::BadTemplate(pod),
-            Wait::Syncs if is_late => Hold::UploadsHang,
-            Wait::IdleFlush if is_later_than(idle_flush) => Hold::IdleFlushOverdue,
-            Wait::Quiet(_) if self.late_samples.count > 1 => Hold::StillWritten,
-            Wait::Quiet(_) if self.late_samples.count == 0 && is_later_than(sight.quiet_time) => {
-                Hold::StillWritten
-            }
-            _ => return wait,
-        };
-        hold.into()
-    }
-
-    /// The release annotation overrules a hold, and nothing else. The pod then only serves out the store delay.
-    fn released(&mut self, wait: Option<&Wait>, sight: &RetirementInput) -> Option<RetiringProgress> {
-        let &RetirementInput { candidate, reach, .. } = sight;
-        if !candidate.pod.is_some_and(|pod| pod.is_released) || sight.member.is_some() {
-            self.released_at = None;
-        } else if matches!(wait, Some(Wait::Hold(_))) {
-            self.released_at.get_or_insert(reach.now);
+    /// The steps go on all the same, so this ends with its cause.
+    fn escalate_if_overdue(&self, blocked: Blocked, input: &RetirementInput) -> Blocked {
+        let &RetirementInput { candidate, check, .. } = input;
+        if blocked.needs_operator || blocked.why == Why::NeedsRestart {
+            return blocked;
         }
-        let end = self.released_at? + reach.policy.store_delay;
-        let is_serving = reach.now < end && !candidate.condition.is_down();
-        let wait = is_serving.then_some(Wait::StoreDelay(end));
-        Some(RetiringProgress { step: RetiringStep::Serving, wait, restart: Restart::Never, question: None })
+        if self.restarts.are_too_many() {
+            return Why::KeepsRestarting.needs_operator();
+        }
+        let takes_longer_than =
+            |usual: Duration| check.clock.has_reached(self.since + usual + check.policy.disruption_grace);
+        let is_overdue = match blocked.why {
+            Why::StillMember(_) | Why::RouterHasOtherFile(_) | Why::TemplateFails(_) | Why::NotSyncedYet => {
+                takes_longer_than(Duration::ZERO)
+            }
+            Why::AwaitsIdleFlush => {
+                takes_longer_than(candidate.set.storage.block_duration.saturating_mul(BLOCKS_TO_IDLE_FLUSH))
+            }
+            Why::NotQuietYet if self.late_samples.count == 0 => takes_longer_than(input.quiet_time),
+            Why::NotQuietYet => self.late_samples.count > 1,
+            _ => false,
+        };
+        match blocked.why {
+            Why::NotQuietYet if is_overdue => Why::StillWritten.needs_operator(),
+            why if is_overdue => why.needs_operator(),
+            _ => blocked,
+        }
+    }
+
+    /// The release annotation overrules what needs an operator, and nothing else. The pod then only serves out the store delay.
+    fn released(&mut self, blocked: Option<&Blocked>, input: &RetirementInput) -> Option<RetiringProgress> {
+        let &RetirementInput { candidate, check, .. } = input;
+        if !candidate.pod.is_some_and(|pod| pod.is_released) || !input.members.is_empty() {
+            self.released_at = None;
+        } else if blocked.is_some_and(|blocked| blocked.needs_operator) {
+            self.released_at.get_or_insert(check.clock.now());
+        }
+        let end = self.released_at? + check.policy.store_delay;
+        let is_serving = !candidate.condition.is_down() && !check.clock.has_reached(end);
+        let blocked = is_serving.then(|| Why::StoreDelay.waits_until(end));
+        Some(RetiringProgress { step: RetiringStep::Serving, blocked, restart: Restart::Never, scrape: None })
     }
 }
 
 impl Run {
-    fn new(source: &ScrapeTarget, quiet_since: Time) -> Self {
-        let (source, unsynced) = (source.clone(), Storage::default());
-        Self { source, appended: 0, quiet_since, upload_failures: 0, is_failing: false, unsynced }
+    fn new(target: &ScrapeTarget, quiet_since: Time) -> Self {
+        Self {
+            target: target.clone(),
+            appended: 0,
+            quiet_since,
+            upload_failures: 0,
+            is_failing: false,
+            unsynced: Storage::default(),
+        }
     }
 }
 
@@ -334,39 +361,40 @@ impl LateSamples {
     }
 }
 
-fn next_question(answers: Option<&PodScrapes>, wait: Option<&Wait>, reach: &TrafficCheck) -> Time {
-    let Some(answers) = answers.filter(|answers| answers.storage.is_some() || answers.error.is_some()) else {
-        return reach.now;
+fn is_time_to_scrape(scrapes: Option<&PodScrapes>, blocked: Option<&Blocked>, check: &TrafficCheck) -> bool {
+    let Some(scrapes) = scrapes.filter(|scrapes| scrapes.storage.is_some() || scrapes.error.is_some()) else {
+        return true;
     };
-    let horizon = wait.and_then(Wait::until).map_or(reach.policy.store_delay, |end| end.since(reach.now));
-    answers.heard_at + (horizon / 8).min(LONGEST_PAUSE)
+    let end = blocked.and_then(|blocked| blocked.until);
+    let horizon = end.map_or(check.policy.store_delay, |end| end.since(check.clock.now()));
+    check.clock.has_reached(scrapes.heard_at + (horizon / 8).min(LONGEST_PAUSE))
 }
 
-fn restart(wait: Option<&Wait>, sight: &RetirementInput) -> Restart {
-    let candidate = sight.candidate;
+fn restart(blocked: Option<&Blocked>, input: &RetirementInput) -> Restart {
+    let candidate = input.candidate;
     // A pod that is on its way gains nothing from a new template, and would have to repeat its steps.
-    let may_need_mending = match wait {
-        Some(Wait::Eviction) => return Restart::ToFlush,
+    let may_need_mending = match blocked {
+        Some(Blocked { why: Why::NeedsRestart, .. }) => return Restart::ToFlush,
         // No template mends these, and a restart would make them worse.
-        Some(Wait::Hold(Hold::TenantWithSlash(_) | Hold::OutOfOrder)) => false,
-        Some(Wait::Hold(_)) => true,
+        Some(Blocked { why: Why::TenantWithSlash(_) | Why::AcceptsOutOfOrder, .. }) => false,
+        Some(Blocked { needs_operator: true, .. }) => true,
         _ => candidate.published.is_some() || candidate.condition.is_down(),
     };
     match candidate.pod {
-        Some(pod) if may_need_mending && obstacle_to_restart(pod, sight).is_none() => Restart::IfOutdated,
+        Some(pod) if may_need_mending && obstacle_to_restart(pod, input).is_none() => Restart::IfOutdated,
         _ => Restart::Never,
     }
 }
 
 /// An eviction brings the newest template.
-fn obstacle_to_restart(pod: &Pod, sight: &RetirementInput) -> Option<Wait> {
-    let set = sight.candidate.set;
+fn obstacle_to_restart(pod: &Pod, input: &RetirementInput) -> Option<Blocked> {
+    let set = input.candidate.set;
     let would_change = pod.revision != set.progress.update_revision && pod.condition == Condition::Available;
-    match (pod.storage.data_dir, sight.failed) {
-        (None, _) => Some(Hold::NoClaim.into()),
-        (data_dir, _) if data_dir != set.storage.data_dir => Some(Hold::MovesData.into()),
-        _ if set.updates.are_paused() => Some(Hold::Paused.into()),
-        (_, Some(failed)) if would_change => Some(Wait::Template(failed.into())),
+    match (pod.storage.data_dir, input.failed) {
+        (None, _) => Some(Why::NoClaim.needs_operator()),
+        (data_dir, _) if data_dir != set.storage.data_dir => Some(Why::TemplateMovesData.needs_operator()),
+        _ if set.updates.are_paused() => Some(Why::RolloutPaused.needs_operator()),
+        (_, Some(failed)) if would_change => Some(Why::TemplateFails(failed.into()).waits()),
         _ => None,
     }
 }

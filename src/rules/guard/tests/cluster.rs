@@ -10,12 +10,12 @@ use super::{
     traffic::{Router, Traffic, digests},
 };
 use crate::{
-    daemon::{Answer, Call, Executor, Views},
+    daemon::{GuardAnswer, GuardCall, GuardCalls, GuardReads},
     k8s::ApiError,
-    model::{ClusterInput, Forwarding, Labels, Pod, PodId, Reader, ReplicasRequest, UpdateStrategy, *},
+    model::{Forwarding, Labels, Pod, PodId, Reader, ReplicasRequest, UpdateStrategy, *},
     rules::{guard::*, membership::World},
     thanos::{DataDir, Detail, Metrics, Shipping, StorageSpec},
-    time::Time,
+    time::{Clock, Time},
 };
 pub use crate::{
     model::{Condition, Freshness, PodManagement, RolloutRequest},
@@ -31,14 +31,14 @@ pub const START: u64 = 20;
 /// For how long a pod of the revision "crash" is Ready, and then is not.
 const CRASH_LOOP: (u64, u64) = (5, 20);
 
-pub struct Cluster {
+pub struct GuardedWorld {
     pub world: World,
     pub budgets: Budgets,
     pub owner_name: &'static str,
     pub owner: Option<&'static str>,
     /// The API server refuses calls for objects whose names begin with one of these.
     pub refused: Vec<String>,
-    pub executor: Executor,
+    pub executor: GuardCalls,
     pub pod_reads: usize,
     /// Of new pods. One that takes all of it to stop has flushed nothing.
     pub termination_grace: Duration,
@@ -51,16 +51,14 @@ pub struct Cluster {
     pub evictions: Vec<(u64, String)>,
     /// Every write of `spec.replicas`, as in `a=2`.
     pub scales: Vec<(u64, String)>,
-    pub inspect: fn(&Cluster),
     /// When the kubelet next moves each pod on.
     timers: BTreeMap<String, Time>,
     began: Time,
-    memory: GuardMemory,
     pods_read_at: Time,
     wake: Option<Time>,
 }
 
-impl Cluster {
+impl GuardedWorld {
     pub fn new(flags: &str, sets: &[(&str, u32)]) -> Self {
         Self::around(World::new(&format!("--manage-disruptions {flags}"), sets))
     }
@@ -95,7 +93,7 @@ impl Cluster {
             owner_name: "base",
             owner: Some("uid"),
             refused: Vec::new(),
-            executor: Executor::default(),
+            executor: GuardCalls::default(),
             pod_reads: 0,
             termination_grace: Duration::from_mins(15),
             traffic: Traffic::default(),
@@ -107,9 +105,7 @@ impl Cluster {
             decision: GuardDecision::default(),
             states: Vec::new(),
             evictions: Vec::new(),
-            inspect: |_| {},
             timers: BTreeMap::new(),
-            memory: GuardMemory::default(),
         };
         cluster.world.pods.clone().keys().for_each(|pod| cluster.stamp(pod));
         cluster.pass().wait(10);
@@ -120,12 +116,8 @@ impl Cluster {
     pub fn pass(&mut self) -> &mut Self {
         for _ in 0..30 {
             self.run_stateful_sets();
-            self.world.pass();
             self.count_healthy_pods();
-            let (snapshot, now) = (self.world.snapshot(), self.world.now);
-            let input = GuardInput {
-                cluster: &ClusterInput::new(&self.world.policy, &snapshot),
-                readers: &self.world.decision.as_ref().unwrap().readers,
+            let sources = GuardSources {
                 budgets: Some(&self.budgets),
                 naming: &BudgetNaming::new("generated"),
                 owner_name: self.owner_name,
@@ -134,26 +126,28 @@ impl Cluster {
                 digests: Some(digests(&self.world)),
                 refusals: &self.executor.refusals(),
             };
-            self.decision = decide(&input, &mut self.memory, now);
-            self.decision.add_to(&mut self.world.published.record);
+            let decisions = self.world.decide_with(Some(sources));
+            self.decision = decisions.guard.unwrap();
+            let (now, clock) = (self.world.now, Clock::at(self.world.now));
+            if self.world.publish(decisions.membership) {
+                continue;
+            }
             if let Some(state) = self.decision.reports.first().map(|report| report.state.to_string())
                 && self.states.last().is_none_or(|(_, last)| *last != state)
             {
                 self.states.push((self.second(), state));
             }
-            (self.inspect)(self);
-            let views =
-                Views { budgets: &self.budgets, budgets_read_at: now, pods_read_at: self.pods_read_at };
-            let orders = self.executor.step(&self.decision, &views, now);
-            let (sources, wake) =
-                self.scrapes.start_asking(&self.decision.questions, &self.world.policy, now);
-            self.wake = wake.into_iter().chain(orders.wake).min();
+            let reads =
+                GuardReads { budgets: &self.budgets, budgets_read_at: now, pods_read_at: self.pods_read_at };
+            let orders = self.executor.step(&self.decision, &reads, &clock);
+            let sources = self.scrapes.start(&self.decision.scrapes, &self.world.policy, &clock);
+            self.wake = clock.wake();
             for source in &sources {
                 let storage = (self.decision.detail_for(&source.pod) == Detail::Tenants)
                     .then(|| self.disks.answer(&source.pod, &self.world.pods[&source.pod]));
                 let answer =
                     self.traffic.answer(source, &self.world).map(|counters| Metrics { counters, storage });
-                self.scrapes.answered(source.address, answer, now);
+                self.scrapes.finish(source.address, answer, now);
             }
             if orders.read_pods_since.is_some() {
                 (self.pods_read_at, self.pod_reads) = (now, self.pod_reads + 1);
@@ -162,7 +156,7 @@ impl Cluster {
             }
             for call in orders.calls {
                 let answer = self.call(&call);
-                self.executor.answered(&call, answer, now);
+                self.executor.answered(&call, &answer, now);
             }
         }
         panic!("the controller keeps acting while nothing happens");
@@ -172,7 +166,7 @@ impl Cluster {
     pub fn wait(&mut self, seconds: u64) -> &mut Self {
         let end = self.world.now + Duration::from_secs(seconds);
         loop {
-            let wakes = [self.wake, self.decision.wake, self.world.decision.as_ref().unwrap().wake];
+            let wakes = [self.wake, self.world.wake];
             let Some(next) = wakes
                 .into_iter()
                 .flatten()
@@ -234,9 +228,9 @@ impl Cluster {
     }
 
     pub fn restart(&mut self) -> &mut Self {
-        (self.memory, self.executor) = Default::default();
+        self.executor = GuardCalls::default();
         self.scrapes = Scrapes::new(self.world.now);
-        self.world.restart();
+        self.world.forget();
         self.pass()
     }
 
@@ -411,18 +405,18 @@ impl Cluster {
         }
     }
 
-    fn call(&mut self, call: &Call) -> Answer {
+    fn call(&mut self, call: &GuardCall) -> GuardAnswer {
         let name = match call {
-            Call::Budget(write) => write.name(),
-            Call::Evict(eviction) => &eviction.pod,
-            Call::Scale(scale) => &scale.set,
+            GuardCall::Budget(write) => write.name(),
+            GuardCall::Evict(eviction) => &eviction.pod,
+            GuardCall::Scale(scale) => &scale.set,
         };
         if self.refused.iter().any(|start| name.starts_with(start)) {
-            return Answer::Failed(ApiError::refusal(403, Duration::ZERO));
+            return GuardAnswer::Failed(ApiError::refusal(403, Duration::ZERO));
         }
         match call {
-            Call::Budget(write) => self.write(write.clone()),
-            Call::Scale(ScaleWrite { set, from, to, .. }) => {
+            GuardCall::Budget(write) => self.write(write.clone()),
+            GuardCall::Scale(ScaleWrite { set, from, to, .. }) => {
                 for pod in (*to..*from).map(|ordinal| format!("{set}-{ordinal}")) {
                     assert!(!self.world.has(&pod), "{pod} is a member");
                     assert!(
@@ -434,17 +428,17 @@ impl Cluster {
                 self.scales.push((self.second(), format!("{set}={to}")));
                 self.world.sets.get_mut(set).unwrap().ordinals.end = *to;
             }
-            Call::Evict(Eviction { pod, .. }) if !self.admits(pod) => {
-                return Answer::Failed(ApiError::refusal(429, Duration::ZERO));
+            GuardCall::Evict(Eviction { pod, .. }) if !self.admits(pod) => {
+                return GuardAnswer::Failed(ApiError::refusal(429, Duration::ZERO));
             }
-            Call::Evict(Eviction { pod, uid, .. }) => {
+            GuardCall::Evict(Eviction { pod, uid, .. }) => {
                 assert_eq!(self.world.pods[pod].uid, *uid);
                 self.evictions.push((self.second(), pod.clone()));
                 self.stop(pod);
                 self.count_healthy_pods();
             }
         }
-        Answer::Done
+        GuardAnswer::Done
     }
 
     fn write(&mut self, write: BudgetWrite) {

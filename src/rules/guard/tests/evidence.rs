@@ -9,20 +9,20 @@ use crate::{
 /// When the first pod is Ready again.
 const BACK: u64 = STOP + START;
 
-fn zoned(flags: &str, lags: &[u64]) -> Cluster {
-    let mut cluster = Cluster::new(&format!("{ZONED} {flags}"), &THREE_ZONES);
+fn zoned(flags: &str, lags: &[u64]) -> GuardedWorld {
+    let mut cluster = GuardedWorld::new(&format!("{ZONED} {flags}"), &THREE_ZONES);
     cluster.routers(lags);
     cluster
 }
 
 /// The seconds for which a-0 stays disrupted after it has been replaced and is Ready.
-fn reconnecting_time(cluster: &mut Cluster) -> u64 {
+fn reconnecting_time(cluster: &mut GuardedWorld) -> u64 {
     cluster.evict("a-0").wait(BACK);
     (1..=3_600).find(|_| !cluster.wait(1).causes().contains("a-0")).unwrap_or(NEVER)
 }
 
-fn evictions(cluster: &Cluster) -> String {
-    Cluster::timeline(&cluster.evictions)
+fn evictions(cluster: &GuardedWorld) -> String {
+    GuardedWorld::timeline(&cluster.evictions)
 }
 
 #[test]
@@ -56,7 +56,7 @@ fn it_never_ends_before_a_delay_that_was_given_or_min_ready_seconds() {
 
 #[test]
 fn without_evidence_the_timer_decides_and_the_report_says_why() {
-    type Setup = fn(&mut Cluster);
+    type Setup = fn(&mut GuardedWorld);
     let capnproto: Setup = |cluster| {
         cluster.world.pods.get_mut("router-x0").unwrap().readers[0].forwarding = Forwarding::CapnProto;
     };
@@ -121,7 +121,7 @@ fn counters_that_start_afresh_hide_no_failure() {
 
 #[test]
 fn a_failure_that_a_down_pod_explains_lengthens_no_wait() {
-    let mut cluster = Cluster::with_two_rings(
+    let mut cluster = GuardedWorld::with_two_rings(
         &format!("{ZONED} --removal-delay=never"),
         &[("a", 2), ("b", 2), ("c", 2), ("x", 3)],
     );
@@ -130,7 +130,7 @@ fn a_failure_that_a_down_pod_explains_lengthens_no_wait() {
 
 #[test]
 fn with_several_rings_only_a_router_that_failed_at_this_pod_can_vouch_for_it() {
-    let two_rings = || Cluster::with_two_rings(ZONED, &[("a", 2), ("b", 2), ("c", 2), ("x", 3)]);
+    let two_rings = || GuardedWorld::with_two_rings(ZONED, &[("a", 2), ("b", 2), ("c", 2), ("x", 3)]);
     assert_eq!(reconnecting_time(two_rings().routers(&[0, 30])), 70);
 
     // The ring's traffic stops while the pod is away, so no router learns that its connection is broken.
@@ -151,7 +151,7 @@ fn a_template_that_takes_no_writes_stays_in_one_zone_or_on_one_pod_and_its_rever
     for (flags, reached) in
         [(ZONED, "a-0 a-1"), (FLAT, "a-1"), (dynamic, "a-1"), ("--replication-factor=3", "a-1")]
     {
-        let mut cluster = Cluster::new(flags, &THREE_ZONES);
+        let mut cluster = GuardedWorld::new(flags, &THREE_ZONES);
         cluster.routers(&[30, 40]).release("deaf").wait(600);
         let causes = reached.split(' ').map(|pod| format!("{pod}:unreachable")).collect::<Vec<_>>().join(" ");
         assert_eq!((cluster.causes(), cluster.admitted().as_str()), (causes.clone(), reached), "{flags}");
@@ -187,7 +187,7 @@ fn members_that_had_no_write_to_show_earlier_are_asked_again() {
 #[test]
 fn members_whose_writes_or_answers_have_stopped_make_way_for_one_that_takes_writes() {
     for is_silent in [false, true] {
-        let mut cluster = Cluster::new(FLAT, &[("r", 6)]);
+        let mut cluster = GuardedWorld::new(FLAT, &[("r", 6)]);
         cluster.routers(&[0]).wait(60);
         for pod in ["r-0", "r-1", "r-2"] {
             cluster.turn(pod, Unready).turn(pod, Available);
@@ -232,7 +232,7 @@ fn a_shuffle_sharded_ring_has_no_such_verdict() {
 
 #[test]
 fn draining_an_unreachable_pod_frees_the_ring_and_it_is_judged_again_on_its_return() {
-    let mut cluster = Cluster::new(FLAT, &[("r", 5)]);
+    let mut cluster = GuardedWorld::new(FLAT, &[("r", 5)]);
     cluster.routers(&[NEVER]).evict("r-0").wait(600).world.sets.get_mut("r").unwrap().drain =
         Drain::parse("0");
     assert_eq!(cluster.pass().wait(200).state(), "open");
@@ -243,12 +243,12 @@ fn draining_an_unreachable_pod_frees_the_ring_and_it_is_judged_again_on_its_retu
 #[test]
 fn a_pod_that_has_left_counts_while_a_router_has_an_older_file_for_the_grace_at_most() {
     for (catches_up, states) in [(400, "0:open 0:closed 402:open"), (3_000, "0:open 0:closed 600:open")] {
-        let mut cluster = Cluster::new(FLAT, &[("r", 5)]);
+        let mut cluster = GuardedWorld::new(FLAT, &[("r", 5)]);
         cluster.routers(&[0]).traffic.routers.get_mut("router-x0").unwrap().has_old_file = true;
         cluster.world.sets.get_mut("r").unwrap().ordinals = 0..4;
         assert_eq!(cluster.pass().wait(300).waits_because(), "router-x0 may have an older file");
         cluster.wait(catches_up - 300).traffic.routers.get_mut("router-x0").unwrap().has_old_file = false;
-        assert_eq!(Cluster::timeline(&cluster.wait(600).states), states);
+        assert_eq!(GuardedWorld::timeline(&cluster.wait(600).states), states);
     }
 }
 
@@ -264,7 +264,7 @@ fn a_new_leader_evicts_nothing_until_it_has_asked_and_asks_members_only_if_a_rea
 
     let mut cluster = zoned("", &[0]);
     cluster.turn("a-0", Unready).restart().wait(29);
-    assert!(cluster.decision.reports[0].surveying && cluster.decision.questions.len() == 6);
+    assert!(cluster.decision.reports[0].surveying && cluster.decision.scrapes.receivers.len() == 5);
     assert!(!cluster.wait(1).decision.reports[0].surveying);
 }
 

@@ -11,7 +11,7 @@ use crate::{
 
 const FOUR_HOURS: u64 = 4 * 3_600;
 
-impl Cluster {
+impl GuardedWorld {
     fn release_pod(&mut self, pod: &str) -> &mut Self {
         self.world.pods.get_mut(pod).unwrap().is_released = true;
         self.pass()
@@ -29,8 +29,9 @@ impl Cluster {
 }
 
 /// The ring "main" with the one tenant "t", beside the ring "other".
-fn two_rings() -> Cluster {
-    let mut cluster = Cluster::with_two_rings(&format!("{FLAT} --store-delay=5m"), &[("m", 3), ("o", 3)]);
+fn two_rings() -> GuardedWorld {
+    let mut cluster =
+        GuardedWorld::with_two_rings(&format!("{FLAT} --store-delay=5m"), &[("m", 3), ("o", 3)]);
     cluster.request("m", Some("3"));
     cluster
 }
@@ -55,7 +56,7 @@ fn once_the_window_is_closed_the_pod_takes_writes_for_two_more_blocks_and_then_r
     cluster.store(|storage| storage.out_of_order = OutOfOrder::FlushedWhileActive);
     cluster.store(|storage| storage.out_of_order = OutOfOrder::Refused).restart().request("a", Some("2"));
     assert_eq!((cluster.wait(FOUR_HOURS - 1).world.size(), cluster.warnings()), (9, String::new()));
-    assert_eq!(cluster.wait(1_200).sizes(), [2, 2, 2]);
+    assert_eq!(cluster.wait(1_800).sizes(), [2, 2, 2]);
 }
 
 #[test]
@@ -66,7 +67,7 @@ fn a_thanos_that_flushes_idle_tenants_is_never_evicted_and_goes_once_its_head_is
     assert_eq!((cluster.world.size(), cluster.warnings()), (6, String::new()));
     cluster.disks.claims.get_mut("a-2").unwrap().head = 0;
     assert_eq!((cluster.wait(FOUR_HOURS).sizes(), cluster.evicted().as_str()), (vec![2, 3, 3], ""));
-    cluster.assert_warns("keeps b-2, because Thanos has not emptied its head by itself");
+    cluster.assert_warns("keeps b-2, because it may hold out-of-order samples");
 }
 
 #[test]
@@ -111,7 +112,7 @@ fn a_tenant_that_is_gone_holds_the_pod_under_any_leader_until_its_samples_are_in
     for step in [Leaving, Flushing, Uploading] {
         let mut cluster = nine(ZONED);
         cluster.disks.claims.get_mut("a-2").unwrap().tenant = "t".into();
-        cluster.request("a", Some("2")).wait(20).reach("a-2", step);
+        cluster.shrink().wait(20).reach("a-2", step);
         let volume = cluster.disks.claims.remove("a-2").unwrap();
         cluster.crash("a-2").restart().wait(1_800).restart().wait(1_800);
         cluster.assert_warns(r#"keeps a-2, because tenant "t" had samples"#);
@@ -166,7 +167,9 @@ fn a_ring_in_the_base_retires_only_once_no_tenant_is_sent_to_it() {
     cluster.assert_warns("first send its tenants to another");
 
     cluster.world.set_base(r#"[{"hashring":"other"},{"hashring":"main","tenants":["t"]}]"#);
-    assert_eq!((cluster.world.writes, cluster.world.rings().as_str()), (2, "other:3 main:0"));
+    // Routers stop sending to the ring before they lose it.
+    assert_eq!(cluster.pass().wait(179).world.rings(), "other:3 main:3");
+    assert_eq!(cluster.wait(1).world.rings(), "other:3 main:0");
     cluster.pass().wait(120);
     // It goes on if the ring is now taken out.
     cluster.world.set_base(r#"[{"hashring":"other"}]"#);
@@ -204,7 +207,7 @@ fn a_pause_or_a_refused_eviction_is_a_hold() {
             "keeps a-2, because a flush would bring the newest template, and the rollout is paused",
         );
         cluster.assert_warns(
-            "keeps b-2, because it must restart to flush its head, but its eviction is refused",
+            "keeps b-2, because it must restart to flush its head, but the controller waits to try b-2 again",
         );
     }
 }
@@ -212,7 +215,7 @@ fn a_pause_or_a_refused_eviction_is_a_hold() {
 #[test]
 fn a_flush_that_the_budget_never_admits_is_a_hold() {
     let mut cluster = nine(&format!("{ZONED} --removal-delay=never"));
-    cluster.turn("a-0 b-0", Unready).request("a", Some("2")).wait(1_200);
+    cluster.shrink().turn("a-0 b-0", Unready).wait(1_200);
     cluster.assert_warns("keeps c-2, because it must restart to flush its head, but the controller waits");
 }
 
@@ -230,7 +233,7 @@ fn a_pod_that_keeps_crashing_is_held_without_a_break_and_goes_once_it_stays_up()
 #[test]
 fn a_rare_sender_costs_no_further_restarts_and_is_a_hold() {
     let mut cluster = nine(ZONED);
-    cluster.request("a", Some("2"));
+    cluster.shrink();
     for _ in 0..12 {
         cluster.wait(290).disks.strays.insert("a-2".into());
         cluster.wait(10).disks.strays.clear();
@@ -242,7 +245,7 @@ fn a_rare_sender_costs_no_further_restarts_and_is_a_hold() {
 
 #[test]
 fn a_drained_dead_pod_under_ordered_ready_holds_the_pods_above_it_in_plain_words() {
-    let mut cluster = Cluster::new(&format!("{FLAT} --store-delay=5m"), &[("r", 6)]);
+    let mut cluster = GuardedWorld::new(&format!("{FLAT} --store-delay=5m"), &[("r", 6)]);
     let set = cluster.world.sets.get_mut("r").unwrap();
     (set.updates.pod_management, set.drain) = (PodManagement::OrderedReady, Drain::parse("0"));
     cluster.turn("r-0", Unready).request("r", Some("5")).wait(600);

@@ -3,7 +3,6 @@
 mod cluster;
 mod disks;
 mod evidence;
-mod histories;
 mod holds;
 mod retiring;
 mod rollouts;

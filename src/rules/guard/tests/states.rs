@@ -11,18 +11,18 @@ const ALL: &str = "a-0 a-1 b-0 b-1 c-0 c-1";
 
 #[test]
 fn an_eviction_opens_its_zone_until_routers_have_had_time_and_then_all_close_for_a_moment() {
-    let mut cluster = Cluster::new(ZONED, &THREE_ZONES);
+    let mut cluster = GuardedWorld::new(ZONED, &THREE_ZONES);
     assert_eq!((cluster.admitted().as_str(), cluster.our_budgets()[0].min_available), (ALL, 5));
     assert_eq!(cluster.evict("b-0").admitted(), "b-1");
     assert_eq!(cluster.decision.reports[0].reason, "only pods of zone b may stop: b-0 is down");
     assert_eq!(cluster.wait(STOP + START + 179).admitted(), "b-0 b-1");
     assert_eq!(cluster.wait(1).admitted(), "");
-    assert_eq!(Cluster::timeline(&cluster.wait(60).states), "0:open 0:zone b 230:closed 240:open");
+    assert_eq!(GuardedWorld::timeline(&cluster.wait(60).states), "0:open 0:zone b 230:closed 240:open");
 }
 
 #[test]
 fn a_blip_starts_the_delay_again() {
-    let mut cluster = Cluster::new(FLAT, &[("r", 5)]);
+    let mut cluster = GuardedWorld::new(FLAT, &[("r", 5)]);
     cluster
         .turn("r-0", Unready)
         .turn("r-0", Available)
@@ -30,7 +30,7 @@ fn a_blip_starts_the_delay_again() {
         .turn("r-0", Unready)
         .turn("r-0", Available)
         .wait(600);
-    assert_eq!(Cluster::timeline(&cluster.states), "0:open 0:closed 280:open");
+    assert_eq!(GuardedWorld::timeline(&cluster.states), "0:open 0:closed 280:open");
 }
 
 #[test]
@@ -47,13 +47,13 @@ fn the_state_follows_zones_and_quorum() {
         (five, &[("r", 7)], "r-0 r-1", "closed"),
         (zoned_five, &THREE_ZONES, "a-0", "zone a"),
     ] {
-        assert_eq!(Cluster::new(flags, sets).turn(down, Unready).state(), state, "{flags} {down}");
+        assert_eq!(GuardedWorld::new(flags, sets).turn(down, Unready).state(), state, "{flags} {down}");
     }
 }
 
 #[test]
 fn a_ring_without_zone_awareness_has_no_zones() {
-    let mut cluster = Cluster::new(ZONED, &[("a", 1), ("b", 1), ("c", 1)]);
+    let mut cluster = GuardedWorld::new(ZONED, &[("a", 1), ("b", 1), ("c", 1)]);
     cluster.world.set_base(
         r#"[{"hashring":"main","shuffle_sharding_config":{"shard_size":3,"zone_awareness_disabled":true}}]"#,
     );
@@ -62,15 +62,15 @@ fn a_ring_without_zone_awareness_has_no_zones() {
 
 #[test]
 fn a_pod_that_died_counts_until_routers_have_dropped_it() {
-    let mut cluster = Cluster::new(FLAT, &[("r", 5)]);
+    let mut cluster = GuardedWorld::new(FLAT, &[("r", 5)]);
     cluster.turn("r-0", Unready).wait(600);
-    assert_eq!(Cluster::timeline(&cluster.states), "0:open 0:closed 210:open");
+    assert_eq!(GuardedWorld::timeline(&cluster.states), "0:open 0:closed 210:open");
     assert_eq!(cluster.our_budgets()[0].min_available, 3);
 }
 
 #[test]
 fn a_pod_that_left_to_be_replaced_is_awaited_for_the_grace_also_across_a_restart() {
-    let mut cluster = Cluster::new("--allow-dynamic-scaling --replication-factor=3", &[("r", 5)]);
+    let mut cluster = GuardedWorld::new("--allow-dynamic-scaling --replication-factor=3", &[("r", 5)]);
     cluster.world.sets.get_mut("r").unwrap().updates.request = None;
     cluster.release("bad").evict("r-0").wait(300);
     assert!(!cluster.world.has("r-0"));
@@ -80,40 +80,40 @@ fn a_pod_that_left_to_be_replaced_is_awaited_for_the_grace_also_across_a_restart
 
 #[test]
 fn a_pod_that_is_scaled_away_counts_while_routers_may_list_it() {
-    let mut cluster = Cluster::new(FLAT, &[("r", 5)]);
+    let mut cluster = GuardedWorld::new(FLAT, &[("r", 5)]);
     cluster.world.sets.get_mut("r").unwrap().ordinals = 0..4;
     cluster.pass().restart().wait(600);
-    assert_eq!(Cluster::timeline(&cluster.states), "0:open 0:closed 180:open");
+    assert_eq!(GuardedWorld::timeline(&cluster.states), "0:open 0:closed 180:open");
 }
 
 #[test]
 fn a_member_that_is_down_for_good_keeps_the_others_shut_unless_the_ring_never_had_a_spare_copy() {
     assert_eq!(
-        Cluster::new("--replication-factor=3", &[("r", 5)]).turn("r-0", Unready).wait(7_200).state(),
+        GuardedWorld::new("--replication-factor=3", &[("r", 5)]).turn("r-0", Unready).wait(7_200).state(),
         "closed"
     );
     for flags in ["--replication-factor=1", ""] {
-        let mut cluster = Cluster::new(flags, &[("r", 3)]);
+        let mut cluster = GuardedWorld::new(flags, &[("r", 3)]);
         assert!(cluster.warnings().contains("no copy to spare"));
         cluster.turn("r-0", Unready).wait(7_200);
-        assert_eq!(Cluster::timeline(&cluster.states), "0:open 0:closed 600:open");
+        assert_eq!(GuardedWorld::timeline(&cluster.states), "0:open 0:closed 600:open");
         assert_eq!(cluster.evict("r-1").admitted(), "");
     }
 }
 
 #[test]
 fn a_frozen_view_closes_and_a_restart_changes_nothing() {
-    let mut cluster = Cluster::new(ZONED, &THREE_ZONES);
+    let mut cluster = GuardedWorld::new(ZONED, &THREE_ZONES);
     cluster.restart().evict("a-0").restart().wait(100).restart().wait(10);
     cluster.world.stall(5);
     cluster.pass().wait(890).world.freshness = Freshness::Current;
-    assert_eq!(Cluster::timeline(&cluster.pass().states), "0:open 0:zone a 110:closed 1000:open");
+    assert_eq!(GuardedWorld::timeline(&cluster.pass().states), "0:open 0:zone a 110:closed 1000:open");
 }
 
 #[test]
 fn a_role_that_hides_the_pods_closes_the_budget_but_in_static_mode_removes_it() {
     for (flags, states) in [(FLAT, &[BudgetState::Closed][..]), ("--replication-factor=3", &[])] {
-        let mut cluster = Cluster::new(flags, &[("r", 3)]);
+        let mut cluster = GuardedWorld::new(flags, &[("r", 3)]);
         cluster.world.freshness = Freshness::PodsDenied;
         let budgets = cluster.restart().wait(600).our_budgets();
         assert_eq!(budgets.iter().map(|budget| budget.state.clone()).collect::<Vec<_>>(), states);
@@ -122,7 +122,7 @@ fn a_role_that_hides_the_pods_closes_the_budget_but_in_static_mode_removes_it() 
 
 #[test]
 fn an_admitted_eviction_counts_before_the_pod_shows_it() {
-    let mut cluster = Cluster::new(ZONED, &THREE_ZONES);
+    let mut cluster = GuardedWorld::new(ZONED, &THREE_ZONES);
     cluster.budgets.values_mut().for_each(|budget| budget.evicted = ["b-0".into()].into());
     cluster.turn("a-0", Unready);
     assert_eq!(cluster.states[1].1, "closed");
@@ -140,7 +140,7 @@ fn ours_makes_way_for_a_budget_that_selects_a_member() {
         (Some(Expression::Exists(name()).into()), true),
         (Some(Expression::DoesNotExist(name()).into()), false),
     ] {
-        let mut cluster = Cluster::new(ZONED, &THREE_ZONES);
+        let mut cluster = GuardedWorld::new(ZONED, &THREE_ZONES);
         cluster.add_budget("theirs", BudgetAuthor::Other, selector);
         assert_eq!(
             (cluster.our_budgets().is_empty(), cluster.warnings().contains("delete theirs")),
@@ -154,7 +154,7 @@ fn ours_makes_way_for_a_budget_that_selects_a_member() {
 #[test]
 fn of_two_controllers_one_keeps_its_budget_and_both_name_the_other_one() {
     for (peer, ours_left) in [("aaa", 0), ("zzz", 1)] {
-        let mut cluster = Cluster::new(ZONED, &THREE_ZONES);
+        let mut cluster = GuardedWorld::new(ZONED, &THREE_ZONES);
         cluster.add_budget(peer, BudgetAuthor::Peer("old".into()), Some(Selector::default()));
         assert_eq!(cluster.our_budgets().len(), ours_left);
         let warnings = cluster.warnings();
@@ -164,7 +164,7 @@ fn of_two_controllers_one_keeps_its_budget_and_both_name_the_other_one() {
 
 #[test]
 fn rings_that_share_pods_share_a_budget_and_a_ring_without_pods_has_none() {
-    let mut cluster = Cluster::new(FLAT, &[("r", 4)]);
+    let mut cluster = GuardedWorld::new(FLAT, &[("r", 4)]);
     let shared = ["r-0.svc.default.svc.cluster.local:10901", "x:1", "y:1"];
     cluster.world.set_base(&format!(
         r#"[{{"hashring":"by hand","tenants":["t"],"endpoints":{shared:?}}},
@@ -179,12 +179,13 @@ fn rings_that_share_pods_share_a_budget_and_a_ring_without_pods_has_none() {
 
 #[test]
 fn a_renamed_ring_keeps_its_state_and_nothing_is_made_without_an_owner() {
-    let mut cluster = Cluster::new(ZONED, &THREE_ZONES);
+    let mut cluster = GuardedWorld::new(ZONED, &THREE_ZONES);
     cluster.evict("a-0").wait(60).world.set_base(r#"[{"hashring":"New Name"}]"#);
     cluster.world.sets.values_mut().for_each(|set| set.ring = Some("New Name".into()));
     cluster.pass().wait(60);
     assert!(cluster.budgets.len() == 1 && cluster.our_budgets()[0].name.starts_with("generated-new-name-"));
-    assert_eq!(Cluster::timeline(&cluster.states), "0:open 0:zone a");
+    // All its members are new to that name.
+    assert_eq!(GuardedWorld::timeline(&cluster.states), "0:open 0:zone a 65:closed");
     cluster.owner = None;
     assert!(cluster.pass().budgets.is_empty() && cluster.warnings().contains("--budget-owner"));
 }
@@ -202,34 +203,50 @@ fn any_ring_and_any_configmap_give_a_name_and_a_label_that_kubernetes_accepts() 
 
 #[test]
 fn a_pod_that_has_come_back_is_disrupted_before_it_joins() {
-    let mut cluster = Cluster::new(&format!("{FLAT} --scale-timeout=60s"), &[("r", 5)]);
+    let mut cluster = GuardedWorld::new(&format!("{FLAT} --scale-timeout=60s"), &[("r", 5)]);
     assert_eq!(cluster.turn("r-0", Unready).wait(600).state(), "open");
     assert!(!cluster.turn("r-0", Available).wait(1).world.has("r-0"));
     assert_eq!(cluster.decision.reports[0].disrupted[0].disruption.cause, DisruptionCause::Reconnecting);
-    assert_eq!(cluster.admitted(), "r-0");
+    assert_eq!(cluster.admitted(), "");
 }
 
 #[test]
 fn a_reader_with_fewer_copies_only_tightens_the_guard() {
-    let mut cluster = Cluster::new("--replication-factor=3", &[("r", 5)]);
+    let mut cluster = GuardedWorld::new("--replication-factor=3", &[("r", 5)]);
     cluster.world.router("router", reader(1, Algorithm::Ketama), Available);
     assert_eq!(cluster.pass().state(), "open");
     assert_eq!(cluster.turn("r-0", Unready).wait(7_200).state(), "closed");
 }
 
 #[test]
-fn a_drained_pod_is_guarded_while_routers_may_list_it_also_across_a_restart() {
-    let mut cluster = Cluster::new(FLAT, &[("r", 5)]);
+fn a_drained_pod_is_guarded_for_the_sake_of_queries_unless_it_fails() {
+    let mut cluster = GuardedWorld::new(FLAT, &[("r", 5)]);
     cluster.world.sets.get_mut("r").unwrap().drain = Drain::parse("4");
-    assert!(!cluster.pass().world.has("r-4"));
-    assert_eq!(cluster.turn("r-0", Unready).wait(10).admitted(), "");
+    assert!(cluster.pass().wait(9).world.has("r-4") && !cluster.wait(1).world.has("r-4"));
     assert_eq!(cluster.restart().wait(179).admitted(), "");
-    assert_eq!(cluster.wait(1).admitted(), "r-4");
+    assert_eq!(cluster.wait(1).evict("r-4").causes(), "r-4:retiring");
+    assert_eq!(cluster.wait(STOP + START + 69).admitted(), "");
+    for _ in 0..3 {
+        assert_eq!(cluster.wait(10).turn("r-4", Unready).state(), "open");
+        assert_eq!(cluster.wait(10).turn("r-4", Available).state(), "open");
+    }
+}
+
+#[test]
+fn serving_pods_leave_in_one_write_where_more_writes_would_save_nothing_or_move_all_series_again() {
+    for flags in [
+        "--replication-factor=1 --hashrings-algorithm=ketama",
+        "--replication-factor=3 --hashrings-algorithm=hashmod",
+    ] {
+        let mut cluster = GuardedWorld::new(&format!("--allow-only-ready-replicas {flags}"), &[("r", 6)]);
+        cluster.world.sets.get_mut("r").unwrap().drain = Drain::parse("3,4,5");
+        assert_eq!((cluster.pass().wait(10).world.size(), cluster.world.writes), (3, 1), "{flags}");
+    }
 }
 
 #[test]
 fn a_pod_that_is_down_cannot_refill_an_open_budget_by_coming_back() {
-    let mut cluster = Cluster::new("--replication-factor=5", &[("r", 7)]);
+    let mut cluster = GuardedWorld::new("--replication-factor=5", &[("r", 7)]);
     let budget = cluster.turn("r-0", Unready).our_budgets()[0].clone();
     assert_eq!(
         (budget.state, budget.pods.contains("r-0"), budget.min_available),
@@ -239,7 +256,7 @@ fn a_pod_that_is_down_cannot_refill_an_open_budget_by_coming_back() {
 
 #[test]
 fn a_slip_in_the_owner_leaves_the_budget_at_work_under_the_owner_it_has() {
-    let mut cluster = Cluster::new(FLAT, &[("r", 5)]);
+    let mut cluster = GuardedWorld::new(FLAT, &[("r", 5)]);
     (cluster.owner_name, cluster.owner) = ("bsae", None);
     let budget = cluster.restart().turn("r-0", Unready).our_budgets()[0].clone();
     assert_eq!((budget.state, budget.owner.name.as_str()), (BudgetState::Closed, "base"));
@@ -247,7 +264,7 @@ fn a_slip_in_the_owner_leaves_the_budget_at_work_under_the_owner_it_has() {
 
 #[test]
 fn an_old_budget_stays_until_the_renamed_ring_has_its_own() {
-    let mut cluster = Cluster::new(ZONED, &THREE_ZONES);
+    let mut cluster = GuardedWorld::new(ZONED, &THREE_ZONES);
     cluster.refused.push("generated-new".into());
     cluster.world.set_base(r#"[{"hashring":"new"}]"#);
     cluster.world.sets.values_mut().for_each(|set| set.ring = Some("new".into()));
@@ -260,7 +277,7 @@ fn an_old_budget_stays_until_the_renamed_ring_has_its_own() {
 
 #[test]
 fn pods_that_blip_in_turn_keep_the_budget_shut_since_the_first_and_a_drain_that_passes_starts_afresh() {
-    let mut cluster = Cluster::new(ZONED, &THREE_ZONES);
+    let mut cluster = GuardedWorld::new(ZONED, &THREE_ZONES);
     let began = cluster.world.now;
     for pod in ["a-0", "b-0", "c-0"].repeat(5) {
         cluster.turn(pod, Unready).turn(pod, Available).wait(170);
@@ -275,7 +292,7 @@ fn pods_that_blip_in_turn_keep_the_budget_shut_since_the_first_and_a_drain_that_
 
 #[test]
 fn the_budget_has_the_labels_that_all_selectors_share_unless_a_pod_lacks_one() {
-    let mut cluster = Cluster::new(ZONED, &THREE_ZONES);
+    let mut cluster = GuardedWorld::new(ZONED, &THREE_ZONES);
     let labels = |zone: &str| [("app".into(), "receive".into()), ("zone".into(), zone.into())].into();
     cluster.world.sets.values_mut().for_each(|set| set.match_labels = labels(&set.name));
     assert!(cluster.pass().our_budgets()[0].match_labels.is_empty());
@@ -287,7 +304,7 @@ fn the_budget_has_the_labels_that_all_selectors_share_unless_a_pod_lacks_one() {
 
 #[test]
 fn a_member_that_came_back_in_another_zone_stops_only_alone_until_routers_know_that() {
-    let mut cluster = Cluster::new(&format!("{FLAT} --zones-from-nodes"), &[("r", 6)]);
+    let mut cluster = GuardedWorld::new(&format!("{FLAT} --zones-from-nodes"), &[("r", 6)]);
     cluster.world.enter("r-0 r-1", Some("a")).enter("r-2 r-3", Some("b")).enter("r-4 r-5", Some("c"));
     assert_eq!(cluster.pass().wait(200).evict("r-0").wait(STOP + 1).admitted(), "r-1");
     cluster.world.enter("r-0", Some("b"));

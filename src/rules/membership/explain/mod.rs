@@ -9,17 +9,16 @@ mod sets;
 use std::collections::BTreeSet;
 
 pub use change::{RingChange, changes};
-pub use report::{PodState, RingReport, reports};
+pub use report::{PodReport, PodState, RingReport, SetReport, reports, set_reports};
 
 use super::{
     file::{Choices, HeldEdit},
-    memory::MembershipMemory,
+    memory::MembershipContext,
     ring::{Candidacy, Choice, EndpointSource},
 };
 use crate::{
     model::{ClusterInput, Hazard, Warning},
     thanos::{Defect, RouterFlags},
-    time::Time,
     words::{Excerpt, some_of},
 };
 
@@ -28,7 +27,7 @@ pub(super) fn warnings(
     input: &ClusterInput,
     choices: &Choices,
     refusal: Option<&Defect>,
-    memory: &MembershipMemory,
+    context: MembershipContext,
 ) -> Vec<Warning> {
     if input.rings.is_empty() {
         return Vec::new();
@@ -39,29 +38,23 @@ pub(super) fn warnings(
         HeldEdit::WouldFailWrites { ring, tenants, until } => Warning::EditWaits {
             ring: ring.clone(),
             tenants: tenants.clone(),
-            until: until.and_then(|until| memory.clock.when(until)),
+            until: until.and_then(|until| context.clock.when(until)),
         },
     });
     Warning::bounded(
         (of_edit.into_iter().chain(refusal.cloned().map(Warning::FileHeld)))
-            .chain(of_readers(input, memory))
+            .chain(of_readers(input, context))
             .chain(of_hazards(input))
             .chain(base::warnings(input))
             .chain(input.snapshot.sets.values().flat_map(|set| sets::of_set(set, input)).flatten())
-            .chain(choices.rings.iter().flat_map(|choice| of_ring(choice, memory)))
-            .chain(choices.waiting.iter().flat_map(|choice| of_waiting_ring(choice, memory))),
+            .chain(choices.rings.iter().flat_map(|choice| of_ring(choice, context)))
+            .chain(choices.waiting.iter().flat_map(|choice| of_waiting_ring(choice, context))),
     )
 }
 
-/// When a warning may come that no event brings.
-pub(super) fn wake(input: &ClusterInput, memory: &MembershipMemory) -> Option<Time> {
-    let candidates = input.rings.iter().flat_map(|ring| ring.candidates.iter().map(move |own| (own, ring)));
-    candidates.filter_map(|(own, ring)| sets::entry_due(own, ring, &memory.clock)).min()
-}
-
 /// It is in no file yet, so it cannot be a placeholder to which writes are sent.
-fn of_waiting_ring(choice: &Choice, memory: &MembershipMemory) -> impl Iterator<Item = Warning> {
-    of_ring(choice, memory).into_iter().map(|warning| match warning {
+fn of_waiting_ring(choice: &Choice, context: MembershipContext) -> impl Iterator<Item = Warning> {
+    of_ring(choice, context).into_iter().map(|warning| match warning {
         Warning::Placeholder { ring, defect } => Warning::Held { ring, defect },
         other => other,
     })
@@ -69,14 +62,14 @@ fn of_waiting_ring(choice: &Choice, memory: &MembershipMemory) -> impl Iterator<
 
 fn of_readers<'a>(
     input: &'a ClusterInput,
-    memory: &MembershipMemory,
+    context: MembershipContext,
 ) -> impl Iterator<Item = Warning> + use<'a> {
-    let found = memory.reader_groups.iter().map(|group| (group.workload.clone(), group.flags));
+    let found = context.memory.reader_groups.iter().map(|group| (group.workload.clone(), group.flags));
     let stated = Some(input.policy.routers).filter(|&flags| flags != RouterFlags::default());
     let readers: Vec<_> =
         found.chain(stated.map(|flags| ("a router with this controller's flags".into(), flags))).collect();
     let each = readers.iter().map(|(reader, flags)| format!("{reader} ({flags})"));
-    let disagreement = memory.readers.disagree().then(|| Warning::ReadersDisagree(some_of(each)));
+    let disagreement = context.memory.readers.disagree().then(|| Warning::ReadersDisagree(some_of(each)));
 
     let rings = input.snapshot.published.rings.0.iter().filter(|ring| !ring.endpoints.is_empty());
     disagreement.into_iter().chain(rings.filter_map(move |ring| {
@@ -105,7 +98,7 @@ fn of_hazards<'a>(input: &'a ClusterInput) -> impl Iterator<Item = Warning> + us
     })
 }
 
-fn of_ring(choice: &Choice, memory: &MembershipMemory) -> Vec<Warning> {
+fn of_ring(choice: &Choice, context: MembershipContext) -> Vec<Warning> {
     let (input, has_pods) = (choice.input, choice.selection.is_some());
     let ring = || Excerpt::new(&input.base.name);
     let has_zones = match choice.source {
@@ -123,7 +116,7 @@ fn of_ring(choice: &Choice, memory: &MembershipMemory) -> Vec<Warning> {
         ((has_zones || input.base.active_sharding().is_some()) && !is_algorithm_known)
             .then(|| Warning::UnknownAlgorithm { ring: ring() }),
         (has_zones && is_hashmod).then(|| Warning::ZonesDropped { ring: ring() }),
-        obstacle::warning(choice, memory.clock.now()),
+        obstacle::warning(choice, context.clock),
         obstacle::held_address(input),
     ];
 
@@ -133,6 +126,6 @@ fn of_ring(choice: &Choice, memory: &MembershipMemory) -> Vec<Warning> {
     (of_settings.into_iter().flatten())
         .chain(sets::of_followers(choice))
         .chain(orphaned.into_iter().map(|set| Warning::Orphans { ring: ring(), set: set.into() }))
-        .chain(sets::of_pods(input, &memory.clock))
+        .chain(sets::of_pods(input, context.clock))
         .collect()
 }

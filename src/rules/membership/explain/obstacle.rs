@@ -2,18 +2,18 @@
 
 use crate::{
     model::{DomainEvidence, RingInput, Warning},
-    rules::membership::{
-        memory::Tick,
-        ring::{Choice, EndpointSource, Obstacle},
+    rules::{
+        clock::PausableClock,
+        membership::ring::{Choice, EndpointSource, Obstacle},
     },
     thanos::Defect,
     words::Excerpt,
 };
 
-pub(super) fn warning(choice: &Choice, now: Tick) -> Option<Warning> {
+pub(super) fn warning(choice: &Choice, clock: &PausableClock) -> Option<Warning> {
     let ring = Excerpt::new(&choice.input.base.name);
     Some(match choice.obstacle.clone()? {
-        Obstacle::Unusable(defect) if only_time_is_lacking(choice, &defect, now) => {
+        Obstacle::Unusable(defect) if only_time_is_lacking(choice, &defect, clock) => {
             Warning::Settling { ring }
         }
         Obstacle::Unusable(defect) if choice.source == EndpointSource::Placeholder => {
@@ -35,7 +35,7 @@ pub(super) fn held_address(ring: &RingInput) -> Option<Warning> {
     is_refuted.then(|| Warning::AddressHeld { ring: Excerpt::new(&ring.base.name), is_port })
 }
 
-fn only_time_is_lacking(choice: &Choice, defect: &Defect, now: Tick) -> bool {
+fn only_time_is_lacking(choice: &Choice, defect: &Defect, clock: &PausableClock) -> bool {
     let wanted = || choice.receivers.iter().filter(|receiver| receiver.is_desired());
     let up = wanted().filter(|receiver| receiver.deadlines.settled.is_some()).count();
     let needed = match *defect {
@@ -44,5 +44,8 @@ fn only_time_is_lacking(choice: &Choice, defect: &Defect, now: Tick) -> bool {
         Defect::UnevenZones { .. } | Defect::ShardAboveZone { .. } => wanted().count(),
         _ => return false,
     };
-    up >= needed && wanted().any(|receiver| receiver.is_pending() && receiver.deadlines.trusted > Some(now))
+    up >= needed
+        && wanted().any(|receiver| {
+            receiver.is_pending() && receiver.deadlines.may_join.is_some_and(|time| !clock.has_reached(time))
+        })
 }

@@ -1,16 +1,25 @@
 //! The published ring in an operator's terms, with a reason for every pod.
 
-use std::{borrow::Cow, collections::BTreeMap};
+use std::{
+    borrow::Cow,
+    collections::{BTreeMap, HashSet},
+    time::Duration,
+};
 
 use serde::{Deserialize, Serialize};
 
 use super::obstacle;
 use crate::{
-    model::{Condition, Exclusion, Mode, RolloutProgress, Warning},
-    rules::membership::{
-        file::Choices,
-        memory::{Clock, MembershipMemory, Tick},
-        ring::{Candidacy, Choice, Index, Reason, RingPod, Selection},
+    model::{
+        BadRequest, ClusterInput, Condition, Exclusion, Mode, RolloutProgress, StatefulSet, Wanted, Warning,
+    },
+    rules::{
+        clock::{PausableClock, Tick},
+        membership::{
+            file::Choices,
+            memory::MembershipContext,
+            ring::{Candidacy, Choice, Index, Reason, RingPod, Selection},
+        },
     },
     thanos::{Algorithm, Defect},
     time::Time,
@@ -20,10 +29,8 @@ use crate::{
 pub struct RingReport {
     pub name: String,
     /// It is in the base, but that edit is not published yet.
-    #[serde(default)]
     pub waiting: bool,
     /// It is a placeholder, and no earlier ring takes all its tenants.
-    #[serde(default)]
     pub refuses_writes: bool,
     pub tenants: usize,
     pub members: usize,
@@ -40,6 +47,9 @@ pub struct RingReport {
     /// By StatefulSet.
     pub rollouts: BTreeMap<String, RolloutProgress>,
     pub pods: Vec<PodReport>,
+    /// It serves with other settings than the base gives it.
+    #[serde(skip)]
+    pub has_old_settings: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -50,12 +60,32 @@ pub struct PodReport {
     /// Why the pod is not running, in the words of the kubelet or the scheduler.
     pub cause: Option<Box<str>>,
     /// Of all its containers.
-    #[serde(default)]
     pub restarts: u32,
     pub reason: Reason,
     pub explanation: Cow<'static, str>,
     /// When the reason ends by itself, if it does.
     pub until: Option<Time>,
+    /// Nothing but its health would keep it out.
+    #[serde(skip)]
+    pub is_wanted: bool,
+    /// It is listed in another zone than it should be.
+    #[serde(skip)]
+    pub is_misplaced: bool,
+    /// By the kubelet's clock.
+    #[serde(skip)]
+    pub ready_changed: Option<Time>,
+}
+
+#[derive(Clone, Debug)]
+pub struct SetReport {
+    pub name: String,
+    pub ring: Option<String>,
+    /// That ring is in the file, or was until it was taken out of the base.
+    pub has_published_ring: bool,
+    pub replicas: u32,
+    /// By its replicas annotation.
+    pub wanted: Option<Result<u32, BadRequest>>,
+    pub min_ready: Duration,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
@@ -72,7 +102,7 @@ pub enum PodState {
 }
 
 /// `refusal` is why the file as a whole did not pass the gate.
-pub fn reports(choices: &Choices, refusal: Option<&Defect>, memory: &MembershipMemory) -> Vec<RingReport> {
+pub fn reports(choices: &Choices, refusal: Option<&Defect>, context: MembershipContext) -> Vec<RingReport> {
     let refusal = refusal.cloned().map(Warning::FileHeld);
     let catch_all = choices.rings.iter().position(|choice| choice.input.base.tenants.is_empty());
     let report = |(index, choice): (usize, &Choice)| {
@@ -83,9 +113,9 @@ pub fn reports(choices: &Choices, refusal: Option<&Defect>, memory: &MembershipM
         let is_known =
             ring.members().is_empty() || (choice.selection.is_some() && ring.snapshot.pods.is_some());
         let pods = choice.selection.iter().flat_map(|selection| {
-            (0..receivers.len()).map(move |index| pod_report(choice, selection, index, &memory.clock))
+            (0..receivers.len()).map(move |index| pod_report(choice, selection, index, context.clock))
         });
-        let seen_pods = ring.snapshot.pods.filter(|_| !ring.has_too_many_candidates());
+        let seen_pods = if ring.has_too_many_candidates() { None } else { ring.snapshot.pods };
         let rollout = |set| RolloutProgress::from_pods(set, ring.wanted(set), seen_pods);
         RingReport {
             name: ring.base.name.clone(),
@@ -101,21 +131,37 @@ pub fn reports(choices: &Choices, refusal: Option<&Defect>, memory: &MembershipM
             }),
             quorum: (is_known && !waiting)
                 .then(|| choice.selection.as_ref().is_some_and(|selection| selection.had_quorum)),
-            replication_factor: memory.readers.replication_factor(),
-            global_algorithm: memory.readers.global_algorithm(),
+            replication_factor: context.memory.readers.replication_factor(),
+            global_algorithm: context.memory.readers.global_algorithm(),
             blocked: refusal
                 .clone()
-                .or_else(|| obstacle::warning(choice, memory.clock.now()))
+                .or_else(|| obstacle::warning(choice, context.clock))
                 .or_else(|| obstacle::held_address(ring))
                 .map(|why| why.to_string()),
             rollouts: ring.sets.iter().map(|set| (set.name.clone(), rollout(set))).collect(),
             pods: pods.collect(),
+            has_old_settings: ring.has_old_settings(),
         }
     };
     choices.all().enumerate().map(report).collect()
 }
 
-fn pod_report(choice: &Choice, selection: &Selection, index: Index, clock: &Clock) -> PodReport {
+pub fn set_reports(cluster: &ClusterInput) -> Vec<SetReport> {
+    let snapshot = cluster.snapshot;
+    let published: HashSet<_> = snapshot.published.rings.0.iter().map(|ring| &ring.name).collect();
+    let report = |set: &StatefulSet| SetReport {
+        name: set.name.clone(),
+        ring: set.ring.clone(),
+        has_published_ring: set.ring.as_ref().is_some_and(|ring| published.contains(ring))
+            || snapshot.published.record.set(&set.name).removed_ring.is_some(),
+        replicas: set.replicas(),
+        wanted: Wanted::resolve(set, snapshot.sets).map(|wanted| wanted.map(|wanted| wanted.replicas)),
+        min_ready: set.min_ready,
+    };
+    snapshot.sets.values().map(report).collect()
+}
+
+fn pod_report(choice: &Choice, selection: &Selection, index: Index, clock: &PausableClock) -> PodReport {
     let receiver = &choice.receivers[index];
     let held = selection.held.get(&index).copied();
     let (reason, until) = match (receiver.is_member(), selection.listed[index]) {
@@ -144,6 +190,9 @@ fn pod_report(choice: &Choice, selection: &Selection, index: Index, clock: &Cloc
         _ => reason.in_words(),
     };
     PodReport {
+        is_wanted: receiver.candidacy == Candidacy::Candidate,
+        is_misplaced: receiver.is_misplaced && !choice.readers.use_hashmod_for(choice.input.base),
+        ready_changed: pod.and_then(|pod| pod.ready_changed),
         cause,
         restarts: pod.map_or(0, |pod| pod.restarts),
         name: receiver.name.to_string(),
@@ -160,9 +209,9 @@ fn why_listed(
     held: Option<Reason>,
     selection: &Selection,
     mode: Mode,
-    clock: &Clock,
+    clock: &PausableClock,
 ) -> (Reason, Option<Tick>) {
-    let (due, grace_over) = (receiver.deadlines.due, receiver.deadlines.grace_over);
+    let (due, grace_over) = (receiver.deadlines.must_leave, receiver.deadlines.grace_over);
     match (held, receiver.candidacy) {
         (Some(Reason::Replacement), _) => (Reason::Replacement, grace_over),
         (Some(Reason::Budget), _) => (Reason::Budget, selection.limit_gives_way),
@@ -180,7 +229,7 @@ fn why_absent(
     receiver: &RingPod,
     held: Option<Reason>,
     selection: &Selection,
-    clock: &Clock,
+    clock: &PausableClock,
 ) -> (Reason, Option<Tick>) {
     if let Candidacy::Excluded(exclusion) = receiver.candidacy {
         let reason = match exclusion {
@@ -190,7 +239,7 @@ fn why_absent(
         };
         return (reason, None);
     }
-    match (held, receiver.deadlines.settled.zip(receiver.deadlines.trusted)) {
+    match (held, receiver.deadlines.settled.zip(receiver.deadlines.may_join)) {
         (Some(reason), _) => (reason, None),
         _ if clock.is_stopped() => (Reason::Frozen, None),
         _ if receiver.lacks_dns_name && receiver.condition == Condition::Available => {
@@ -201,7 +250,7 @@ fn why_absent(
         }
         (_, None) if receiver.is_out() => (Reason::Out, None),
         (_, None) => (Reason::Unavailable, None),
-        (_, Some((settled, trusted))) if trusted > clock.now() => {
+        (_, Some((settled, trusted))) if !clock.has_reached(trusted) => {
             let is_on_probation = trusted > settled && !receiver.record.probation().is_zero();
             (if is_on_probation { Reason::Probation } else { Reason::Settling }, Some(trusted))
         }

@@ -7,9 +7,11 @@ use crate::{
         Candidate, ClusterInput, Condition, Misfit, Pod, RingInput, RolloutRequest, Server, StatefulSet,
         UpdateStrategy, Wanted, Warning, Zones,
     },
-    rules::membership::{memory::Clock, ring::Choice},
+    rules::{
+        clock::PausableClock,
+        membership::ring::{Choice, RingPod},
+    },
     thanos::OutOfOrder,
-    time::Time,
     words::Excerpt,
 };
 
@@ -55,15 +57,15 @@ pub(super) fn of_set(set: &StatefulSet, input: &ClusterInput) -> [Option<Warning
         }),
         match &set.server {
             &Server::OtherCommand(command) => Some(Warning::NotReceive { set: name(), command }),
-            Server::Receive { grpc_port: Some(own), .. }
+            Server::Receive { grpc_port: Some(served), .. }
                 if set.server.misfit(port) == Some(Misfit::OtherPort) =>
             {
-                Some(Warning::WrongPort { set: name(), own: *own, listed: port })
+                Some(Warning::WrongPort { set: name(), served: *served, listed: port })
             }
-            Server::Receive { local_endpoint: Some(own), .. } if *own != address => {
+            Server::Receive { local_endpoint: Some(local), .. } if *local != address => {
                 Some(Warning::WrongLocalEndpoint {
                     set: name(),
-                    own: Excerpt::new(own),
+                    local: Excerpt::new(local),
                     listed: Excerpt::new(&address),
                 })
             }
@@ -72,28 +74,33 @@ pub(super) fn of_set(set: &StatefulSet, input: &ClusterInput) -> [Option<Warning
     ]
 }
 
-/// Until when it is no slip that no slice has an entry for this pod.
-pub(super) fn entry_due(own: &Candidate, ring: &RingInput, clock: &Clock) -> Option<Time> {
-    let pod = own.pod.filter(|_| own.entry.is_none() && ring.snapshot.slices.is_some())?;
-    clock.when(clock.at(pod.ready_changed?) + SLICE_LAG)
+/// Whether it is too early to say that no slice has an entry for this pod.
+fn awaits_entry(candidate: &Candidate, ring: &RingInput, clock: &PausableClock) -> bool {
+    let Some(ready_changed) = candidate.pod.and_then(|pod| pod.ready_changed) else { return false };
+    candidate.entry.is_none()
+        && ring.snapshot.slices.is_some()
+        && !clock.is_stopped()
+        && !clock.has_reached(clock.at(ready_changed) + SLICE_LAG)
 }
 
-pub(super) fn of_pods(ring: &RingInput, clock: &Clock) -> Vec<Warning> {
+pub(super) fn of_pods(ring: &RingInput, clock: &PausableClock) -> Vec<Warning> {
     let is_by_pod = matches!(ring.policy.zones, Zones::ByPod | Zones::ByNode);
     // A namespace without any slice has nothing that makes them.
     let shows_names = ring.snapshot.slices.is_some_and(|slices| !slices.is_empty());
     let of_set = move |candidates: &[Candidate]| {
         // A pod that `plan` has made up cannot tell.
-        let is_up = |own: &&Candidate| {
-            own.condition == Condition::Available
-                && own.is_wanted()
-                && entry_due(own, ring, clock).is_none()
-                && own.pod.is_some_and(|pod| pod.created.is_some())
+        let is_up = |candidate: &&Candidate| {
+            candidate.condition == Condition::Available
+                && candidate.is_wanted()
+                && !awaits_entry(candidate, ring, clock)
+                && candidate.pod.is_some_and(|pod| pod.created.is_some())
         };
         let (set, up) = (candidates[0].set, || candidates.iter().filter(is_up));
-        let has_pods = |is_zoned| is_by_pod && up().any(|own| own.own_zone.is_some() == is_zoned);
-        let service = |own: &Candidate| own.address.split('.').nth(1).unwrap_or_default().to_owned();
-        let nameless = up().find(|own| shows_names && own.entry.is_none() && !set.service.is_empty());
+        let has_pods = |is_zoned| is_by_pod && up().any(|candidate| candidate.own_zone.is_some() == is_zoned);
+        let service =
+            |candidate: &Candidate| candidate.address.split('.').nth(1).unwrap_or_default().to_owned();
+        let nameless =
+            up().find(|candidate| shows_names && candidate.entry.is_none() && !set.service.is_empty());
         let risks_samples = |pod: &Pod| {
             pod.storage.out_of_order != OutOfOrder::Refused
                 && set.progress.update_revision.is_some()
@@ -108,9 +115,12 @@ pub(super) fn of_pods(ring: &RingInput, clock: &Clock) -> Vec<Warning> {
                     Warning::NoPodZone { set: set.name.clone(), by_node: ring.policy.zones == Zones::ByNode }
                 }
             }),
-            nameless.map(|own| Warning::NoDnsName { pod: own.name.clone(), service: service(own) }),
-            up().find(|own| own.entry.is_some_and(|entry| !entry.is_headless))
-                .map(|own| Warning::NotHeadless(service(own))),
+            nameless.map(|candidate| Warning::NoDnsName {
+                pod: candidate.name.clone(),
+                service: service(candidate),
+            }),
+            up().find(|candidate| candidate.entry.is_some_and(|entry| !entry.is_headless))
+                .map(|candidate| Warning::NotHeadless(service(candidate))),
         ]
     };
     let mut warnings: Vec<_> =
@@ -124,9 +134,14 @@ pub(super) fn of_pods(ring: &RingInput, clock: &Clock) -> Vec<Warning> {
 pub(super) fn of_followers<'a>(choice: &'a Choice) -> impl Iterator<Item = Warning> + use<'a> {
     let (input, readers) = (choice.input, &choice.readers);
     let zones = move |of_set: Option<&str>| {
-        let own =
-            choice.receivers.iter().filter(|own| of_set.is_none() || own.pod.map(|pod| pod.set) == of_set);
-        own.map(|receiver| receiver.zone).collect::<BTreeSet<_>>().len()
+        let is_counted = |receiver: &&RingPod| of_set.is_none() || receiver.pod.map(|pod| pod.set) == of_set;
+        choice
+            .receivers
+            .iter()
+            .filter(is_counted)
+            .map(|receiver| receiver.zone)
+            .collect::<BTreeSet<_>>()
+            .len()
     };
     input.sets.iter().filter_map(move |set| {
         let leader = input.wanted(set)?.unmanaged_leader?;

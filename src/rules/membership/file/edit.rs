@@ -5,9 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::{
     model::ClusterInput,
-    rules::membership::{
-        memory::{MembershipMemory, Tick},
-        ring::{Choice, EndpointSource},
+    rules::{
+        clock::{PausableClock, Tick},
+        membership::{
+            memory::MembershipContext,
+            ring::{Choice, EndpointSource},
+        },
     },
     thanos::{Hashrings, Route, routes},
     words::Excerpt,
@@ -23,18 +26,7 @@ pub enum HeldEdit {
     },
     WouldHideSamples {
         ring: Excerpt,
-        until: Tick,
     },
-}
-
-impl HeldEdit {
-    pub fn until(&self) -> Option<Tick> {
-        match *self {
-            Self::TooLarge => None,
-            Self::WouldFailWrites { until, .. } => until,
-            Self::WouldHideSamples { until, .. } => Some(until),
-        }
-    }
 }
 
 /// `edited` and `choices` are what the edit would publish.
@@ -42,7 +34,7 @@ pub(super) fn held(
     input: &ClusterInput,
     edited: &Hashrings,
     choices: &[Choice],
-    memory: &MembershipMemory,
+    context: MembershipContext,
 ) -> Option<HeldEdit> {
     let published = &input.snapshot.published.rings;
     let routes: Vec<_> = routes(published, edited).collect();
@@ -57,22 +49,22 @@ pub(super) fn held(
         }
     }
     let moves: Vec<_> = moves.into_iter().map(|(to, tenants)| (&choices[to], tenants)).collect();
-    would_fail_writes(input, edited, choices, &routes, &moves, memory)
-        .or_else(|| moves.iter().find_map(|(choice, _)| would_hide_samples(choice, memory.clock.now())))
+    would_fail_writes(input, edited, choices, &routes, &moves, context)
+        .or_else(|| moves.iter().find_map(|(choice, _)| would_hide_samples(choice, context.clock)))
 }
 
-fn would_hide_samples(choice: &Choice, now: Tick) -> Option<HeldEdit> {
+fn would_hide_samples(choice: &Choice, clock: &PausableClock) -> Option<HeldEdit> {
     let published = &choice.input.snapshot.published.rings;
     let in_any_ring: BTreeSet<_> = published.endpoints().map(|member| member.address.as_str()).collect();
-    let mut until = now;
     for (receiver, &is_listed) in std::iter::zip(&choice.receivers, &choice.selection.as_ref()?.listed) {
         // A renamed ring has the pods that served its tenants all along.
         let changes_ring = !receiver.is_member() && in_any_ring.contains(receiver.address);
-        if is_listed && !changes_ring {
-            until = until.max(receiver.deadlines.found.unwrap_or(now));
+        let is_found = || receiver.deadlines.found_by_queriers.is_none_or(|time| clock.has_reached(time));
+        if is_listed && !changes_ring && !is_found() {
+            return Some(HeldEdit::WouldHideSamples { ring: Excerpt::new(choice.input.name) });
         }
     }
-    (now < until).then(|| HeldEdit::WouldHideSamples { ring: Excerpt::new(choice.input.name), until })
+    None
 }
 
 fn would_fail_writes(
@@ -81,7 +73,7 @@ fn would_fail_writes(
     choices: &[Choice],
     routes: &[Route],
     moves: &[(&Choice, Option<&str>)],
-    memory: &MembershipMemory,
+    context: MembershipContext,
 ) -> Option<HeldEdit> {
     let (published, unedited) = (&input.snapshot.published.rings, &input.unedited_rings);
     let harmed = moves.iter().filter(|(choice, _)| fails_writes(choice));
@@ -96,14 +88,18 @@ fn would_fail_writes(
     let reached: BTreeSet<_> = routes.iter().filter_map(|route| route.after).collect();
     let was_reached: BTreeSet<_> =
         routes.iter().filter_map(|route| route.before).map(|from| &unedited[from].id).collect();
-    let hides_a_ring =
-        choices.iter().map(|choice| choice.input).enumerate().any(|(index, own)| {
-            !reached.contains(&index) && was_reached.contains(&own.id) && own.is_serving()
-        });
-    let until = (ring.replicas() == 0 && !strands_members && !hides_a_ring)
-        .then(|| memory.edited_at() + input.policy.disruption_grace);
-    until.is_none_or(|until| memory.clock.now() < until).then(|| HeldEdit::WouldFailWrites {
-        ring: Excerpt::new(&ring.base.name),
+    let hides_a_ring = choices.iter().enumerate().any(|(index, choice)| {
+        !reached.contains(&index) && was_reached.contains(&choice.input.id) && choice.input.is_serving()
+    });
+    let mut until = None;
+    if ring.replicas() == 0 && !strands_members && !hides_a_ring {
+        until = Some(context.memory.edited_at()? + input.policy.disruption_grace);
+    }
+    if until.is_some_and(|until| context.clock.has_reached(until)) {
+        return None;
+    }
+    Some(HeldEdit::WouldFailWrites {
+        ring: Excerpt::new(ring.name),
         tenants: tenants.map(Excerpt::new),
         until,
     })

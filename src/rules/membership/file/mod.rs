@@ -9,15 +9,14 @@ pub use edit::HeldEdit;
 pub use record::record;
 
 use super::{
-    memory::MembershipMemory,
+    memory::MembershipContext,
     ring::{
-        Choice, Obstacle, RingPod, Selection, {self},
+        Choice, Obstacle, {self},
     },
 };
 use crate::{
-    model::{ClusterInput, Record, RingInput},
+    model::{ClusterInput, RingInput},
     thanos::{Hashrings, Ring},
-    time::Time,
 };
 
 /// How the file came to be what it is.
@@ -35,30 +34,30 @@ impl<'a> Choices<'a> {
     }
 }
 
-pub fn choose<'a>(input: &'a ClusterInput, memory: &MembershipMemory) -> (Hashrings, Choices<'a>) {
+pub fn choose<'a>(input: &'a ClusterInput, context: MembershipContext) -> (Hashrings, Choices<'a>) {
     let room = input.snapshot.room;
-    let (edited, mut choices, size) = choose_rings(&input.rings, memory, room);
+    let (edited, mut choices, size) = choose_rings(&input.rings, context, room);
     let held_edit = match input.unedited_rings.as_slice() {
         [] => None,
         _ if size > room => Some(HeldEdit::TooLarge),
-        _ => edit::held(input, &edited, &choices, memory),
+        _ => edit::held(input, &edited, &choices, context),
     };
     if held_edit.is_none() {
         return (edited, Choices { rings: choices, held_edit, waiting: Vec::new() });
     }
     choices.retain(|choice| choice.input.published.is_none());
-    let (unedited, rings, _) = choose_rings(&input.unedited_rings, memory, room);
+    let (unedited, rings, _) = choose_rings(&input.unedited_rings, context, room);
     (unedited, Choices { rings, held_edit, waiting: choices })
 }
 
 /// Also returns the size of the file.
 fn choose_rings<'a>(
     inputs: &'a [RingInput],
-    memory: &MembershipMemory,
+    context: MembershipContext,
     room: usize,
 ) -> (Hashrings, Vec<Choice<'a>>, usize) {
     let (mut rings, mut choices): (Vec<_>, Vec<_>) =
-        inputs.iter().map(|ring| ring::choose(ring, memory)).unzip();
+        inputs.iter().map(|ring| ring::choose(ring, context)).unzip();
 
     // Refuse the rings that grew most until the file fits, so that one slip stops no other ring.
     let sizes: Vec<_> = rings.iter().map(Ring::json_len).collect();
@@ -70,7 +69,7 @@ fn choose_rings<'a>(
         let mut grown: Vec<_> = (0..sizes.len()).filter(|&index| growth(index) > 0).collect();
         grown.sort_by_cached_key(|&index| Reverse(growth(index)));
         for index in grown {
-            (rings[index], choices[index]) = ring::refuse(&inputs[index], memory, Obstacle::FileTooLarge);
+            (rings[index], choices[index]) = ring::refuse(&inputs[index], context, Obstacle::FileTooLarge);
             total = total - sizes[index] + rings[index].json_len();
             if total <= room {
                 break;
@@ -78,21 +77,4 @@ fn choose_rings<'a>(
         }
     }
     (Hashrings(rings.into()), choices, total)
-}
-
-pub fn wake(
-    input: &ClusterInput,
-    choices: &Choices,
-    record: &Record,
-    memory: &MembershipMemory,
-) -> Option<Time> {
-    let of_ring = |selection: &Selection| [selection.wait.map(|(_, until)| until), selection.limit_gives_way];
-    let of_rings = choices.all().flat_map(|choice| &choice.selection).flat_map(of_ring).flatten();
-    let of_pods = choices.all().flat_map(|choice| &choice.receivers).flat_map(RingPod::wake_ups);
-    let of_edit = choices.held_edit.as_ref().and_then(HeldEdit::until);
-    let of_readers = memory.readers_gone_since().map(|since| since + input.policy.disruption_grace);
-    let ticks = of_rings.chain(of_pods).chain(of_edit).chain(of_readers);
-    let of_sets =
-        input.snapshot.sets.values().filter_map(|set| record.set(&set.name).out_of_order_flushed_at(set));
-    ticks.filter_map(|tick| memory.clock.when(tick)).chain(of_sets.filter(|_| !input.is_frozen())).min()
 }

@@ -5,11 +5,11 @@ use std::collections::{BTreeMap, HashSet};
 use crate::{
     model::{ClusterInput, Period, PodId, PodRecord, Record, SetRecord, StatefulSet},
     rules::membership::{
-        memory::MembershipMemory,
+        memory::MembershipContext,
         ring::{ChangeReason, Choice},
     },
     thanos::{Hashrings, OutOfOrder},
-    time::Time,
+    time::Clock,
 };
 
 /// `choices` are those that led to `file`.
@@ -17,18 +17,18 @@ pub fn record(
     input: &ClusterInput,
     file: &Hashrings,
     choices: &[Choice],
-    memory: &MembershipMemory,
-    now: Time,
+    context: MembershipContext,
+    clock: &Clock,
 ) -> Record {
     let mut pods = BTreeMap::new();
     for choice in choices {
-        add_departures(&mut pods, choice, memory);
+        add_departures(&mut pods, choice, context);
     }
     add_retiring_pods(&mut pods, input, file, choices);
-    Record { pods, sets: sets(input, file, now) }
+    Record { pods, sets: sets(input, file, clock) }
 }
 
-fn add_departures(pods: &mut BTreeMap<String, PodRecord>, choice: &Choice, memory: &MembershipMemory) {
+fn add_departures(pods: &mut BTreeMap<String, PodRecord>, choice: &Choice, context: MembershipContext) {
     let Some(selection) = &choice.selection else {
         if choice.obstacle.is_some() {
             let is_own = |pod| PodId::named(pod).is_some_and(|pod| choice.input.own_set(pod.set).is_some());
@@ -42,7 +42,11 @@ fn add_departures(pods: &mut BTreeMap<String, PodRecord>, choice: &Choice, memor
     for (index, receiver) in choice.receivers.iter().enumerate().filter(|(_, receiver)| !receiver.has_ended())
     {
         let mut record = PodRecord::default();
-        if receiver.deadlines.cleared.is_none_or(|at| at > memory.clock.now()) {
+        if selection.left_zones.contains_key(&index) && receiver.reason_to_leave() == ChangeReason::Orphaned {
+            // Queries need its samples for as long as it runs, as they need those of a pod that retires.
+            record.retiring_from = Some(choice.input.name.into());
+        }
+        if receiver.deadlines.record_cleared.is_none_or(|time| !context.clock.has_reached(time)) {
             record.departures = receiver.record.departures;
         }
         let joins = choice.is_as_selected() && selection.listed[index];
@@ -85,7 +89,7 @@ fn add_retiring_pods(
 }
 
 /// An entry stays when its StatefulSet goes, because the volumes do too.
-fn sets(input: &ClusterInput, file: &Hashrings, now: Time) -> BTreeMap<String, SetRecord> {
+fn sets(input: &ClusterInput, file: &Hashrings, clock: &Clock) -> BTreeMap<String, SetRecord> {
     let published = input.snapshot.published;
     let in_file: HashSet<_> = file.0.iter().map(|ring| &ring.name).collect();
     let were_serving: HashSet<_> =
@@ -100,7 +104,7 @@ fn sets(input: &ClusterInput, file: &Hashrings, now: Time) -> BTreeMap<String, S
         };
         record.removed_ring = set.ring.clone().filter(|ring| !in_file.contains(ring) && was_ours(ring));
         if !input.is_frozen() {
-            observe_storage(&mut record, set, input, now);
+            observe_storage(&mut record, set, input, clock);
         }
         if record != SetRecord::default() {
             records.insert(set.name.clone(), record);
@@ -118,7 +122,7 @@ fn has_retiring_pod(set: &StatefulSet, record: &Record) -> bool {
     record.pod(&last).retiring_from == set.ring
 }
 
-fn observe_storage(record: &mut SetRecord, set: &StatefulSet, input: &ClusterInput, now: Time) {
+fn observe_storage(record: &mut SetRecord, set: &StatefulSet, input: &ClusterInput, clock: &Clock) {
     let mut may_compact = set.storage.may_compact;
     let mut accepts_out_of_order = set.storage.out_of_order != OutOfOrder::Refused;
     for (_, pod) in input.snapshot.pods_of(&set.name) {
@@ -126,11 +130,11 @@ fn observe_storage(record: &mut SetRecord, set: &StatefulSet, input: &ClusterInp
         accepts_out_of_order |= pod.storage.out_of_order != OutOfOrder::Refused;
     }
     let period = |earlier: Option<Period>, goes_on: bool| {
-        if goes_on { Some(Period::Ongoing) } else { Some(Period::Ended(earlier?.end(now))) }
+        if goes_on { Some(Period::Ongoing) } else { Some(Period::Ended(earlier?.end(clock.now()))) }
     };
     record.compaction = period(record.compaction, may_compact);
     record.out_of_order = period(record.out_of_order, accepts_out_of_order);
-    if record.out_of_order_flushed_at(set).is_some_and(|time| time <= now) {
+    if record.out_of_order_flushed_at(set).is_some_and(|time| clock.has_reached(time)) {
         record.out_of_order = None;
     }
 }

@@ -1,27 +1,27 @@
 //! What this process has seen. A restart loses it, and rebuilds it from the pods.
 
-mod clock;
-mod history;
+mod candidate;
 mod ring;
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     hash::{DefaultHasher, Hash, Hasher},
 };
 
-pub use clock::{Clock, Tick};
-pub use history::{Batch, Deadlines};
+pub use candidate::{Batch, Deadlines};
 pub use ring::{Orphans, RingMemory};
 
 use crate::{
-    model::{ClusterInput, Freshness, ReaderGroup, RingInput},
+    model::{ClusterInput, ReaderGroup, RingInput},
+    rules::{
+        clock::{PausableClock, Tick},
+        history::PodHistories,
+    },
     thanos::{Readers, RingId},
-    time::Time,
 };
 
 #[derive(Debug, Default)]
 pub struct MembershipMemory {
-    pub(super) clock: Clock,
     pub(super) reader_groups: Vec<ReaderGroup>,
     readers_gone_since: Option<Tick>,
     pub(super) readers: Readers,
@@ -32,60 +32,66 @@ pub struct MembershipMemory {
 
 impl MembershipMemory {
     /// The only step that changes memory.
-    pub(super) fn observe(&mut self, input: &ClusterInput, now: Time) {
-        let since = if let Freshness::Stale { since } = input.snapshot.freshness { since } else { now };
-        self.clock.advance(now, input.is_frozen().then_some(since));
-
-        self.observe_readers(input);
-        self.observe_routing(input);
+    pub fn observe(&mut self, cluster: &ClusterInput, histories: &PodHistories) {
+        self.observe_readers(cluster, &histories.clock);
+        self.observe_routing(cluster, histories.clock.now());
 
         let mut earlier = std::mem::take(&mut self.rings);
-        for ring in input.rings.iter().chain(&input.unedited_rings) {
+        for ring in cluster.rings.iter().chain(&cluster.unedited_rings) {
             if !self.rings.contains_key(&ring.id) {
                 let mut memory = earlier.remove(&ring.id).unwrap_or_default();
-                memory.observe(ring, &self.readers_for(ring), &self.clock);
+                memory.observe(ring, &self.readers_for(ring), histories);
                 self.rings.insert(ring.id.clone(), memory);
             }
         }
     }
 
-    fn observe_readers(&mut self, input: &ClusterInput) {
-        let now = self.clock.now();
-        self.readers_gone_since = input.readers.is_empty().then(|| self.readers_gone_since.unwrap_or(now));
-        // Routers that are all being replaced will be back with the same flags.
-        if self.readers_gone_since.is_some_and(|since| now < since + input.policy.disruption_grace) {
-            self.reader_groups.iter_mut().for_each(|group| (group.pods, group.ready) = (0, 0));
-        } else {
-            self.reader_groups.clone_from(&input.readers);
-        }
-        self.readers = Readers::new(input.policy.routers, self.reader_groups.iter().map(|group| group.flags));
+    /// The flags of all readers, together with ours.
+    pub fn readers(&self) -> &Readers {
+        &self.readers
     }
 
-    fn observe_routing(&mut self, input: &ClusterInput) {
+    fn observe_readers(&mut self, cluster: &ClusterInput, clock: &PausableClock) {
+        if !cluster.readers.is_empty() {
+            self.readers_gone_since = None;
+            self.reader_groups.clone_from(&cluster.readers);
+        } else if !self.reader_groups.is_empty() {
+            // Routers that are all being replaced will be back with the same flags.
+            let since = *self.readers_gone_since.get_or_insert(clock.now());
+            if clock.has_reached(since + cluster.policy.disruption_grace) {
+                self.reader_groups.clear();
+            }
+            for group in &mut self.reader_groups {
+                group.pods = 0;
+                group.ready = 0;
+            }
+        }
+        self.readers =
+            Readers::new(cluster.policy.routers, self.reader_groups.iter().map(|group| group.flags));
+    }
+
+    fn observe_routing(&mut self, cluster: &ClusterInput, now: Tick) {
         let mut hasher = DefaultHasher::new();
-        for ring in &input.rings {
-            (&ring.base.name, &ring.base.tenants, &ring.base.tenant_matcher_type, ring.replicas() > 0)
+        for ring in &cluster.rings {
+            (ring.name, &ring.base.tenants, &ring.base.tenant_matcher_type, ring.replicas() > 0)
                 .hash(&mut hasher);
         }
         let fingerprint = hasher.finish();
-        self.routing =
-            self.routing.filter(|&(known, _)| known == fingerprint).or(Some((fingerprint, self.clock.now())));
+        if self.routing.is_none_or(|(known, _)| known != fingerprint) {
+            self.routing = Some((fingerprint, now));
+        }
     }
 
     /// When the base's rings, their tenants, or which of them have candidates last changed.
-    pub(super) fn edited_at(&self) -> Tick {
-        self.routing.map_or(self.clock.now(), |(_, since)| since)
-    }
-
-    /// Since when the readers in force are only remembered.
-    pub(super) fn readers_gone_since(&self) -> Option<Tick> {
-        self.readers_gone_since.filter(|_| !self.reader_groups.is_empty())
+    pub(super) fn edited_at(&self) -> Option<Tick> {
+        self.routing.map(|(_, since)| since)
     }
 
     /// A reader may hold a change, but never breaks a ring that serves: other routers are using that.
     pub(super) fn readers_for(&self, ring: &RingInput) -> Readers {
-        let Some(published) = ring.published.filter(|_| ring.is_serving()) else {
-            return self.readers.clone();
+        let published = match ring.published {
+            Some(published) if ring.is_serving() => published,
+            _ => return self.readers.clone(),
         };
         let readers = self.readers.overlooking_size_of(published);
         // A first install may have published zones before its hashmod routers appeared.
@@ -100,4 +106,13 @@ impl MembershipMemory {
     pub(super) fn ring(&self, ring: &RingInput) -> &RingMemory {
         &self.rings[&ring.id]
     }
+}
+
+/// What the rules of membership go by in one pass, besides the rings themselves.
+#[derive(Clone, Copy)]
+pub struct MembershipContext<'a> {
+    pub memory: &'a MembershipMemory,
+    pub histories: &'a PodHistories,
+    pub clock: &'a PausableClock,
+    pub may_leave: Option<&'a BTreeSet<String>>,
 }

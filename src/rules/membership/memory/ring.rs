@@ -5,12 +5,13 @@ use std::{
     time::Duration,
 };
 
-use super::{
-    clock::{Clock, Tick},
-    history::{Batch, Deadlines, Delays, History},
-};
+use super::candidate::{Batch, CandidateMemory, Deadlines, Delays};
 use crate::{
     model::{Candidate, Condition, Freshness, Mode, RemovalDelay, RingInput},
+    rules::{
+        clock::{PausableClock, Tick},
+        history::PodHistories,
+    },
     thanos::{Endpoint, Member, Readers},
 };
 
@@ -20,7 +21,7 @@ const NEGATIVE_CACHING: Duration = Duration::from_secs(35);
 #[derive(Debug, Default)]
 pub struct RingMemory {
     /// By pod name; `None` until the pods have been seen.
-    histories: Option<HashMap<String, History>>,
+    candidates: Option<HashMap<String, CandidateMemory>>,
     /// The StatefulSets that have members here, and of each that is gone its orphans; `None` before the first pass.
     sets: Option<BTreeMap<String, Option<Orphans>>>,
     is_serving: bool,
@@ -34,6 +35,10 @@ pub struct RingMemory {
     pub quorum_lost_since: Option<Tick>,
     /// When a pod that was new to queriers last joined.
     pub last_join: Option<Tick>,
+    /// Since when the published file has sent no tenant to a ring that retires.
+    pub unused_since: Option<Tick>,
+    /// The members that were scaled away, and have not been up since. To undo a scale-down stops no deletion.
+    pub scaled_away: HashSet<String>,
 }
 
 /// The members of one StatefulSet that is gone.
@@ -47,68 +52,93 @@ pub struct Orphans {
 }
 
 impl RingMemory {
-    pub(super) fn observe(&mut self, ring: &RingInput, readers: &Readers, clock: &Clock) {
+    pub(super) fn observe(&mut self, ring: &RingInput, readers: &Readers, histories: &PodHistories) {
         if ring.has_too_many_candidates() {
             return;
         }
-        self.observe_sets(ring, clock);
+        self.observe_sets(ring, &histories.clock);
+        self.observe_scale_downs(ring);
+        self.unused_since = ring.is_retiring.then(|| self.unused_since.unwrap_or(histories.clock.now()));
+        self.is_serving = ring.is_serving();
+        self.flushes = ring.flushes();
         self.has_one_copy = readers.replication_factor() == Some(1);
-        if !clock.is_stopped() {
-            self.observe_quorum(ring, readers, clock.now());
-            self.observe_pods(ring, clock);
-            self.observe_batch(ring, clock.now());
+        if !histories.clock.is_stopped() {
+            self.observe_quorum(ring, readers, histories);
+            self.observe_candidates(ring, histories);
+            self.observe_batch(ring, histories);
         }
     }
 
-    pub fn deadlines(&self, ring: &RingInput, candidate: &Candidate) -> Deadlines {
+    pub fn deadlines(&self, ring: &RingInput, candidate: &Candidate, histories: &PodHistories) -> Deadlines {
+        let (Some(memory), Some(history)) = (self.candidate(candidate), histories.get(&candidate.name))
+        else {
+            return Deadlines::default();
+        };
         let record = ring.snapshot.published.record.pod(&candidate.name);
-        let deadlines =
-            |history: &History| history.deadlines(candidate, record, &self.delays(ring, candidate));
-        self.history(candidate).map(deadlines).unwrap_or_default()
+        memory.deadlines(candidate, history, record, &self.delays(ring, candidate))
     }
 
     pub fn batch(&self, candidate: &Candidate) -> Batch {
-        self.history(candidate).map(|history| history.batch).unwrap_or_default()
+        self.candidate(candidate).map(|memory| memory.batch).unwrap_or_default()
     }
 
     pub fn orphans(&self, set: &str) -> Option<Orphans> {
         *self.sets.as_ref()?.get(set)?
     }
 
-    fn history(&self, candidate: &Candidate) -> Option<&History> {
-        self.histories.as_ref()?.get(&candidate.name)
+    fn candidate(&self, candidate: &Candidate) -> Option<&CandidateMemory> {
+        self.candidates.as_ref()?.get(&candidate.name)
     }
 
-    fn observe_sets(&mut self, ring: &RingInput, clock: &Clock) {
-        let (known, now) = (self.sets.take(), clock.now());
-        // After a restart any pod may be an orphan, unless the base simply lists the ring by hand.
-        let is_by_hand = ring.sets.is_empty() && addresses(ring.members()) == addresses(&ring.base.endpoints);
-        let mut conditions = BTreeMap::<_, Vec<_>>::new();
+    fn observe_sets(&mut self, ring: &RingInput, clock: &PausableClock) {
+        let mut orphans_by_set = BTreeMap::<_, Vec<_>>::new();
         for &member in &ring.other_members {
             if let Some(pod) = ring.pod_at(member).filter(|pod| !ring.is_in_a_ring(pod.set)) {
-                conditions.entry(pod.set).or_default().push(ring.condition(member));
+                orphans_by_set.entry(pod.set).or_default().push(ring.condition(member));
             }
         }
-        let gone = conditions.into_iter().filter_map(|(set, conditions)| {
-            let earlier = match &known {
-                Some(known) => *known.get(set)?,
-                None => (!is_by_hand).then_some(None)?,
+        let mut sets: BTreeMap<_, _> = ring.sets.iter().map(|set| (set.name.clone(), None)).collect();
+        for (set, conditions) in orphans_by_set {
+            let was_in_ring = match &self.sets {
+                Some(known) => known.contains_key(set),
+                // After a restart any pod may be an orphan, unless the base simply lists the ring by hand.
+                None => !ring.sets.is_empty() || addresses(ring.members()) != addresses(&ring.base.endpoints),
             };
+            if !was_in_ring {
+                continue;
+            }
+            let earlier = self.orphans(set);
             let are_down = !clock.is_stopped() && conditions.iter().all(|condition| condition.is_down());
+            let down_since = earlier.and_then(|earlier| earlier.down_since).unwrap_or(clock.now());
             let orphans = Orphans {
-                since: earlier.map_or(now, |earlier| earlier.since),
-                down_since: are_down.then(|| earlier.and_then(|earlier| earlier.down_since).unwrap_or(now)),
+                since: earlier.map_or(clock.now(), |earlier| earlier.since),
+                down_since: are_down.then_some(down_since),
                 are_gone: conditions
                     .iter()
-                    .all(|own| matches!(own, Condition::Terminating | Condition::Missing)),
+                    .all(|condition| matches!(condition, Condition::Terminating | Condition::Missing)),
             };
-            Some((set.to_owned(), Some(orphans)))
-        });
-        self.sets = Some(ring.sets.iter().map(|set| (set.name.clone(), None)).chain(gone).collect());
-        (self.is_serving, self.flushes) = (ring.is_serving(), ring.flushes());
+            sets.insert(set.into(), Some(orphans));
+        }
+        self.sets = Some(sets);
     }
 
-    fn observe_quorum(&mut self, ring: &RingInput, readers: &Readers, now: Tick) {
+    fn observe_scale_downs(&mut self, ring: &RingInput) {
+        let earlier = std::mem::take(&mut self.scaled_away);
+        for &member in &ring.other_members {
+            if let Some(pod) = ring.pod_at(member)
+                && ring.own_set(pod.set).is_some_and(|set| !set.ordinals.contains(&pod.ordinal))
+            {
+                self.scaled_away.insert(pod.to_string());
+            }
+        }
+        for candidate in ring.candidates.iter().filter(|candidate| candidate.published.is_some()) {
+            if candidate.condition.is_down() && earlier.contains(&candidate.name) {
+                self.scaled_away.insert(candidate.name.clone());
+            }
+        }
+    }
+
+    fn observe_quorum(&mut self, ring: &RingInput, readers: &Readers, histories: &PodHistories) {
         let members: Vec<_> = ring
             .members()
             .iter()
@@ -118,51 +148,58 @@ impl RingMemory {
         self.is_flushing = 2 * down > members.len() || (self.is_flushing && down > 0);
         let is_lost = !members.is_empty()
             && ring.published.is_some_and(|published| readers.spare_copies(published, &members).is_none());
-        let has_recovered = |candidate: &Candidate| {
-            candidate.condition == Condition::Available
-                && self.history(candidate).is_some_and(History::is_down)
+        let has_recovered = |member: &Candidate| match (self.candidate(member), histories.get(&member.name)) {
+            (Some(memory), Some(history)) => member.published.is_some() && memory.has_turned_ready(history),
+            _ => false,
         };
-        let since = self.quorum_lost_since.filter(|_| !ring.candidates.iter().any(has_recovered));
-        self.quorum_lost_since = is_lost.then_some(since.unwrap_or(now));
+        if !is_lost {
+            self.quorum_lost_since = None;
+        } else if self.quorum_lost_since.is_none() || ring.candidates.iter().any(has_recovered) {
+            self.quorum_lost_since = Some(histories.clock.now());
+        }
     }
 
-    fn observe_pods(&mut self, ring: &RingInput, clock: &Clock) {
-        let is_first = self.histories.is_none();
+    fn observe_candidates(&mut self, ring: &RingInput, histories: &PodHistories) {
+        let clock = &histories.clock;
         let members = ring.candidates.iter().filter(|candidate| candidate.published.is_some());
-        let histories = members.filter_map(|member| self.history(member));
-        let has_ended_a_batch = histories.clone().any(|history| history.batch == Batch::Overdue);
-        if histories.clone().any(History::is_new_to_queriers) {
+        let members = members.filter_map(|member| self.candidate(member));
+        let has_ended_a_batch = members.clone().any(|member| member.batch == Batch::Overdue);
+        if members.clone().any(CandidateMemory::is_new_to_queriers) {
             self.last_join = Some(clock.now());
         }
-        let mut histories = self.histories.take().unwrap_or_default();
+
+        let is_first_look = self.candidates.is_none();
+        let mut memories = self.candidates.take().unwrap_or_default();
         for candidate in &ring.candidates {
-            let history = histories.entry(candidate.name.clone()).or_default();
-            history.observe(
-                candidate,
-                qualifies(ring, candidate),
-                is_first,
-                &self.delays(ring, candidate),
-                clock,
-            );
+            let Some(history) = histories.get(&candidate.name) else { continue };
+            let fit_since = match candidate.pod.and_then(|pod| pod.ready_changed) {
+                _ if !qualifies(ring, candidate) => None,
+                Some(changed) if is_first_look => Some(clock.at(changed)),
+                _ => Some(clock.now()),
+            };
+            let memory = memories.entry(candidate.name.clone()).or_default();
+            memory.observe(candidate, history, fit_since, &self.delays(ring, candidate));
             if has_ended_a_batch && candidate.published.is_none() && candidate.is_wanted() {
-                history.miss_batch();
+                memory.miss_batch();
             }
         }
-        if histories.len() > ring.candidates.len() {
+        if memories.len() > ring.candidates.len() {
             let names: HashSet<_> = ring.candidates.iter().map(|candidate| &candidate.name).collect();
-            histories.retain(|name, _| names.contains(name));
+            memories.retain(|name, _| names.contains(name));
         }
-        self.histories = Some(histories);
+        self.candidates = Some(memories);
     }
 
     /// Each pod's time to wait for others is its own, so that one which cannot join uses up nobody else's.
-    fn observe_batch(&mut self, ring: &RingInput, now: Tick) {
-        for candidate in ring.candidates.iter().filter(|own| own.published.is_none() && own.is_wanted()) {
-            let fit_since = self.deadlines(ring, candidate).trusted;
-            if fit_since.is_some_and(|since| since + ring.policy.scale_up_wait <= now)
-                && let Some(history) = self.histories.as_mut().and_then(|all| all.get_mut(&candidate.name))
+    fn observe_batch(&mut self, ring: &RingInput, histories: &PodHistories) {
+        for candidate in &ring.candidates {
+            if candidate.published.is_none()
+                && candidate.is_wanted()
+                && let Some(may_join) = self.deadlines(ring, candidate, histories).may_join
+                && histories.clock.has_reached(may_join + ring.policy.scale_up_wait)
+                && let Some(memory) = self.candidates.as_mut().and_then(|all| all.get_mut(&candidate.name))
             {
-                history.batch = Batch::Overdue;
+                memory.batch = Batch::Overdue;
             }
         }
     }

@@ -1,11 +1,11 @@
 //! A ring in the making: which receivers it lists, and whether Thanos could live with that.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{pod::RingPod, reason::Reason};
 use crate::{
     model::MaxUnavailable,
-    rules::membership::memory::Tick,
+    rules::clock::{PausableClock, Tick},
     thanos::{Defect, Member, Readers, Ring, ZoneSizes},
 };
 
@@ -23,12 +23,14 @@ pub(super) struct Constraints<'a> {
 
 /// What limits how many may join or leave now.
 #[derive(Clone, Copy)]
-pub(super) struct Limits {
+pub(super) struct Limits<'a> {
     pub max_unavailable: MaxUnavailable,
     /// When that limit gives way, if quorum stays lost.
     pub gives_way: Option<Tick>,
     pub last_join: Option<Tick>,
-    pub now: Tick,
+    pub clock: &'a PausableClock,
+    /// From the guard.
+    pub may_leave: Option<&'a BTreeSet<String>>,
 }
 
 /// Whether members move to the zone that their pod is in now.

@@ -9,7 +9,10 @@ use super::{
 };
 use crate::{
     model::{Mode, Policy, RingInput},
-    rules::membership::memory::{Batch, Tick},
+    rules::{
+        clock::{PausableClock, Tick},
+        membership::memory::Batch,
+    },
 };
 
 /// For a new member to get its first samples, and for queriers, which look every 5 s, to learn of them.
@@ -19,18 +22,20 @@ const FIRST_SAMPLES: Duration = Duration::from_secs(15);
 pub type JoinWait = Option<(Reason, Tick)>;
 
 /// Who joins now. `ring` lists the published members.
-pub(super) fn admit(ring: &Draft, policy: &Policy, now: Tick) -> (Vec<Index>, JoinWait) {
+pub(super) fn admit(ring: &Draft, policy: &Policy, clock: &PausableClock) -> (Vec<Index>, JoinWait) {
     if policy.mode == Mode::Static && ring.sizes().total() == 0 {
         return (ring.find(RingPod::is_pending), None);
     }
-    let fit_since =
-        |receiver: &RingPod| receiver.deadlines.trusted.filter(|&at| receiver.is_pending() && at <= now);
+    let fit_since = |receiver: &RingPod| {
+        receiver.deadlines.may_join.filter(|&at| receiver.is_pending() && clock.has_reached(at))
+    };
     let fit = ring.find(|receiver| fit_since(receiver).is_some());
     let is_overdue = |receiver: &RingPod| receiver.batch == Batch::Overdue;
     let waiting = ring.receivers.iter().filter(|receiver| !is_overdue(receiver)).filter_map(fit_since);
-    let Some(opened) = waiting.min().filter(|_| !has_one_that_need_not_wait(ring, &fit)) else {
+    let Some(opened) = waiting.min() else { return (fit, None) };
+    if has_one_that_need_not_wait(ring, &fit) {
         return (fit, None);
-    };
+    }
 
     let is_awaited = |receiver: &RingPod| {
         receiver.is_pending()
@@ -63,16 +68,17 @@ fn has_one_that_need_not_wait(ring: &Draft, fit: &[Index]) -> bool {
 }
 
 /// Everyone who would join without batching, probation or the query delay.
-pub(super) fn rescuers(ring: &Draft, now: Tick) -> Vec<Index> {
+pub(super) fn rescuers(ring: &Draft, clock: &PausableClock) -> Vec<Index> {
     ring.find(|receiver| {
-        receiver.is_pending() && receiver.deadlines.settled.is_some_and(|settled| settled <= now)
+        receiver.is_pending() && receiver.deadlines.settled.is_some_and(|settled| clock.has_reached(settled))
     })
 }
 
 /// Queriers pass over a pod that had no samples when they last looked, so no series may get all its copies on such
 /// pods. Where a second write is enough to prevent that, some of the new pods wait for it.
 pub(super) fn join_in_two_turns(draft: &mut Draft, ring: &RingInput, limits: Limits) -> JoinWait {
-    let (Constraints { settings, readers, .. }, Limits { last_join, now, .. }) = (draft.constraints, limits);
+    let (Constraints { settings, readers, .. }, Limits { last_join, clock, .. }) =
+        (draft.constraints, limits);
     let mut new = draft.find(|receiver| receiver.is_pending() && !receiver.is_out());
     new.retain(|&index| draft.lists(index));
     let minds_queriers = ring.query_delay >= FIRST_SAMPLES && ring.policy.mode != Mode::Static;
@@ -86,9 +92,12 @@ pub(super) fn join_in_two_turns(draft: &mut Draft, ring: &RingInput, limits: Lim
         |index| if has_one_copy_per_zone { draft.zone(index) } else { draft.receivers[index].address };
     let holders: BTreeSet<_> = new.iter().map(|&index| holder(index)).collect();
 
-    let turn_ends = last_join.map(|joined| joined + FIRST_SAMPLES).filter(|&end| end > now);
+    let turn_ends = last_join.map(|joined| joined + FIRST_SAMPLES).filter(|&end| !clock.has_reached(end));
     if turn_ends.is_none() {
-        let first_to_wait = *holders.iter().nth(copies - 1).filter(|_| holders.len() <= 2 * (copies - 1))?;
+        if holders.len() > 2 * (copies - 1) {
+            return None;
+        }
+        let first_to_wait = *holders.iter().nth(copies - 1)?;
         new.retain(|&index| holder(index) >= first_to_wait);
     }
     draft.remove_all(&new).ok()?;
@@ -96,7 +105,7 @@ pub(super) fn join_in_two_turns(draft: &mut Draft, ring: &RingInput, limits: Lim
         draft.add(&new);
         return None;
     }
-    Some((Reason::Settling, turn_ends.unwrap_or(now + FIRST_SAMPLES)))
+    Some((Reason::Settling, turn_ends.unwrap_or(clock.now() + FIRST_SAMPLES)))
 }
 
 fn unbalances_zones(ring: &Draft, joiners: &[Index]) -> bool {

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     model::{Condition, MaxUnavailable},
-    rules::membership::memory::Tick,
+    rules::clock::PausableClock,
     thanos::ZoneSizes,
 };
 
@@ -35,16 +35,31 @@ pub(super) fn remove_unwanted(draft: &mut Draft) {
 }
 
 /// Takes out the orphans whose grace is over, if the others can serve without them.
-pub(super) fn remove_orphans(draft: &mut Draft, now: Tick) {
-    let due =
-        draft.find(|receiver| matches!(receiver.candidacy, Candidacy::Orphan { until } if until <= now));
+pub(super) fn remove_orphans(draft: &mut Draft, clock: &PausableClock) {
+    let due = draft.find(
+        |receiver| matches!(receiver.candidacy, Candidacy::Orphan { until } if clock.has_reached(until)),
+    );
     if !due.is_empty() && draft.remove_all(&due).is_ok() && !draft.quorum_holds() {
         draft.add(&due);
     }
 }
 
-/// A router cuts the calls in flight to an endpoint that it loses, and two cut copies fail a write.
-/// So where several zones shrink, all but one wait for a later write.
+/// A router cuts the calls in flight to an endpoint that it loses, so for a pod that serves, to leave is like to stop.
+pub(super) fn await_turn(draft: &mut Draft, limits: Limits) {
+    let Some(may_leave) = limits.may_leave else { return };
+    let mut waiting = draft.find(|receiver| {
+        let is_planned = matches!(
+            receiver.reason_to_leave(),
+            ChangeReason::Drained | ChangeReason::Retiring | ChangeReason::Orphaned
+        );
+        let serves = receiver.is_member() && receiver.condition == Condition::Available;
+        serves && is_planned && !may_leave.contains(receiver.name)
+    });
+    waiting.retain(|&index| !draft.lists(index));
+    keep_if_usable(draft, &waiting, Reason::AwaitsTurn);
+}
+
+/// Two cut copies fail a write. So where several zones shrink, all but one wait for a later write.
 pub(super) fn leave_zone_by_zone(draft: &mut Draft) {
     let mut leaving = draft.find(|receiver| {
         let may_have_calls =
@@ -56,22 +71,31 @@ pub(super) fn leave_zone_by_zone(draft: &mut Draft) {
     leaving.retain(|&index| !draft.lists(index));
     let Some(first) = leaving.first().map(|&index| draft.zone(index)) else { return };
     leaving.retain(|&index| draft.zone(index) != first);
-    draft.add(&leaving);
+    keep_if_usable(draft, &leaving, Reason::Leaving);
+}
+
+fn keep_if_usable(draft: &mut Draft, leaving: &[Index], reason: Reason) {
+    if leaving.is_empty() {
+        return;
+    }
+    draft.add(leaving);
     if draft.check().is_ok() {
-        draft.hold(&leaving, Reason::Leaving);
+        draft.hold(leaving, reason);
     } else {
-        draft.remove_all(&leaving).ok();
+        draft.remove_all(leaving).ok();
     }
 }
 
 /// Takes out members that have been unavailable for too long.
 pub(super) fn remove_unavailable(draft: &mut Draft, limits: Limits) {
     let deadlines = |index: Index| draft.receivers[index].deadlines;
-    let mut due = draft.find(|receiver| receiver.deadlines.due.is_some_and(|due| due <= limits.now));
+    let mut due =
+        draft.find(|receiver| receiver.deadlines.must_leave.is_some_and(|due| limits.clock.has_reached(due)));
     due.retain(|&index| draft.lists(index));
-    due.sort_by_key(|&index| deadlines(index).due);
-    let (replaced, failed): (Vec<_>, Vec<_>) =
-        due.iter().partition(|&&index| deadlines(index).grace_over.is_some_and(|over| limits.now < over));
+    due.sort_by_key(|&index| deadlines(index).must_leave);
+    let (replaced, failed): (Vec<_>, Vec<_>) = due
+        .iter()
+        .partition(|&&index| deadlines(index).grace_over.is_some_and(|over| !limits.clock.has_reached(over)));
 
     if !replaced.is_empty() {
         let mut sparing = draft.clone();
@@ -100,7 +124,7 @@ fn remove_within_limit(draft: &mut Draft, due: &[Index], limits: Limits) {
 
     if !draft.quorum_holds() {
         let overdrawn = draft.zones(&excess);
-        let gives_way = limits.gives_way.is_some_and(|at| at <= limits.now);
+        let gives_way = limits.gives_way.is_some_and(|time| limits.clock.has_reached(time));
         let restored = restoring_quorum(draft, &fitting, &overdrawn)
             .or_else(|| gives_way.then(|| restoring_quorum(draft, due, &overdrawn)).flatten());
         if let Some(restored) = restored {

@@ -1,12 +1,11 @@
 //! Chooses one ring's endpoints. Rings share nothing, so a stuck one delays no other.
 //!
-//! The `receiver`s are lined up; `joining` and `leaving` edit a `draft`, which refuses any step that
-//! Thanos could not use; and `proposal` picks a draft.
+//! `pod` lists everyone that the ring could have. `joining` and `leaving` edit a `draft`, which refuses any step that
+//! Thanos could not use. `proposal` picks a draft.
 
 mod draft;
 mod joining;
 mod leaving;
-mod orphans;
 mod pod;
 mod proposal;
 mod reason;
@@ -19,9 +18,10 @@ use joining::JoinWait;
 pub use pod::{Candidacy, RingPod};
 pub use reason::{ChangeReason, Reason};
 
-use super::memory::{MembershipMemory, RingMemory, Tick};
+use super::memory::{MembershipContext, RingMemory};
 use crate::{
     model::RingInput,
+    rules::clock::Tick,
     thanos::{Defect, Endpoint, Readers, Ring},
 };
 
@@ -78,18 +78,18 @@ impl Choice<'_> {
     }
 }
 
-pub fn choose<'a>(input: &'a RingInput, memory: &MembershipMemory) -> (Ring, Choice<'a>) {
+pub fn choose<'a>(input: &'a RingInput, context: MembershipContext) -> (Ring, Choice<'a>) {
     if input.has_too_many_candidates() {
-        return refuse(input, memory, Obstacle::TooManyCandidates);
+        return refuse(input, context, Obstacle::TooManyCandidates);
     }
     if input.is_stand_in && input.members().is_empty() {
-        return refuse(input, memory, Obstacle::NoBase);
+        return refuse(input, context, Obstacle::NoBase);
     }
-    let readers = memory.readers_for(input);
-    let receivers = pod::receivers(input, memory.ring(input), &memory.clock);
+    let readers = context.memory.readers_for(input);
+    let receivers = pod::ring_pods(input, context.memory.ring(input), context.histories);
     let has = |test: fn(&RingPod) -> bool| receivers.iter().any(test);
     if input.is_retiring && !has(|receiver| receiver.is_desired()) {
-        return from_base(input, readers, receivers, &[]);
+        return retire_ring(input, readers, receivers, context);
     }
     // A stand-in for the base lists former members, which were never written by hand.
     let had_pods = has(|receiver| receiver.candidacy == Candidacy::Ended(ChangeReason::Orphaned));
@@ -100,15 +100,15 @@ pub fn choose<'a>(input: &'a RingInput, memory: &MembershipMemory) -> (Ring, Cho
         receiver.candidacy == Candidacy::Ended(ChangeReason::Superseded) && !receiver.condition.is_down()
     });
     if has(|receiver| !receiver.has_ended()) || (by_hand.is_empty() && has_leftovers) {
-        from_stateful_sets(input, readers, receivers, memory)
+        from_stateful_sets(input, readers, receivers, context)
     } else {
         from_base(input, readers, receivers, by_hand)
     }
 }
 
 /// Leaves the ring as it is, without a look at its pods.
-pub fn refuse<'a>(input: &'a RingInput, memory: &MembershipMemory, why: Obstacle) -> (Ring, Choice<'a>) {
-    let (readers, desired, receivers) = (memory.readers_for(input), input.replicas(), Vec::new());
+pub fn refuse<'a>(input: &'a RingInput, context: MembershipContext, why: Obstacle) -> (Ring, Choice<'a>) {
+    let (readers, desired, receivers) = (context.memory.readers_for(input), input.replicas(), Vec::new());
     let (ring, source) = last_resort(input, &readers);
     (ring, Choice { input, readers, source, obstacle: Some(why), desired, receivers, selection: None })
 }
@@ -117,21 +117,26 @@ fn from_stateful_sets<'a>(
     input: &'a RingInput,
     readers: Readers,
     receivers: Vec<RingPod<'a>>,
-    memory: &MembershipMemory,
+    context: MembershipContext,
 ) -> (Ring, Choice<'a>) {
     let count = |test: fn(&RingPod<'a>) -> bool| receivers.iter().filter(|receiver| test(receiver)).count();
     let (wanted, desired) = (count(|receiver| !receiver.has_ended()), count(RingPod::is_desired));
-    let floor = memory.readers.floor(wanted, input.members().len(), input.is_serving());
+    let floor = context.memory.readers.floor(wanted, input.members().len(), input.is_serving());
     let wanted = Constraints { settings: input.base, readers: &readers, floor, zoning: Zoning::Current };
     let published = Constraints {
         settings: input.published.unwrap_or(input.base),
         zoning: Zoning::AsPublished,
         ..wanted
     };
-    let &RingMemory { quorum_lost_since, last_join, .. } = memory.ring(input);
+    let &RingMemory { quorum_lost_since, last_join, .. } = context.memory.ring(input);
     let gives_way = quorum_lost_since.map(|since| since + input.policy.disruption_grace);
-    let (max_unavailable, now) = (input.policy.max_unavailable, memory.clock.now());
-    let limits = Limits { max_unavailable, gives_way, last_join, now };
+    let limits = Limits {
+        max_unavailable: input.policy.max_unavailable,
+        gives_way,
+        last_join,
+        clock: context.clock,
+        may_leave: context.may_leave,
+    };
 
     let (draft, wait) = proposal::first_usable(input, &receivers, wanted, limits);
     let obstacle = draft.obstacle.clone().or(draft.check().err()).map(Obstacle::Unusable);
@@ -171,6 +176,26 @@ fn endpoints(input: &RingInput, draft: &Draft) -> Vec<Endpoint> {
         receiver => addressing.endpoint(receiver.address, draft.zone(index), input.format),
     };
     draft.listed().map(endpoint).collect()
+}
+
+/// Routers must have stopped sending to a ring before they lose it, or they cut all copies of the writes in flight.
+fn retire_ring<'a>(
+    input: &'a RingInput,
+    readers: Readers,
+    receivers: Vec<RingPod<'a>>,
+    context: MembershipContext,
+) -> (Ring, Choice<'a>) {
+    let is_in_use = |since| !context.clock.has_reached(since + input.policy.reconnect_delay);
+    match input.published {
+        Some(published) if context.memory.ring(input).unused_since.is_some_and(is_in_use) => {
+            let source = EndpointSource::KeptAsPublished;
+            (
+                published.clone(),
+                Choice { input, readers, source, obstacle: None, desired: 0, receivers, selection: None },
+            )
+        }
+        _ => from_base(input, readers, receivers, &[]),
+    }
 }
 
 /// A ring with no candidates and no orphans: the base's own endpoints, or the placeholder.

@@ -1,9 +1,13 @@
 //! Everyone that a ring could list: each candidate, and each member that is none.
 
-use super::{orphans, reason::ChangeReason};
+use super::reason::ChangeReason;
 use crate::{
-    model::{Candidate, Condition, Exclusion, PodId, PodRecord, RingInput, Zones},
-    rules::membership::memory::{Batch, Clock, Deadlines, RingMemory, Tick},
+    model::{Candidate, Condition, Exclusion, Mode, PodId, PodRecord, RemovalDelay, RingInput, Zones},
+    rules::{
+        clock::{PausableClock, Tick},
+        history::PodHistories,
+        membership::memory::{Batch, Deadlines, Orphans, RingMemory},
+    },
     thanos::Endpoint,
 };
 
@@ -18,6 +22,7 @@ pub struct RingPod<'a> {
     pub zone: &'a str,
     /// The pod has yet to say which zone it is in.
     pub zone_is_guess: bool,
+    pub is_misplaced: bool,
     pub lacks_dns_name: bool,
     pub record: &'a PodRecord,
     pub deadlines: Deadlines,
@@ -62,12 +67,6 @@ impl RingPod<'_> {
         self.is_pending() && self.record.out_of.is_some()
     }
 
-    pub fn wake_ups(&self) -> impl Iterator<Item = Tick> {
-        let orphaned_until =
-            if let Candidacy::Orphan { until } = self.candidacy { Some(until) } else { None };
-        self.deadlines.all().chain(orphaned_until)
-    }
-
     pub fn reason_to_leave(&self) -> ChangeReason {
         match self.candidacy {
             Candidacy::Candidate if self.condition.is_down() => ChangeReason::Unavailable,
@@ -83,24 +82,29 @@ impl RingPod<'_> {
 }
 
 /// In the order of the file: by StatefulSet, then by ordinal.
-pub(super) fn receivers<'a>(ring: &'a RingInput, memory: &RingMemory, clock: &Clock) -> Vec<RingPod<'a>> {
+pub(super) fn ring_pods<'a>(
+    ring: &'a RingInput,
+    memory: &RingMemory,
+    histories: &PodHistories,
+) -> Vec<RingPod<'a>> {
     let others = ring.other_members.iter().map(|&member| {
         let verdict = ring.pod_at(member).and_then(|pod| match ring.own_set(pod.set) {
             Some(set) => (!set.ordinals.contains(&pod.ordinal))
                 .then(|| (Candidacy::Ended(ChangeReason::ScaleDown), Deadlines::default())),
-            None => Some(orphans::judge(
+            None => Some(judge_orphan(
                 ring,
                 memory.orphans(pod.set)?,
                 memory.flushes,
                 ring.condition(member),
-                clock.now(),
+                &histories.clock,
             )),
         });
         let (candidacy, deadlines) =
             verdict.unwrap_or((Candidacy::Ended(ChangeReason::Superseded), Deadlines::default()));
         RingPod { deadlines, ..other_member(ring, member, candidacy) }
     });
-    let candidates = ring.candidates.iter().map(|candidate| from_candidate(ring, candidate, memory, clock));
+    let candidates =
+        ring.candidates.iter().map(|candidate| from_candidate(ring, candidate, memory, histories));
     let mut receivers: Vec<_> = candidates.chain(others).collect();
     receivers.sort_by_key(|receiver| (receiver.pod.is_none(), receiver.pod));
     receivers
@@ -110,25 +114,32 @@ fn from_candidate<'a>(
     ring: &RingInput<'a>,
     candidate: &'a Candidate,
     memory: &RingMemory,
-    clock: &Clock,
+    histories: &PodHistories,
 ) -> RingPod<'a> {
     let &Candidate { set, condition, published, zone, lacks_dns_name, .. } = candidate;
-    let is_on_hold = clock.is_stopped() || (zone.is_none() && condition == Condition::Available);
-    let deadlines = if is_on_hold { Deadlines::default() } else { memory.deadlines(ring, candidate) };
+    let is_on_hold = histories.clock.is_stopped() || (zone.is_none() && condition == Condition::Available);
+    let deadlines =
+        if is_on_hold { Deadlines::default() } else { memory.deadlines(ring, candidate, histories) };
     // Until routers reach a pod that came back in another zone, moving it would disrupt that zone too.
     let is_by_pod = matches!(ring.policy.zones, Zones::ByPod | Zones::ByNode);
     let old_zone = published.map(|member| member.az.as_str()).filter(|&old| {
         is_by_pod
             && !old.is_empty()
             && old != set.name
-            && deadlines.reached.is_none_or(|reached| reached > clock.now())
+            && deadlines.may_change_zone.is_none_or(|time| !histories.clock.has_reached(time))
     });
+    let candidacy = match candidate.exclusion {
+        _ if memory.scaled_away.contains(&candidate.name) => Candidacy::Ended(ChangeReason::ScaleDown),
+        Some(exclusion) => Candidacy::Excluded(exclusion),
+        None => Candidacy::Candidate,
+    };
     RingPod {
         name: &candidate.name,
         address: &candidate.address,
         pod: Some(candidate.id),
-        candidacy: candidate.exclusion.map_or(Candidacy::Candidate, Candidacy::Excluded),
+        candidacy,
         zone_is_guess: zone.is_none(),
+        is_misplaced: candidate.is_misplaced(),
         zone: old_zone.or(zone).unwrap_or(&set.name),
         batch: memory.batch(candidate),
         record: ring.snapshot.published.record.pod(&candidate.name),
@@ -147,6 +158,7 @@ fn other_member<'a>(ring: &RingInput<'a>, member: &'a Endpoint, candidacy: Candi
         condition: ring.condition(member),
         zone: if ring.policy.zones == Zones::Off { "" } else { &member.az },
         zone_is_guess: false,
+        is_misplaced: false,
         lacks_dns_name: false,
         record: ring.snapshot.published.record.pod(name),
         deadlines: Deadlines::default(),
@@ -155,4 +167,42 @@ fn other_member<'a>(ring: &RingInput<'a>, member: &'a Endpoint, candidacy: Candi
         pod: ring.pod_at(member),
         candidacy,
     }
+}
+
+/// A member whose StatefulSet is gone. Deleting one with `--cascade=orphan` and creating it again is how volumes are
+/// resized, and a slip in a label looks the same. One that leaves cannot return, so none leaves in a hurry.
+fn judge_orphan(
+    ring: &RingInput,
+    orphans: Orphans,
+    flushes: bool,
+    condition: Condition,
+    clock: &PausableClock,
+) -> (Candidacy, Deadlines) {
+    let (policy, grace) = (ring.policy, ring.policy.disruption_grace);
+    let orphan = Candidacy::Orphan { until: orphans.since + grace };
+    let Some(down_since) = orphans.down_since else { return (orphan, Deadlines::default()) };
+    if orphans.are_gone {
+        // With nothing to take their place, their end is the ring's.
+        let is_last = ring.sets.is_empty() && (ring.is_stand_in || ring.base.endpoints.is_empty());
+        let until = down_since + if is_last { grace } else { policy.broken_after(flushes).min(grace) };
+        let candidacy = if !clock.has_reached(until) {
+            Candidacy::Orphan { until }
+        } else {
+            Candidacy::Ended(ChangeReason::Orphaned)
+        };
+        return (candidacy, Deadlines::default());
+    }
+    let due = match policy.removal_delay(flushes) {
+        RemovalDelay::After(delay) if policy.mode != Mode::Static => Some(down_since + delay),
+        _ => None,
+    };
+    let is_replaced = policy.mode == Mode::ReadyOnly && condition != Condition::Unready;
+    (
+        orphan,
+        Deadlines {
+            must_leave: due,
+            grace_over: is_replaced.then_some(down_since + grace),
+            ..Deadlines::default()
+        },
+    )
 }

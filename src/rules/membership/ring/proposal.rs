@@ -20,11 +20,10 @@ pub(super) fn first_usable<'a>(
 ) -> (Draft<'a>, JoinWait) {
     let under = |constraints| propose(ring, &Draft::new(receivers, constraints), limits);
     let first = under(wanted);
-    let (Err(defect), Some(published)) =
-        (first.0.check(), ring.published.filter(|_| !ring.members().is_empty()))
-    else {
+    let (Err(defect), Some(published)) = (first.0.check(), ring.published) else { return first };
+    if published.endpoints.is_empty() {
         return first;
-    };
+    }
     [(ring.base, Zoning::AsPublished), (published, Zoning::Current), (published, Zoning::AsPublished)]
         .into_iter()
         .map(|(settings, zoning)| under(Constraints { settings, zoning, ..wanted }))
@@ -40,11 +39,11 @@ fn propose<'a>(ring: &RingInput, start: &Draft<'a>, limits: Limits) -> (Draft<'a
         let mut draft = start.clone();
         draft.add(joiners);
         leaving::remove_unwanted(&mut draft);
-        leaving::remove_orphans(&mut draft, limits.now);
+        leaving::remove_orphans(&mut draft, limits.clock);
         leaving::remove_unavailable(&mut draft, limits);
         draft
     };
-    let (joiners, mut wait) = joining::admit(start, ring.policy, limits.now);
+    let (joiners, mut wait) = joining::admit(start, ring.policy, limits.clock);
     let mut draft = with(&joiners);
 
     if let (Err(defect), false) = (draft.check(), joiners.is_empty()) {
@@ -62,13 +61,14 @@ fn propose<'a>(ring: &RingInput, start: &Draft<'a>, limits: Limits) -> (Draft<'a
         draft = with(&[]);
     }
     if !draft.quorum_holds() && !ring.members().is_empty() {
-        let rescued = with(&joining::rescuers(start, limits.now));
+        let rescued = with(&joining::rescuers(start, limits.clock));
         if rescued.quorum_holds() && rescued.check().is_ok() {
             draft = rescued;
         }
     }
     if draft.check().is_ok() {
         wait = joining::join_in_two_turns(&mut draft, ring, limits).or(wait);
+        leaving::await_turn(&mut draft, limits);
         leaving::leave_zone_by_zone(&mut draft);
     }
     (draft, wait)

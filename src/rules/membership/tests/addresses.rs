@@ -77,7 +77,7 @@ fn a_slice_that_is_a_moment_behind_its_pod_causes_no_warning() {
     world.enter("r-0 r-1 r-2", Some("x")).wait(600).turn("r-2", NotRunning).turn("r-2", Available);
     let decision = world.wait(4).decision.as_ref().unwrap();
     assert!(!decision.warnings.iter().any(|warning| warning.to_string().contains("Service")));
-    assert!(decision.wake.is_some());
+    assert!(world.wake.is_some());
     world.wait(1).assert_warns("the Service svc has no entry for r-2");
 }
 

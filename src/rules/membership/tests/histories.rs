@@ -250,7 +250,7 @@ proptest! {
         }
         let writes = world.wait(11 * 60).writes;
         prop_assert_eq!(world.members(), SETS.map(|set| pods_of(set, size)).concat());
-        prop_assert_eq!(world.wait(86_400).decision.as_ref().unwrap().wake, None);
+        prop_assert_eq!(world.wait(86_400).wake, None);
         prop_assert_eq!(world.restart().wait(86_400).writes, writes);
     }
 

@@ -62,11 +62,13 @@ fn downtime_adds_up_within_four_delays_and_no_longer() {
 #[test]
 fn a_pod_that_keeps_leaving_must_stay_up_ever_longer_even_across_restarts() {
     let mut world = World::new(READY_ONLY, &[("r", 5)]);
-    for probation in [5, 60, 120, 240, 480, 600, 5] {
+    for probation in [5, 60, 120, 240, 480, 600, 600] {
         world.turn("r-2", Unready).wait(30).restart().turn("r-2", NotRunning).turn("r-2", Available);
         assert!(!world.wait(probation - 1).has("r-2"), "{probation}");
         assert!(world.wait(1).has("r-2"), "{probation}");
     }
+    // An hour in the ring clears the longest record.
+    assert!(world.wait(3_600).turn("r-2", Unready).wait(30).turn("r-2", Available).wait(5).has("r-2"));
 }
 
 #[test]
@@ -83,7 +85,7 @@ fn a_pod_cycling_with_any_fixed_period_costs_at_most_twelve_changes_an_hour() {
                     let end = world.now + Duration::from_secs(seconds);
                     world.turn("r-0", condition);
                     while world.now < end {
-                        let next = world.decision.as_ref().unwrap().wake.map_or(end, |wake| wake.min(end));
+                        let next = world.wake.map_or(end, |wake| wake.min(end));
                         world.wait_for(next.since(world.now));
                         changes.resize(world.writes, world.now);
                     }

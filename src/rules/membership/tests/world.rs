@@ -4,8 +4,9 @@ use std::{num::NonZeroUsize, time::Duration};
 
 use crate::{
     k8s::MAX_FILE_BYTES,
+    rules::{Decisions, Rules, guard::GuardSources},
     thanos::{Algorithm, Hashrings, RouterFlags},
-    time::Time,
+    time::{Clock, Time},
 };
 pub use crate::{
     model::{Condition::*, *},
@@ -31,7 +32,9 @@ pub struct World {
     pub decision: Option<MembershipDecision>,
     /// Looks at each write before it is made.
     pub inspect: fn(&World, &MembershipDecision),
-    memory: MembershipMemory,
+    /// When the rules ask for their next pass.
+    pub wake: Option<Time>,
+    rules: Rules,
     incarnations: u32,
 }
 
@@ -60,7 +63,8 @@ impl World {
             writes: 0,
             decision: None,
             inspect: |_, _| {},
-            memory: MembershipMemory::default(),
+            wake: None,
+            rules: Rules::default(),
             incarnations: 0,
         };
         for &(name, replicas) in sets {
@@ -71,10 +75,28 @@ impl World {
     }
 
     pub fn decide(&mut self) -> MembershipDecision {
-        let mut memory = std::mem::take(&mut self.memory);
-        let decision = decide(&ClusterInput::new(&self.policy, &self.snapshot()), &mut memory, self.now);
-        self.memory = memory;
-        decision
+        self.decide_with(None).membership
+    }
+
+    pub fn decide_with(&mut self, guard: Option<GuardSources>) -> Decisions {
+        let (mut rules, clock) = (std::mem::take(&mut self.rules), Clock::at(self.now));
+        let decisions = rules.decide(&ClusterInput::new(&self.policy, &self.snapshot()), guard, &clock);
+        (self.rules, self.wake) = (rules, clock.wake());
+        decisions
+    }
+
+    /// Returns whether anything was written.
+    pub fn publish(&mut self, decision: MembershipDecision) -> bool {
+        let file = decision.file.as_ref().expect("the rules chose a file that the gate refuses");
+        let wanted = Publication { rings: file.rings().clone(), record: decision.record.clone() };
+        let changes_file = !self.published.rings.serves_as(&wanted.rings);
+        if changes_file {
+            (self.inspect)(self, &decision);
+            self.writes += 1;
+        }
+        let is_write = changes_file || self.published.record != wanted.record;
+        (self.published, self.decision) = (wanted, Some(decision));
+        is_write
     }
 
     pub fn snapshot(&self) -> Snapshot<'_> {
@@ -93,16 +115,7 @@ impl World {
     pub fn pass(&mut self) -> &mut Self {
         for _ in 0..12 {
             let decision = self.decide();
-            let wanted = decision.publication().expect("the rules chose a file that the gate refuses");
-            let is_write = !self.published.rings.serves_as(&wanted.rings);
-            if is_write {
-                (self.inspect)(self, &decision);
-                self.writes += 1;
-            }
-            let has_new_record = self.published.record != wanted.record;
-            self.published = wanted;
-            self.decision = Some(decision);
-            if !is_write && !has_new_record {
+            if !self.publish(decision) {
                 return self;
             }
         }
@@ -116,7 +129,7 @@ impl World {
 
     pub fn wait_for(&mut self, duration: Duration) -> &mut Self {
         let end = self.now + duration;
-        while let Some(wake) = self.decision.as_ref().unwrap().wake.filter(|&wake| wake <= end) {
+        while let Some(wake) = self.wake.filter(|&wake| wake <= end) {
             assert!(wake > self.now);
             self.now = wake;
             self.pass();
@@ -127,11 +140,15 @@ impl World {
         self
     }
 
-    /// The record goes through its annotation, as it would.
     pub fn restart(&mut self) -> &mut Self {
-        self.memory = MembershipMemory::default();
-        self.published.record = Record::from_annotation(&self.published.record.to_annotation()).unwrap();
+        self.forget();
         self.pass()
+    }
+
+    /// The record goes through its annotation, as it would.
+    pub fn forget(&mut self) {
+        self.rules = Rules::default();
+        self.published.record = Record::from_annotation(&self.published.record.to_annotation()).unwrap();
     }
 
     /// Changes a pod without a pass. `NotRunning` makes a new pod of that name.

@@ -3,13 +3,13 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
-use super::pacer::{Action, Pacer};
+use super::pending_write::{PendingWrite, Urgency};
 use crate::{
-    k8s::{ApiError, HashringsMap, MAX_FILE_BYTES, Metadata, View},
+    k8s::{ApiError, CacheKind, HashringsMap, MAX_FILE_BYTES, Metadata, View},
     model::{Publication, Record},
     rules::{MembershipDecision, membership::RingChange},
     thanos::Loadable,
-    time::Time,
+    time::{Clock, Time},
 };
 
 /// A change on account of a pod needs word from the API server that is at most this old.
@@ -44,11 +44,23 @@ pub enum Found {
     Deleted,
 }
 
+/// What to do next about the file.
+#[derive(Debug, PartialEq)]
+pub enum PublishStep {
+    Nothing,
+    Reread(CacheKind),
+    Send(Update),
+    /// It counts as written without a call.
+    Done(Update),
+}
+
 #[derive(Default)]
-pub struct Writer {
+pub struct Publisher {
     /// The last members known. While in charge, the live ConfigMap is repaired from this.
     pub published: Publication,
-    pub pacer: Pacer,
+    pub write: PendingWrite,
+    /// The revision of the cache on which the last write was decided, and when it was sent.
+    last_sent: Option<(u64, Time)>,
     /// The last update that failed, as far as we heard.
     unconfirmed: Option<Update>,
     /// The version that the last write made, and what it was meant to store.
@@ -59,7 +71,7 @@ pub struct Writer {
     confirmed: BTreeSet<String>,
     pub metadata: Metadata,
     min_interval: Duration,
-    effects: WriteMode,
+    mode: WriteMode,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -70,22 +82,24 @@ pub enum Alteration {
 
 /// How far an update is in the live ConfigMap.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Progress {
+enum UpdateProgress {
     Unwritten,
     Complete,
     /// It was written, and reads back otherwise.
     Altered(Alteration),
 }
 
-impl Writer {
-    pub fn new(metadata: Metadata, min_interval: Duration, effects: WriteMode) -> Self {
-        Self { metadata, min_interval, effects, ..Self::default() }
+impl Publisher {
+    pub fn new(metadata: Metadata, min_interval: Duration, mode: WriteMode) -> Self {
+        Self { metadata, min_interval, mode, ..Self::default() }
     }
 
     /// Takes the live ConfigMap for the truth, unless it is absent or unreadable.
     pub fn adopt(&mut self, live: &View<HashringsMap>) {
-        self.pacer.reset();
-        (self.unconfirmed, self.last_write, self.altered) = (None, None, None);
+        self.write = PendingWrite::default();
+        self.unconfirmed = None;
+        self.last_write = None;
+        self.altered = None;
         if let Some(live) = live.only().and_then(HashringsMap::publication) {
             self.published = live;
         }
@@ -104,39 +118,53 @@ impl Writer {
         wanted: &MembershipDecision,
         live: &View<HashringsMap>,
         pods_heard_at: Option<Time>,
-        now: Time,
-    ) -> Action {
+        clock: &Clock,
+    ) -> PublishStep {
+        let now = clock.now();
         let is_fresh = pods_heard_at.is_none_or(|heard_at| now.since(heard_at) <= FRESH_ENOUGH);
         let moving = wanted.changes.iter().flat_map(RingChange::moved_by_pods);
         self.confirmed = moving.filter(|&pod| is_fresh || self.confirmed.contains(pod)).cloned().collect();
 
-        let Some(file) = wanted.file.as_ref().filter(|_| live.is_current()) else { return Action::Nothing };
-        if let Some(action) = self.pacer.catch_up(live.revision, now) {
-            return action;
+        let Some(file) = &wanted.file else { return PublishStep::Nothing };
+        if !live.is_current() {
+            return PublishStep::Nothing;
+        }
+        let has_caught_up = self.last_sent.is_none_or(|(revision, _)| revision != live.revision);
+        if self.write.await_echo(has_caught_up, clock) {
+            return PublishStep::Reread(CacheKind::Generated);
+        }
+        if !self.write.is_idle() {
+            return PublishStep::Nothing;
         }
         let update = self.update(file.clone(), &wanted.record, wanted.changes.clone(), live.only());
-        let progress = live.only().map_or(Progress::Unwritten, |live| self.progress(&update, live));
+        let progress = live.only().map_or(UpdateProgress::Unwritten, |live| self.progress(&update, live));
         let since = self.altered.map_or(now, |(_, since)| since);
         self.altered =
-            if let Progress::Altered(alteration) = progress { Some((alteration, since)) } else { None };
+            if let UpdateProgress::Altered(alteration) = progress { Some((alteration, since)) } else { None };
 
-        if progress != Progress::Unwritten || self.effects == WriteMode::DryRun {
-            self.pacer.reset();
+        if progress != UpdateProgress::Unwritten || self.mode == WriteMode::DryRun {
+            self.write = PendingWrite::default();
             let is_news = !self.published.rings.serves_as(file.rings());
             let update = self.commit(update);
-            return if is_news { Action::Done(update) } else { Action::Nothing };
+            return if is_news { PublishStep::Done(update) } else { PublishStep::Nothing };
         }
-        if let Some(action) = self.pacer.pause(now) {
-            return action;
+        let after_interval = self.last_sent.map(|(_, time)| time + self.min_interval);
+        if self.write.retry_at(Urgency::High).or(after_interval).is_some_and(|time| !clock.has_reached(time))
+        {
+            return PublishStep::Nothing;
         }
-        let Some(update) = self.confirmed_part(update, live.only()) else { return Action::ReadPodsAgain };
-        self.pacer.sent(live.revision, now + self.min_interval);
-        Action::Send(update)
+        // A stalled watch looks just like a quiet one, and a pod may have changed since.
+        let Some(update) = self.confirmed_part(update, live.only()) else {
+            return PublishStep::Reread(CacheKind::Pods);
+        };
+        self.last_sent = Some((live.revision, now));
+        self.write.sent();
+        PublishStep::Send(update)
     }
 
     /// `answer` is the new version. Returns the update if it was written.
     pub fn answered(&mut self, update: Update, answer: Result<&str, &ApiError>, now: Time) -> Option<Update> {
-        self.pacer.answered(answer.err(), now);
+        self.write.answered(answer.map(drop), now);
         match answer {
             Ok(version) => {
                 let update = self.commit(update);
@@ -149,18 +177,20 @@ impl Writer {
         None
     }
 
-    fn progress(&self, update: &Update, live: &HashringsMap) -> Progress {
+    fn progress(&self, update: &Update, live: &HashringsMap) -> UpdateProgress {
         let was_sent = self.last_write.as_ref().is_some_and(|(version, sent)| {
             live.version() == version
                 && sent.rings.serves_as(update.file.rings())
                 && sent.record == update.record
         });
-        let lacking = match () {
-            () if update.changes_file || !live.stores(&update.record) => Alteration::Contents,
-            () if !self.metadata.is_on(live) => Alteration::Metadata,
-            () => return Progress::Complete,
+        let lacking = if update.changes_file || !live.stores(&update.record) {
+            Alteration::Contents
+        } else if !self.metadata.is_on(live) {
+            Alteration::Metadata
+        } else {
+            return UpdateProgress::Complete;
         };
-        if was_sent { Progress::Altered(lacking) } else { Progress::Unwritten }
+        if was_sent { UpdateProgress::Altered(lacking) } else { UpdateProgress::Unwritten }
     }
 
     /// One ring's wait for word of its pods delays no other ring.

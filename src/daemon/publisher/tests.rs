@@ -1,6 +1,6 @@
-//! Each case is a table: what happens, and what the writer then asks for.
+//! Each case is a table: what happens, and what the publisher then asks for.
 
-use Input::*;
+use Happening::*;
 use k8s_openapi::api::core::v1::ConfigMap;
 
 use super::*;
@@ -12,7 +12,7 @@ use crate::{
 
 /// Files are named by their number of members.
 #[derive(Clone, Copy, Debug)]
-enum Input {
+enum Happening {
     Want(usize),
     /// The same, on account of a pod.
     WantJoin(usize),
@@ -51,13 +51,13 @@ fn show(live: &mut View<HashringsMap>, size: Option<usize>, version: &str) {
 
 /// Starts in charge of a file of 3. Each row gives the action, and the size that counts as published.
 #[track_caller]
-fn play(effects: WriteMode, table: &[(Input, &str, usize)]) {
-    let (mut writer, mut live) =
-        (Writer::new(Metadata::default(), Duration::from_secs(1), effects), View::default());
+fn play(effects: WriteMode, table: &[(Happening, &str, usize)]) {
+    let (mut publisher, mut live) =
+        (Publisher::new(Metadata::default(), Duration::from_secs(1), effects), View::default());
     let (mut now, mut heard_at) = (Time::EPOCH + Duration::from_hours(1), Time::EPOCH);
     let (mut wanted, mut in_flight) = (decision(3, ChangeReason::ScaleDown), None);
     show(&mut live, Some(3), "");
-    writer.adopt(&live);
+    publisher.adopt(&live);
     for (row, &(input, expected, size)) in table.iter().enumerate() {
         match input {
             Want(size) => wanted = decision(size, ChangeReason::ScaleDown),
@@ -68,21 +68,22 @@ fn play(effects: WriteMode, table: &[(Input, &str, usize)]) {
             PodsHeard => heard_at = now,
             Answer(code) => {
                 let error = (code != 200).then(|| ApiError::refusal(code, Duration::ZERO));
-                writer.answered(in_flight.take().unwrap(), error.as_ref().map_or(Ok("written"), Err), now);
+                publisher.answered(in_flight.take().unwrap(), error.as_ref().map_or(Ok("written"), Err), now);
             }
             Millis(millis) => now = now + Duration::from_millis(millis),
-            TakeOver => writer.adopt(&live),
+            TakeOver => publisher.adopt(&live),
         }
-        writer.landed_after_all(&live);
-        let action = match writer.step(&wanted, &live, Some(heard_at), now) {
-            Action::Send(update) => {
+        publisher.landed_after_all(&live);
+        let clock = Clock::at(now);
+        let action = match publisher.step(&wanted, &live, Some(heard_at), &clock) {
+            PublishStep::Send(update) => {
                 format!("Send {}", in_flight.insert(update).file.rings().endpoints().count())
             }
-            Action::Done(_) => "Done".into(),
-            Action::WaitUntil(_) => "Wait".into(),
+            PublishStep::Done(_) => "Done".into(),
+            PublishStep::Nothing if clock.wake().is_some() => "Wait".into(),
             other => format!("{other:?}"),
         };
-        let published = writer.published.rings.endpoints().count();
+        let published = publisher.published.rings.endpoints().count();
         assert_eq!((action.as_str(), published), (expected, size), "row {row}: {input:?}");
     }
 }
@@ -108,10 +109,10 @@ fn a_conflict_is_read_again_and_decided_afresh() {
         WriteMode::Real,
         &[
             (Want(4), "Send 4", 3),
-            (Answer(409), "ReadAgain", 3),
-            (Want(5), "ReadAgain", 3),
+            (Answer(409), "Reread(Generated)", 3),
+            (Want(5), "Reread(Generated)", 3),
             (Watch(3), "Wait", 3),
-            (Millis(300), "Send 5", 3),
+            (Millis(500), "Send 5", 3),
         ],
     );
 }
@@ -136,7 +137,7 @@ fn a_late_echo_is_not_taken_for_an_edit() {
         &[
             (Want(4), "Send 4", 3),
             (Answer(200), "Wait", 4),
-            (Millis(5_000), "ReadAgain", 4),
+            (Millis(5_000), "Reread(Generated)", 4),
             (Watch(4), "Nothing", 4),
         ],
     );
@@ -150,7 +151,7 @@ fn an_edit_is_repaired_while_in_charge_but_adopted_at_a_takeover() {
 
 #[test]
 fn a_join_needs_fresh_word_of_the_pods() {
-    play(WriteMode::Real, &[(WantJoin(4), "ReadPodsAgain", 3), (PodsHeard, "Send 4", 3)]);
+    play(WriteMode::Real, &[(WantJoin(4), "Reread(Pods)", 3), (PodsHeard, "Send 4", 3)]);
 }
 
 #[test]
@@ -158,7 +159,7 @@ fn a_retry_needs_no_new_word_of_the_pods() {
     play(
         WriteMode::Real,
         &[
-            (WantJoin(4), "ReadPodsAgain", 3),
+            (WantJoin(4), "Reread(Pods)", 3),
             (PodsHeard, "Send 4", 3),
             (Answer(429), "Wait", 3),
             (Millis(5_000), "Send 4", 3),

@@ -5,23 +5,25 @@ use std::{
     time::Duration,
 };
 
-use crate::time::Time;
+use crate::time::{Clock, Time};
 
-/// A reading of the [`Clock`].
+/// A reading of the [`PausableClock`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Tick(Time);
 
 #[derive(Debug, Default)]
-pub struct Clock {
+pub struct PausableClock {
     /// The time that it shows, or at which it stopped.
     shown: Time,
     is_stopped: bool,
     started: Time,
     /// How long it has stood still in all.
     behind: Duration,
+    /// This pass, in ticks.
+    ticks: Clock,
 }
 
-impl Clock {
+impl PausableClock {
     /// A stall is noticed late, so `frozen_since` may set the clock back.
     pub fn advance(&mut self, now: Time, frozen_since: Option<Time>) {
         match (self.is_stopped, frozen_since) {
@@ -29,10 +31,21 @@ impl Clock {
             (false, Some(since)) => self.shown = since.max(self.started).min(now),
             (true, Some(_)) => {}
             (true, None) => {
-                (self.behind, self.shown, self.started) = (self.behind + now.since(self.shown), now, now)
+                self.behind += now.since(self.shown);
+                self.shown = now;
+                self.started = now;
             }
         }
         self.is_stopped = frozen_since.is_some();
+        self.ticks = Clock::at(self.now().0);
+    }
+
+    pub fn has_reached(&self, tick: Tick) -> bool {
+        self.ticks.has_reached(tick.0)
+    }
+
+    pub fn wake(&self) -> Option<Time> {
+        self.when(Tick(self.ticks.wake()?))
     }
 
     pub fn is_stopped(&self) -> bool {

@@ -1,0 +1,212 @@
+//! A copy of the cluster that can be changed at no cost.
+
+use std::time::Duration;
+
+use anyhow::{anyhow, bail};
+
+use super::retiring::Retirements;
+use crate::{
+    cli::{flags::Flags, values::ScaleArgument},
+    daemon::{Call, Core, CoreSettings, Results, Update},
+    k8s::{Api, Caches, ConfigMapWrite, HashringsMap, Leadership, Target, Tasks, View, Watches},
+    model::{
+        Candidate, ClusterInput, Condition, Pod, Pods, Publication, ReplicasRequest, RingInput, SliceEntry,
+        Slices, Snapshot, StatefulSets, Wanted,
+    },
+    status::Status,
+    thanos::{FileError, Hashrings},
+    time::Time,
+    words::some_of,
+};
+
+pub struct PlannedCluster {
+    pub target: Target,
+    /// It may be unusable, since a proposed base may yet replace it.
+    base: Option<HashringsMap>,
+    /// Where that was found.
+    base_place: String,
+    generated: Option<HashringsMap>,
+    pub sets: StatefulSets,
+    pub pods: Pods,
+    slices: Option<Slices>,
+    /// The StatefulSets as they really are. Any other candidate is taken to have been Ready for ages.
+    live_sets: StatefulSets,
+}
+
+/// What a daemon that started now would do.
+pub struct Plan {
+    pub status: Status,
+    /// `None` if it would leave the generated ConfigMap as it is.
+    pub publish: Option<(Update, ConfigMapWrite)>,
+    pub retirements: Retirements,
+}
+
+impl PlannedCluster {
+    pub fn new(target: Target, generated: Option<HashringsMap>) -> Self {
+        Self {
+            target,
+            base: None,
+            base_place: String::new(),
+            generated,
+            sets: StatefulSets::new(),
+            pods: Pods::new(),
+            slices: None,
+            live_sets: StatefulSets::new(),
+        }
+    }
+
+    pub async fn live(api: &Api, flags: &Flags) -> anyhow::Result<Self> {
+        let base_place = flags.base()?.name;
+        let target = Target { budget_owner: None, ..flags.target()? };
+        let mut tasks = Tasks::default();
+        let mut watches = Watches::start(api, &target, &mut tasks);
+        watches.answered(&mut tasks).await?;
+        watches.with_caches(|caches| {
+            let errors = [&caches.sets.error, &caches.pods.error, &caches.generated.error];
+            if let Some(error) =
+                errors.into_iter().chain(caches.base.map(|base| &base.error)).flatten().next()
+            {
+                bail!("{error}");
+            }
+            Ok(Self {
+                base: caches.base.and_then(View::only).cloned(),
+                base_place,
+                sets: caches.sets.objects.clone().unwrap_or_default(),
+                live_sets: caches.sets.objects.clone().unwrap_or_default(),
+                pods: caches.pods.objects.clone().unwrap_or_default(),
+                slices: caches.slices.objects.clone(),
+                ..Self::new(target, caches.generated.only().cloned())
+            })
+        })
+    }
+
+    pub fn set_base(&mut self, place: String, base: HashringsMap) {
+        self.base_place = place;
+        self.base = Some(base);
+    }
+
+    pub fn base(&self) -> anyhow::Result<&Hashrings> {
+        let file = self.base.as_ref().map_or(Err(&FileError::NoConfigMap), |base| base.file.as_ref());
+        file.map_err(|error| anyhow!("the base ConfigMap {} cannot be used: {error}", self.base_place))
+    }
+
+    pub fn published(&self) -> Publication {
+        self.generated.as_ref().and_then(HashringsMap::publication).unwrap_or_default()
+    }
+
+    pub fn carry_out(&mut self, plan: Plan) {
+        if let Some((_, write)) = plan.publish {
+            self.generated = Some(self.target.generated.read_generated(write.into_object()));
+        }
+    }
+
+    pub fn scale(&mut self, scale: &ScaleArgument) -> anyhow::Result<()> {
+        let Some(set) = self.sets.get_mut(&scale.set) else {
+            bail!(
+                "--scale names the StatefulSet {:?}, but only these have the label: {}",
+                scale.set,
+                some_of(self.sets.keys())
+            );
+        };
+        match &mut set.replicas_request {
+            Some(request) => *request = ReplicasRequest::Number(scale.replicas),
+            None => set.ordinals = set.ordinals_at(scale.replicas),
+        }
+        Ok(())
+    }
+
+    pub fn plan(&mut self, now: Time) -> anyhow::Result<Plan> {
+        self.grow();
+        let published = self.published();
+        let snapshot = Snapshot {
+            base: Some(self.base()?),
+            slices: self.slices.as_ref(),
+            ..Snapshot::without_base(&self.sets, Some(&self.pods), &published)
+        };
+        let input = ClusterInput::new(&self.target.policy, &snapshot);
+        let configmap = |map: &Option<HashringsMap>| {
+            View::read_at(map.iter().map(|map| (String::new(), map.clone())).collect(), now)
+        };
+        let caches = Caches {
+            sets: &View::read_at(self.sets.clone(), now),
+            pods: &View::read_at(self.final_pods(&input), now),
+            slices: &View::read_at(self.final_slices(&input).unwrap_or_default(), now),
+            generated: &configmap(&self.generated),
+            base: Some(&configmap(&self.base)),
+            budgets: None,
+        };
+        let mut target = self.target.clone();
+        // Or the new pods might join in two writes.
+        target.policy.query_delay = Duration::ZERO;
+        target.policy.query_delay_with_querier = Duration::ZERO;
+        let results = Results { leadership: Leadership::uncontested(), ..Results::default() };
+        let effects = Core::new(CoreSettings::for_command(target)).step(&caches, results, now);
+        let publish = effects.calls.into_iter().find_map(|call| match call {
+            Call::Publish(publish) => Some(*publish),
+            _ => None,
+        });
+        Ok(Plan { status: effects.status, publish, retirements: Retirements::foresee(&input) })
+    }
+
+    /// As the replicas annotation would.
+    fn grow(&mut self) {
+        if !self.target.policy.manages_disruptions {
+            return;
+        }
+        let sets = self.sets.clone();
+        for (set, old) in std::iter::zip(self.sets.values_mut(), sets.values()) {
+            if let Some(Ok(wanted)) = Wanted::resolve(old, &sets) {
+                set.ordinals = set.ordinals_at(wanted.replicas.max(set.replicas()));
+            }
+        }
+    }
+
+    /// New pods are taken to get their entries.
+    fn final_slices(&self, input: &ClusterInput) -> Option<Slices> {
+        let mut slices = self.slices.clone()?;
+        let new =
+            input.rings.iter().flat_map(|ring| &ring.candidates).filter(|candidate| !self.is_live(candidate));
+        let entry = |new: &Candidate| SliceEntry {
+            host: format!("{}.{}", new.name, new.set.service),
+            is_headless: true,
+            ..SliceEntry::default()
+        };
+        slices.insert(String::new(), new.map(entry).collect());
+        Some(slices).filter(|slices| slices.len() > 1)
+    }
+
+    fn is_live(&self, candidate: &Candidate) -> bool {
+        self.live_sets.get(candidate.id.set).is_some_and(|live| live.ordinals.contains(&candidate.id.ordinal))
+    }
+
+    /// With the new ones, and without those that go, which would otherwise leave over several writes.
+    fn final_pods(&self, input: &ClusterInput) -> Pods {
+        let mut pods = self.pods.clone();
+        for of_set in
+            input.rings.iter().flat_map(|ring| ring.candidates.chunk_by(|a, b| a.id.set == b.id.set))
+        {
+            let (present, new): (Vec<_>, Vec<_>) =
+                of_set.iter().partition(|candidate| self.is_live(candidate));
+            // New pods are taken to spread over zones as the present ones do.
+            let mut zones = present.iter().filter_map(|candidate| candidate.own_zone).cycle();
+            for candidate in new {
+                let pod = Pod {
+                    condition: Condition::Available,
+                    ready_changed: Some(Time::EPOCH),
+                    zone: candidate.set.template_zone.as_deref().or(zones.next()).map(Into::into),
+                    misfit: candidate.set.server.misfit(self.target.policy.addressing.port.get()),
+                    storage: candidate.set.storage,
+                    revision: candidate.set.progress.update_revision.clone(),
+                    ..Pod::default()
+                };
+                pods.insert(candidate.name.clone(), pod.into());
+            }
+            of_set
+                .iter()
+                .filter(|candidate| !candidate.is_wanted())
+                .for_each(|candidate| _ = pods.remove(&candidate.name));
+        }
+        input.rings.iter().flat_map(RingInput::surplus).for_each(|(name, _)| _ = pods.remove(name));
+        pods
+    }
+}

@@ -1,0 +1,207 @@
+//! Why something that the guard should do or allow has to wait.
+
+use std::time::Duration;
+
+use strum::EnumMessage;
+
+use crate::{
+    thanos::NoAnswer,
+    time::Time,
+    words::{Excerpt, some_of, span},
+};
+
+/// Two clean restarts empty a head. The others allow for one that was not clean.
+pub const MOST_EVICTIONS: u32 = 4;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Blocked {
+    pub why: Why,
+    /// When it ends by itself, if that is known.
+    pub until: Option<Time>,
+    /// It will not end by itself, or should have long ago. `status` shows that as `HELD`, and an alert fires.
+    pub needs_operator: bool,
+}
+
+/// A `message` is the remedy, which is shown once an operator is needed. No remedy may lose a sample.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, EnumMessage)]
+pub enum Why {
+    // Of anything.
+    #[error("the controller cannot see the pods")]
+    UnseenPods,
+    #[error("the new leader is asking whether writes arrive")]
+    StartupCheck,
+    #[error("only the leader asks pods")]
+    NotLeader,
+
+    // Of a budget that would open.
+    #[error("an eviction that was just admitted may not have been seen yet")]
+    EvictionsUnderWay,
+    #[error("pods are about to leave the ring")]
+    PodsAboutToLeave,
+
+    // Of a pod that is Ready, and that routers may not reach.
+    #[error("{0} still fails to forward")]
+    RouterFails(String),
+    #[error("{0}, so the timer decides")]
+    TimerDecides(String),
+    #[error("{0} has another file than the published one")]
+    #[strum(message = "restart that reader, or see why its file is not updated")]
+    RouterHasOtherFile(String),
+    #[error("it has not joined the ring yet")]
+    NotJoined,
+    #[error("--query-delay, --reconnect-delay or minReadySeconds is not over")]
+    DelayNotOver,
+    #[error("it has taken no write yet")]
+    NoWriteYet,
+    #[error("the readers must forward for a few seconds without a failure")]
+    NoCleanWindow,
+
+    // Of an eviction.
+    #[error("waits for Kubernetes to see the latest spec of {0}")]
+    SpecUnobserved(String),
+    #[error("waits for {} to turn available", some_of(.0))]
+    PodsUnavailable(Vec<String>),
+    #[error(
+        "waits for {0}, which is drained and down, because under OrderedReady Kubernetes creates no pod above it"
+    )]
+    #[strum(message = "mend that pod, or create the StatefulSet again with podManagementPolicy Parallel")]
+    DrainedPodBelow(String),
+    #[error("waits until the next pod may stop")]
+    NoPodMayStop,
+    #[error("waits to try {} again, whose eviction is refused", some_of(.0))]
+    #[strum(message = "remove the cause that `status` quotes under Problems")]
+    EvictionRefused(Vec<String>),
+    #[error("waits for the owner of its PodDisruptionBudget to exist")]
+    NoBudgetOwner,
+    #[error("waits for its PodDisruptionBudget to be written")]
+    BudgetUnwritten,
+    #[error("waits for the PodDisruptionBudget {0}")]
+    BudgetForbids(String),
+    #[error("lets node drains go first for a moment")]
+    DrainsGoFirst,
+
+    // Of a pod that should leave its ring to retire.
+    #[error(
+        "it accepts out-of-order samples, which this Thanos can lose once the pod restarts or gets no writes"
+    )]
+    #[strum(message = "raise the number again, or end those samples as docs/scaling.md says")]
+    AcceptsOutOfOrder,
+    #[error(
+        "it accepted out-of-order samples until lately, and stays in the ring until Thanos has written them out"
+    )]
+    AcceptedOutOfOrderLately,
+    #[error("its flags cannot be read")]
+    #[strum(message = "write them out in the container's arguments")]
+    UnknownFlags,
+    #[error("the StatefulSet that it follows is gone")]
+    LeaderIsGone,
+    #[error("{0} is still in the ring")]
+    #[strum(
+        message = "see its reason in `status`; if the ring would be too small, raise the number again, or first send its tenants to another ring"
+    )]
+    StillMember(String),
+
+    // Of a retiring pod.
+    #[error("its new pod is not Ready yet")]
+    Starting,
+    #[error("it is down, so nothing shows that its samples are in the bucket")]
+    #[strum(message = "mend the pod")]
+    Down,
+    #[error("it keeps restarting, and each restart repeats its waits")]
+    #[strum(message = "mend the pod, as its log says")]
+    KeepsRestarting,
+    #[error(
+        "its --tsdb.path is not seen to be on a persistent volume claim, so a restart could destroy its samples"
+    )]
+    #[strum(message = "raise the number again")]
+    NoClaim,
+    #[error("it has no bucket")]
+    #[strum(message = "give it --objstore.config or --objstore.config-file")]
+    NoBucket,
+    #[error("it has not answered yet")]
+    NotScrapedYet,
+    #[error("its HTTP port wants TLS or a password, so the controller cannot read its metrics")]
+    #[strum(message = "remove --http.config")]
+    HttpConfig,
+    #[error("it gives no answer ({0})")]
+    #[strum(message = "let the controller reach its metrics")]
+    ScrapeFails(NoAnswer),
+    #[error("its metrics do not show the head and the uploads of every tenant")]
+    #[strum(message = "check that its bucket is set")]
+    NoCounters,
+    #[error("not every reader has said yet which file it has")]
+    RoutersNotScraped,
+    #[error("it must take no sample for a while")]
+    NotQuietYet,
+    #[error("it still takes samples although it has left the ring")]
+    #[strum(message = "find the sender or router that writes to it")]
+    StillWritten,
+    #[error("tenant {0:?} has a slash in its name, so a restart would hide its samples")]
+    #[strum(message = "raise the number again")]
+    TenantWithSlash(Excerpt),
+    #[error("tenant {0:?} had samples that were not known to be in the bucket, and is gone")]
+    #[strum(message = "give the pod its volume back, or look for that tenant's folder on it")]
+    TenantGone(Excerpt),
+    #[error("it must restart to flush its head")]
+    NeedsRestart,
+    #[error("it must restart to flush its head, but the controller {0}")]
+    NotEvicted(Box<Blocked>),
+    #[error("the newest template keeps its data in another place, so a restart would hide it")]
+    #[strum(message = "revert that")]
+    TemplateMovesData,
+    #[error("a flush would bring the newest template, and the rollout is paused")]
+    #[strum(message = "set it to managed")]
+    RolloutPaused,
+    #[error("a flush would bring the newest template, on which {0} is not Ready")]
+    #[strum(message = "revert or mend that")]
+    TemplateFails(String),
+    #[error("it is killed after {}, before it has flushed its head", span(*.0))]
+    #[strum(message = "raise terminationGracePeriodSeconds")]
+    KilledEarly(Duration),
+    #[error(
+        "{MOST_EVICTIONS} restarts have not emptied the head of tenant {0:?}, as happens when it holds only one timestamp"
+    )]
+    #[strum(message = "raise the number until that tenant has written to the pod again, and then lower it")]
+    OneTimestamp(Excerpt),
+    #[error("it may hold out-of-order samples, which Thanos writes out by itself in about five hours")]
+    #[strum(message = "that is long overdue, so read its log")]
+    AwaitsIdleFlush,
+    #[error("its uploads fail")]
+    #[strum(message = "mend the bucket, as its log says")]
+    UploadsFail,
+    #[error("each tenant must sync with the bucket twice")]
+    #[strum(message = "that is overdue, so check the bucket and read its log")]
+    NotSyncedYet,
+    #[error(
+        "it may have compacted blocks{}, which Thanos never uploads",
+        .0.as_ref().map(|tenant| format!(" of tenant {tenant:?}")).unwrap_or_default()
+    )]
+    #[strum(message = "upload them as docs/scaling.md says, before --tsdb.retention deletes them")]
+    MayHaveCompacted(Option<Excerpt>),
+    #[error("store gateways need --store-delay to find its blocks")]
+    StoreDelay,
+}
+
+impl Why {
+    /// It should end by itself.
+    pub fn waits(self) -> Blocked {
+        Blocked { why: self, until: None, needs_operator: false }
+    }
+
+    pub fn waits_until(self, time: Time) -> Blocked {
+        Blocked { why: self, until: Some(time), needs_operator: false }
+    }
+
+    pub fn needs_operator(self) -> Blocked {
+        Blocked { why: self, until: None, needs_operator: true }
+    }
+}
+
+impl std::fmt::Display for Blocked {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match self.why.get_message() {
+            Some(remedy) if self.needs_operator => write!(f, "{}; {remedy}", self.why),
+            _ => write!(f, "{}", self.why),
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! One pod as a rollout sees it.
+
+use std::{cmp::Reverse, collections::BTreeSet, time::Duration};
+
+use super::{
+    disruption::PodDisruption,
+    group::{Group, GuardedPod},
+    memory::GroupMemory,
+    scaling::{Restart, Retiring},
+};
+use crate::{
+    model::{Candidate, Condition, Exclusion, Pod, PodManagement},
+    rules::{clock::PausableClock, history::Readiness},
+    time::Time,
+};
+
+/// A candidate of a StatefulSet whose rollouts are ours, or that has retiring pods.
+pub struct Replica<'a> {
+    pub candidate: &'a Candidate<'a>,
+    /// Unless it is being deleted.
+    pub pod: Option<&'a Pod>,
+    pub restart: Restart,
+    /// When its eviction, which keeps being refused, may be tried again.
+    pub retry_at: Option<Time>,
+    /// It is not created again, once evicted, until a lower ordinal is up.
+    pub is_above_a_down_pod: bool,
+    /// It has been Ready for `minReadySeconds`, and nothing says that it takes no writes.
+    pub is_available: bool,
+    guarded: &'a GuardedPod<'a>,
+    disruption: &'a PodDisruption,
+}
+
+impl<'a> Replica<'a> {
+    /// By StatefulSet, and the highest ordinal first.
+    pub fn all(group: &'a Group, memory: &'a GroupMemory, retiring: &Retiring) -> Vec<Self> {
+        let candidates = group.pods.values().filter_map(|pod| pod.candidate);
+        let shrinking: BTreeSet<_> = candidates
+            .filter(|candidate| candidate.is_retiring())
+            .map(|candidate| candidate.id.set)
+            .collect();
+        let mut replicas = Vec::new();
+        for (&name, guarded) in &group.pods {
+            let (Some(candidate), Some(disruption)) = (guarded.candidate, memory.pods.get(name)) else {
+                continue;
+            };
+            if !candidate.set.updates.are_guarded() && !shrinking.contains(candidate.id.set) {
+                continue;
+            }
+            let has_stayed_ready = |since| group.input.clock.has_reached(since + candidate.set.min_ready);
+            replicas.push(Self {
+                candidate,
+                pod: candidate.pod.filter(|pod| pod.condition != Condition::Terminating),
+                restart: retiring.get(name).map_or(Restart::IfOutdated, |progress| progress.restart),
+                retry_at: group.input.sources.refusals.get(name).copied(),
+                is_above_a_down_pod: false,
+                is_available: guarded.ready_since().is_some_and(has_stayed_ready)
+                    && !disruption.is_unreachable()
+                    && !candidate.lacks_dns_name
+                    && candidate.exclusion != Some(Exclusion::NotReceive),
+                guarded,
+                disruption,
+            });
+        }
+        replicas.sort_by_key(|replica| (replica.candidate.id.set, Reverse(replica.candidate.id.ordinal)));
+
+        let mut set_with_a_down_pod = None;
+        for replica in replicas.iter_mut().rev().filter(|replica| replica.is_ordered()) {
+            let set = Some(replica.candidate.id.set);
+            replica.is_above_a_down_pod = set_with_a_down_pod == set;
+            if !replica.is_ready() {
+                set_with_a_down_pod = set;
+            }
+        }
+        replicas
+    }
+
+    pub fn zone(&self) -> &'a str {
+        &self.disruption.zone
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.guarded.ready_since().is_some()
+    }
+
+    pub fn is_ordered(&self) -> bool {
+        self.candidate.set.updates.pod_management == PodManagement::OrderedReady
+    }
+
+    pub fn is_updated(&self) -> bool {
+        self.pod.is_some_and(|pod| pod.revision == self.candidate.set.progress.update_revision)
+    }
+
+    pub fn is_outdated(&self) -> bool {
+        let is_ours = self.candidate.set.updates.are_guarded() && self.restart != Restart::Never;
+        is_ours && self.pod.is_some() && !self.is_updated()
+    }
+
+    /// Whether its health says anything about the template. Nobody waits for one that is drained or retiring.
+    pub fn tests_template(&self) -> bool {
+        let has_left_to_retire = self.disruption.serves_only_queries && self.candidate.is_retiring();
+        self.candidate.exclusion != Some(Exclusion::Drained) && !has_left_to_retire
+    }
+
+    pub fn needs_eviction(&self) -> bool {
+        self.is_outdated() || self.restart == Restart::ToFlush
+    }
+
+    pub fn is_due(&self) -> bool {
+        self.needs_eviction() && !self.candidate.set.updates.are_paused() && !self.is_above_a_down_pod
+    }
+
+    /// One that is on its way to the new template counts too.
+    pub fn is_updated_but_unavailable(&self) -> bool {
+        let is_coming = self.pod.is_none() && !self.is_above_a_down_pod;
+        self.tests_template() && (is_coming || (self.is_updated() && !self.is_available))
+    }
+
+    /// One that was never Ready has been down for long enough.
+    pub fn has_been_down_for(&self, delay: Duration, clock: &PausableClock) -> bool {
+        let Some(history) = self.guarded.history else { return false };
+        history.readiness == Readiness::NeverReady
+            || history.downtime_reaches(delay).is_some_and(|time| clock.has_reached(time))
+    }
+}

@@ -1,0 +1,43 @@
+//! How many copies of a write a group can still lose.
+
+use super::{disruption::InRouterFiles, group::Group, memory::GroupMemory};
+use crate::thanos::Member;
+
+pub fn can_spare_zone(zone: &str, group: &Group, memory: &GroupMemory) -> bool {
+    !zone.is_empty()
+        && !group.rings.iter().any(|ring| ring.published.is_some_and(|ring| ring.ignores_zones()))
+        && spare_copies(group, memory, |pod| memory.zone_of(pod) == zone).iter().all(Option::is_some)
+}
+
+/// For each ring and reader. Routers may still have those that have left, and soon those that are coming back.
+/// Queries need those that retire.
+pub fn spare_copies(
+    group: &Group,
+    memory: &GroupMemory,
+    is_down: impl Fn(&str) -> bool,
+) -> Vec<Option<usize>> {
+    let outsiders: Vec<_> = (memory.pods.iter().filter(|(_, pod)| pod.in_files != InRouterFiles::Member))
+        .filter(|(name, pod)| pod.is_needed() || memory.disruptions.contains_key(*name))
+        .map(|(name, pod)| Member { address: name, zone: &pod.zone, is_down: is_down(name) })
+        .collect();
+    let down_outsiders: Vec<_> = outsiders.iter().filter(|pod| pod.is_down).cloned().collect();
+    if group.members().next().is_none() && memory.pods.values().any(|pod| pod.serves_only_queries) {
+        // No file says any more which pods share a series, so they stop one at a time.
+        return vec![None];
+    }
+    let mut spares = Vec::new();
+    for (ring, published) in group.rings.iter().filter_map(|ring| Some((ring, ring.published?))) {
+        let member = |endpoint| Member::new(endpoint, ring.pod_name_at(endpoint).is_some_and(&is_down));
+        let members: Vec<_> = published.endpoints.iter().map(member).collect();
+        let spare_with = |more: &[Member]| {
+            group.input.readers.spare_copies_in_any_order(published, &[members.as_slice(), more].concat())
+        };
+        let mut least = spare_with(&[]);
+        // The outsiders that are up may add a zone which no router's file has.
+        for more in [&outsiders, &down_outsiders].into_iter().filter(|more| !more.is_empty()) {
+            least = std::iter::zip(least, spare_with(more)).map(|(least, other)| least.min(other)).collect();
+        }
+        spares.extend(least);
+    }
+    spares
+}

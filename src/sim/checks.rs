@@ -1,0 +1,240 @@
+//! The four things that must hold, and who is to blame when a pod is out.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use super::{
+    Simulation,
+    api_server::{PodTemplate, SetManifest},
+    pods::{PodKey, PodSet, SET_NAMES},
+    receiver::{Head, PodPhase, Receiver},
+};
+use crate::{model::Severity, rules::membership::PodState, thanos::Hashrings, time::Time, words::span};
+
+/// The controller cannot have seen a fault that is younger than this.
+const WATCH_LAG: Duration = Duration::from_secs(3);
+
+/// The controller waits no longer for a pod.
+const GRACE: Duration = Duration::from_mins(10);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Check {
+    NoFailedWrite,
+    EverySampleReadable,
+    EveryOperationEnds,
+    EveryFileIsSound,
+}
+
+#[derive(Debug)]
+pub struct Violation {
+    pub check: Check,
+    pub what: String,
+}
+
+/// From the moment at which a pod is stopped or fails, until every router and the querier reach it again.
+#[derive(Clone, Copy, Debug)]
+pub struct PodOutage {
+    since: Time,
+    blame: Blame,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Blame {
+    /// The controller evicted it.
+    Rollout,
+    /// Its budget admitted that, or it scaled the pod away or took it out of the ring.
+    Plan,
+    /// It can neither have caused nor prevented it.
+    Fault,
+}
+
+impl Simulation {
+    pub(super) fn violate(&mut self, check: Check, what: String) {
+        self.violation.get_or_insert(Violation { check, what });
+    }
+
+    /// To stop a pod that is out already changes nothing, but a fault in such a pod makes its outage longer.
+    pub(super) fn begin_outage(&mut self, key: PodKey, blame: Blame) {
+        let outage = PodOutage { since: self.now, blame };
+        if blame == Blame::Fault {
+            self.outages.insert(key, outage);
+        } else {
+            self.outages.entry(key).or_insert(outage);
+        }
+    }
+
+    /// Routers may load that change long after the outage that caused it.
+    pub(super) fn note_listing_change(&mut self, key: PodKey) {
+        let planned = PodOutage { since: self.now, blame: Blame::Plan };
+        self.listing_changes.insert(key, self.outages.get(&key).copied().unwrap_or(planned));
+    }
+
+    /// The controller answers for a bad template only where its own eviction brought it.
+    pub(super) fn blame_template(&mut self, key: PodKey) {
+        if self.outages.get(&key).is_none_or(|outage| outage.blame != Blame::Rollout) {
+            self.begin_outage(key, Blame::Fault);
+        }
+    }
+
+    pub(super) fn end_outages(&mut self, queried: PodSet) {
+        let is_found = |pod: &Receiver| {
+            pod.phase == PodPhase::Ready && pod.found_by_routers.iter().all(|&time| time <= self.now)
+        };
+        let is_back = |key: &PodKey| {
+            queried.contains(*key)
+                && self.receivers.get(key).is_some_and(is_found)
+                && !self.is_past_the_guard(*key)
+        };
+        let back: PodSet = self.outages.keys().copied().filter(is_back).collect();
+        self.outages.retain(|&key, _| !back.contains(key));
+    }
+
+    /// Whether `out` are too many only by the controller's doing: it let the pod go that was one more than
+    /// `tolerated`, while it could see the others.
+    fn is_controllers_doing(&self, out: PodSet, tolerated: usize) -> bool {
+        let outage = |key| {
+            // A pod that is not out has been cut from the ring, or was listed before it was found.
+            let unexplained = PodOutage { since: self.now, blame: Blame::Plan };
+            self.outages.get(&key).or(self.listing_changes.get(&key)).copied().unwrap_or(unexplained)
+        };
+        let mut outages: Vec<_> = out.iter().map(outage).collect();
+        outages.sort_by_key(|outage| outage.since);
+        let Some(last) = outages.get(tolerated) else { return true };
+        let is_unseen = |earlier: &PodOutage| {
+            earlier.blame == Blame::Fault && last.since.since(earlier.since) < WATCH_LAG
+        };
+        last.blame != Blame::Fault && !outages[..tolerated].iter().any(is_unseen)
+    }
+
+    pub(super) fn check_failed_write(
+        &mut self,
+        tenant: &str,
+        router: usize,
+        owners: PodSet,
+        reached: PodSet,
+    ) {
+        self.failed_writes += 1;
+        let failed = owners.without(reached);
+        if self.is_controllers_doing(failed, (self.setup.copies - 1) / 2) {
+            let what =
+                format!("router {router} fails a write of {tenant:?}, which needs {owners}, at {failed}");
+            self.violate(Check::NoFailedWrite, what);
+        }
+    }
+
+    pub(super) fn check_hidden_sample(&mut self, holders: PodSet, written: Time) {
+        // A sample whose other copies are on broken pods cannot outlast the next planned stop.
+        let is_broken = |key| {
+            self.outages
+                .get(&key)
+                .is_some_and(|outage| outage.blame == Blame::Fault || self.now.since(outage.since) > GRACE)
+                || self.is_past_the_guard(key)
+                || self.receivers.get(&key).is_some_and(|pod| !matches!(pod.template, PodTemplate::Good(_)))
+        };
+        let sound: PodSet = holders.iter().filter(|&key| !is_broken(key)).collect();
+        // Nor can one that a ring which lacked a zone put twice into one zone outlast that zone's turn.
+        let is_in_one_zone =
+            self.setup.has_zones && (0..3).any(|zone| sound.iter().all(|key| key.set == zone));
+        let is_excused = sound.len() <= 1 || is_in_one_zone;
+        if !is_excused && self.is_controllers_doing(holders, holders.len() - 1) {
+            let what = format!(
+                "no query finds a sample from {} ago, which is on {holders}",
+                span(self.now.since(written))
+            );
+            self.violate(Check::EverySampleReadable, what);
+        }
+    }
+
+    /// It restates what makes Thanos exit or hang, and shares no code with the rules.
+    pub(super) fn check_file(&mut self, file: &Hashrings) {
+        for ring in &*file.0 {
+            let mut zones = BTreeMap::<_, usize>::new();
+            ring.endpoints.iter().for_each(|endpoint| *zones.entry(&endpoint.az).or_default() += 1);
+            let loads = match zones.values().min() {
+                None => ring.algorithm == "hashmod",
+                Some(&smallest) => {
+                    zones.values().map(|&size| size.min(smallest + 1)).sum::<usize>() >= self.setup.copies
+                }
+            };
+            if !loads {
+                self.violate(Check::EveryFileIsSound, format!("Thanos cannot load ring {:?}", ring.name));
+            }
+        }
+    }
+
+    pub(super) fn check_candidates(&mut self) {
+        let total: u32 = self.api.sets.iter().flatten().map(|set| set.replicas).sum();
+        if total > 10_000 {
+            self.violate(
+                Check::EveryOperationEnds,
+                format!("the controller has scaled to {total} pods, past its own limit"),
+            );
+        }
+    }
+
+    /// The manual allows 12 changes an hour, and 12 more at the start.
+    pub(super) fn check_flapping(&mut self, key: PodKey, changes: u64, since: Time) {
+        let time = self.now.since(since);
+        if changes > 12 + time.as_secs() / 300 {
+            self.violate(
+                Check::EveryFileIsSound,
+                format!("{key} has changed the ring {changes} times in {}", span(time)),
+            );
+        }
+    }
+
+    /// What is not yet as the operator has asked.
+    pub(super) fn unfinished(&self) -> Option<String> {
+        if let Some(drain) = self.node_drains.first() {
+            return Some(format!("a node drain waits for {}", drain.pods[0].0));
+        }
+        let mut members = Vec::new();
+        for (index, set) in self.api.sets.iter().enumerate() {
+            let Some(set) = set else { continue };
+            let wanted = self.wanted_replicas(set);
+            let pods = self.receivers.iter().filter(|(key, _)| key.set == index);
+            if set.replicas != wanted || pods.clone().count() != wanted as usize {
+                return Some(format!(
+                    "{} has {} replicas, and is to have {wanted}",
+                    SET_NAMES[index], set.replicas
+                ));
+            }
+            for (&key, pod) in pods {
+                if pod.template != set.template || self.outages.contains_key(&key) {
+                    return Some(format!("{key} is {:?} on {:?}", pod.phase, pod.template));
+                }
+                if set.drain_annotation != key.ordinal.to_string() {
+                    members.push(key);
+                }
+            }
+        }
+        let members: PodSet = members.into_iter().collect();
+        if let Some(router) = self.routers.iter().find(|router| router.listed != members) {
+            return Some(format!("a router lists {}, and not {members}", router.listed));
+        }
+        let shut = self.api.budgets.values().find(|budget| !budget.allows_eviction)?;
+        Some(format!("a budget stays shut: {}", shut.ours()?.reason))
+    }
+
+    fn wanted_replicas(&self, set: &SetManifest) -> u32 {
+        match (set.replicas_annotation.as_deref(), &self.api.sets[0]) {
+            (Some("a"), Some(leader)) => self.wanted_replicas(leader),
+            (annotation, _) => annotation.and_then(|text| text.parse().ok()).unwrap_or(set.replicas),
+        }
+    }
+
+    /// `is_mended` says that the operator has taken back every slip and bad template.
+    pub(super) fn check_operations_end(&mut self, is_mended: bool) {
+        let Some(unfinished) = self.unfinished() else { return };
+        let has_cause = !is_mended || self.volumes.values().any(|volume| volume.head == Head::OneTimestamp);
+        let status = &self.controller.status;
+        let asks_for_operator =
+            status.rule_warnings.iter().any(|warning| warning.kind().severity() != Severity::Note)
+                || !status.problems.is_empty()
+                || status.disruptions.iter().any(|report| report.rollout_held || report.shut_since.is_some())
+                || status.rings.iter().flat_map(|ring| &ring.pods).any(|pod| pod.state != PodState::Member);
+        let is_paused = self.api.sets.iter().flatten().any(|set| set.is_paused);
+        if !(has_cause && (asks_for_operator || is_paused)) {
+            self.violate(Check::EveryOperationEnds, unfinished);
+        }
+    }
+}

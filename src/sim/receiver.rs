@@ -1,0 +1,160 @@
+//! One pod of `thanos receive`, and the volume that outlives it.
+
+use std::{collections::VecDeque, time::Duration};
+
+use super::{
+    Simulation,
+    api_server::PodTemplate,
+    pods::{PodKey, PodSet},
+    setup::LONGEST_STORE_LAG,
+};
+use crate::{
+    thanos::{Counters, Detail, Metrics, Storage, Tenant},
+    time::Time,
+};
+
+const SYNC_PERIOD: Duration = Duration::from_secs(30);
+
+pub struct Receiver {
+    pub uid: u32,
+    pub template: PodTemplate,
+    pub created: Time,
+    pub phase: PodPhase,
+    pub ready_changed: Time,
+    pub restarts: u32,
+    /// When each router, and the querier, find this address.
+    pub found_by_routers: [Time; 2],
+    pub found_by_querier: Time,
+    pub counters: ProcessCounters,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PodPhase {
+    Starting {
+        until: Time,
+    },
+    Ready,
+    /// It has crashed or hangs, and turns Ready again by itself.
+    Failing {
+        until: Time,
+    },
+    /// It serves during its preStop sleep, if it did before.
+    Stopping {
+        serves_until: Option<Time>,
+        gone_at: Time,
+    },
+}
+
+/// Since the process started.
+#[derive(Default)]
+pub struct ProcessCounters {
+    pub writes: u64,
+    syncs: u64,
+    failed_syncs: u64,
+    next_sync: Time,
+}
+
+/// Each of its times says that all samples before it have come that far.
+#[derive(Default)]
+pub struct DataVolume {
+    pub head: Head,
+    newest_sample: Time,
+    flushed: Time,
+    uploaded: Time,
+    pub served_by_store: Time,
+    /// When the store gateway will find the samples before each time.
+    store_finds: VecDeque<(Time, Time)>,
+}
+
+/// A flush ends just before the newest timestamp, unless the last flush ended there too.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Head {
+    #[default]
+    Empty,
+    /// No flush writes it out.
+    OneTimestamp,
+    Many,
+    LeftByFlush,
+}
+
+impl Receiver {
+    pub fn is_serving(&self) -> bool {
+        let is_running =
+            matches!(self.phase, PodPhase::Ready | PodPhase::Stopping { serves_until: Some(_), .. });
+        is_running && self.template != PodTemplate::Deaf
+    }
+
+    pub fn is_stopping(&self) -> bool {
+        matches!(self.phase, PodPhase::Stopping { .. })
+    }
+
+    pub fn metrics(&self, volume: &DataVolume, detail: Detail) -> Metrics {
+        let ProcessCounters { writes, syncs, failed_syncs, .. } = self.counters;
+        let mut storage =
+            Storage { is_open: true, appended: writes, upload_failures: failed_syncs, ..Storage::default() };
+        if volume.newest_sample > Time::EPOCH {
+            let head_series = Some(u64::from(volume.head != Head::Empty));
+            let blocks = Some(u64::from(volume.flushed > Time::EPOCH));
+            storage
+                .tenants
+                .insert("t".into(), Tenant { head_series, blocks, syncs: Some(syncs), oldest_sample: None });
+        }
+        let counters = Counters { taken: writes, ..Counters::default() };
+        Metrics { counters, storage: (detail == Detail::Tenants).then_some(storage) }
+    }
+}
+
+impl DataVolume {
+    pub fn append(&mut self, now: Time) {
+        if self.newest_sample != now {
+            let follows_a_block = self.head == Head::Empty && self.flushed > Time::EPOCH;
+            self.head = if follows_a_block { Head::OneTimestamp } else { Head::Many };
+            self.newest_sample = now;
+        }
+    }
+
+    pub fn flush(&mut self) {
+        match self.head {
+            Head::Empty | Head::OneTimestamp => {}
+            Head::Many => {
+                self.flushed = self.newest_sample;
+                self.head = Head::LeftByFlush;
+            }
+            Head::LeftByFlush => {
+                self.flushed = self.newest_sample + Duration::from_millis(1);
+                self.head = Head::Empty;
+            }
+        }
+    }
+}
+
+impl Simulation {
+    pub(super) fn run_receivers(&mut self) {
+        let now = self.now;
+        let is_due = |pod: &Receiver| pod.phase == PodPhase::Ready && pod.counters.next_sync <= now;
+        let syncing: PodSet =
+            self.receivers.iter().filter(|(_, pod)| is_due(pod)).map(|(&key, _)| key).collect();
+        for key in syncing.iter() {
+            let has_synced = self.upload(key);
+            let counters = &mut self.receivers.get_mut(&key).unwrap().counters;
+            *(if has_synced { &mut counters.syncs } else { &mut counters.failed_syncs }) += 1;
+            counters.next_sync = now + SYNC_PERIOD;
+        }
+        for volume in self.volumes.values_mut() {
+            while let Some((_, until)) = volume.store_finds.pop_front_if(|(time, _)| *time <= now) {
+                volume.served_by_store = until;
+            }
+        }
+    }
+
+    /// Returns whether the bucket now has every block.
+    pub(super) fn upload(&mut self, key: PodKey) -> bool {
+        let found_at = self.in_seconds(30..=LONGEST_STORE_LAG);
+        let volume = self.volumes.entry(key).or_default();
+        if volume.uploaded < volume.flushed && self.now >= self.faults.bucket_fails_until {
+            volume.uploaded = volume.flushed;
+            volume.store_finds.push_back((found_at, volume.uploaded));
+        }
+        volume.uploaded == volume.flushed
+    }
+}

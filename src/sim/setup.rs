@@ -1,0 +1,82 @@
+//! What differs from one simulated cluster to the next.
+
+use std::ops::Range;
+
+use fastrand::Rng;
+
+#[derive(Clone, Debug)]
+pub struct Setup {
+    /// Three StatefulSets that are a zone each, or else one.
+    pub has_zones: bool,
+    /// Of each.
+    pub replicas: u32,
+    pub copies: usize,
+    pub is_dynamic: bool,
+    pub is_ordered: bool,
+    pub has_guard: bool,
+    /// Or else somebody sets `spec.replicas`.
+    pub scales_by_annotation: bool,
+    /// Or else they run in another namespace.
+    pub routers_are_visible: bool,
+    /// Or else the kubelet brings them the file, up to 90 s late.
+    pub routers_have_sync: bool,
+    /// The most seconds that a router takes to find a pod's new address.
+    pub longest_reconnect: u64,
+    pub pre_stop_seconds: u64,
+    /// For the controller, after those that follow from the above.
+    pub more_flags: &'static str,
+}
+
+/// The most that a store gateway takes to find a block here, which is just within the `--store-delay` below.
+pub const LONGEST_STORE_LAG: u64 = 9 * 60;
+
+impl Setup {
+    /// As `manifests/example`.
+    pub fn example() -> Self {
+        Self {
+            has_zones: true,
+            replicas: 2,
+            copies: 3,
+            is_dynamic: false,
+            is_ordered: false,
+            has_guard: true,
+            scales_by_annotation: true,
+            routers_are_visible: true,
+            routers_have_sync: true,
+            longest_reconnect: 90,
+            pre_stop_seconds: 30,
+            more_flags: "",
+        }
+    }
+
+    pub fn random(rng: &mut Rng) -> Self {
+        let has_zones = rng.u8(..10) < 7;
+        Self {
+            has_zones,
+            replicas: if has_zones { rng.u32(2..=3) } else { rng.u32(4..=6) },
+            copies: 3,
+            is_dynamic: rng.u8(..10) < 2,
+            is_ordered: rng.u8(..10) < 2,
+            scales_by_annotation: rng.u8(..10) < 8,
+            routers_are_visible: rng.u8(..10) < 8,
+            routers_have_sync: rng.bool(),
+            longest_reconnect: [40, 170][rng.usize(..2)],
+            pre_stop_seconds: [0, 30][rng.usize(..2)],
+            ..Self::example()
+        }
+    }
+
+    pub fn flags(&self) -> String {
+        let mode = if self.is_dynamic { "--allow-dynamic-scaling" } else { "--allow-only-ready-replicas" };
+        format!(
+            "--configmap-name=base --configmap-generated-name=generated {mode} --replication-factor={} \
+             --hashrings-algorithm=ketama --use-az-aware-hashring={} --manage-disruptions={} --store-delay=10m {}",
+            self.copies, self.has_zones, self.has_guard, self.more_flags
+        )
+    }
+
+    /// Those of the ring "main".
+    pub fn sets(&self) -> Range<usize> {
+        if self.has_zones { 0..3 } else { 0..1 }
+    }
+}

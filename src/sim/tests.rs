@@ -1,0 +1,250 @@
+//! Random histories, the drills, and the proof that each check can fail.
+
+use std::sync::Mutex;
+
+use fastrand::Rng;
+
+use self::{Fault::*, Operation::*};
+use super::{
+    api_server::PodTemplate::*,
+    checks::{Check, Check::*},
+    faults::Fault,
+    operator::Operation,
+    pods::PodKey,
+    receiver::PodPhase,
+    setup::Setup,
+    *,
+};
+
+const HOUR: u64 = 3_600;
+const LINES_SHOWN: usize = 45;
+
+impl Simulation {
+    /// Runs until nothing is left to do, or for three hours.
+    fn finish(&mut self, is_mended: bool) -> &mut Self {
+        for _ in 0..3 * 60 {
+            if self.run_for(60).unfinished().is_none() {
+                break;
+            }
+        }
+        self.check_operations_end(is_mended);
+        self
+    }
+
+    fn failed_check(&self) -> Option<Check> {
+        self.violation.as_ref().map(|violation| violation.check)
+    }
+
+    fn story(&self, lines: usize) -> Option<String> {
+        let violation = self.violation.as_ref()?;
+        let (earlier, last) = self.timeline.split_at(self.timeline.len().saturating_sub(lines));
+        let earlier = earlier.iter().filter(|line| line.contains("OPERATOR") || line.contains("FAULT"));
+        let timeline: Vec<_> = earlier.chain(last).map(String::as_str).collect();
+        Some(format!("{:?}: {}\n{:?}\n{}", violation.check, violation.what, self.setup, timeline.join("\n")))
+    }
+
+    #[track_caller]
+    fn assert_passes(&mut self) {
+        if let Some(story) = self.finish(true).story(LINES_SHOWN) {
+            panic!("{story}");
+        }
+    }
+}
+
+fn pod(name: &str) -> PodKey {
+    PodKey::parse(name)
+}
+
+/// An hour of operations and faults, and at least another for them to end.
+fn random_history(seed: u64) -> Simulation {
+    let mut rng = Rng::with_seed(seed);
+    let mut sim = Simulation::new(Setup::random(&mut rng), rng.u64(..));
+    let end = sim.now + Duration::from_secs(2 * HOUR);
+    let share_of_faults = [0.0, 0.2, 0.5][rng.usize(..3)];
+    if rng.u8(..50) == 0 {
+        sim.flap(pod("a-1"), 2 * HOUR);
+    }
+    while sim.violation.is_none() && end.since(sim.now).as_secs() > HOUR {
+        if rng.f64() < share_of_faults {
+            let fault = sim.random_fault();
+            sim.suffer(fault);
+        } else {
+            let operation = sim.random_operation();
+            sim.operate(operation);
+        }
+        let longest_pause = [3, 60, 300, 900][rng.usize(..4)];
+        sim.run_for(rng.u64(..=longest_pause));
+    }
+    let is_mended = rng.u8(..5) > 0;
+    if is_mended {
+        sim.operate(Mend);
+    }
+    sim.run_for(end.since(sim.now).as_secs()).finish(is_mended);
+    sim
+}
+
+/// `SEEDS=0..10000` runs those, and `SEEDS=7` shows all of that one if it fails.
+#[test]
+fn random_histories_pass_all_checks() {
+    let setting = std::env::var("SEEDS").unwrap_or("0..12".into());
+    let number = |text: &str| text.parse::<u64>().expect("write SEEDS as 7 or 0..100");
+    let (seeds, lines) = match setting.split_once("..") {
+        Some((start, end)) => (number(start)..number(end), LINES_SHOWN),
+        None => (number(&setting)..number(&setting) + 1, usize::MAX),
+    };
+    let (seeds, failures) = (Mutex::new(seeds), Mutex::new(BTreeMap::new()));
+    let next_seed = || seeds.lock().unwrap().next();
+    std::thread::scope(|scope| {
+        for _ in 0..std::thread::available_parallelism().unwrap().get() {
+            scope.spawn(|| {
+                while let Some(seed) = next_seed() {
+                    let story = random_history(seed).story(lines);
+                    failures.lock().unwrap().extend(story.map(|story| (seed, story)));
+                }
+            });
+        }
+    });
+    let failures = failures.into_inner().unwrap();
+    let headlines =
+        failures.iter().map(|(seed, story)| format!("seed {seed}: {}\n", story.lines().next().unwrap()));
+    if let Some((seed, story)) = failures.first_key_value() {
+        panic!(
+            "{} seeds fail:\n{}\nSEEDS={seed}\n{story}",
+            failures.len(),
+            headlines.take(40).collect::<String>()
+        );
+    }
+}
+
+#[test]
+fn a_seed_gives_the_same_history_every_time() {
+    let timeline = || {
+        Simulation::new(Setup::example(), 1)
+            .operate(Roll(Good(1)))
+            .operate(DrainNode(1))
+            .run_for(900)
+            .timeline
+            .clone()
+    };
+    assert_eq!(timeline(), timeline());
+}
+
+#[test]
+fn each_drill_fails_writes_without_the_guard_and_none_with_it() {
+    let drills: [fn(&mut Simulation); 3] = [
+        |sim| _ = sim.operate(Roll(Good(1))),
+        |sim| (0..3).for_each(|node| _ = sim.operate(DrainNode(node)).run_for(70)),
+        |sim| _ = sim.operate(Roll(Deaf)).run_for(900).operate(Mend),
+    ];
+    for drill in drills {
+        let mut guarded = Simulation::new(Setup::example(), 1);
+        drill(&mut guarded);
+        guarded.assert_passes();
+
+        let mut unguarded =
+            Simulation::new(Setup { has_guard: false, scales_by_annotation: false, ..Setup::example() }, 1);
+        drill(&mut unguarded);
+        assert_eq!(unguarded.finish(true).failed_check(), Some(NoFailedWrite));
+    }
+}
+
+#[test]
+fn the_scaling_drill_hides_samples_without_the_guard_and_none_with_it() {
+    let setup = Setup { replicas: 3, ..Setup::example() };
+    Simulation::new(setup.clone(), 1).operate(Scale(2)).assert_passes();
+    let mut unguarded = Simulation::new(Setup { has_guard: false, scales_by_annotation: false, ..setup }, 1);
+    assert_eq!(unguarded.operate(Scale(2)).finish(true).failed_check(), Some(EverySampleReadable));
+}
+
+#[test]
+fn without_a_delay_the_check_that_it_serves_fails() {
+    for (more_flags, operation, check) in [
+        ("--reconnect-delay=0", Roll(Good(1)), NoFailedWrite),
+        ("--query-delay=0", Scale(4), EverySampleReadable),
+        ("--store-delay=0", Scale(1), EverySampleReadable),
+        ("--store-delay=100h", Scale(1), EveryOperationEnds),
+    ] {
+        let fails = |seed| {
+            let mut sim = Simulation::new(Setup { more_flags, ..Setup::example() }, seed);
+            sim.operate(operation).finish(true).failed_check() == Some(check)
+        };
+        assert!((0..10).any(fails), "{more_flags}");
+    }
+}
+
+#[test]
+fn a_scale_down_that_starts_during_a_node_drain_spares_the_other_zones() {
+    for operation in [Scale(2), DrainOrdinal(Some(2))] {
+        let mut sim = Simulation::new(Setup { replicas: 3, ..Setup::example() }, 1);
+        sim.operate(DrainNode(1)).run_for(40).operate(operation).assert_passes();
+    }
+}
+
+#[test]
+fn no_router_cuts_two_copies_of_a_write() {
+    for routers_are_visible in [true, false] {
+        let setup = Setup { routers_have_sync: false, routers_are_visible, ..Setup::example() };
+        Simulation::new(Setup { has_zones: false, replicas: 5, ..setup.clone() }, 1)
+            .operate(Scale(3))
+            .assert_passes();
+        Simulation::new(setup, 1).operate(Scale(1)).assert_passes();
+    }
+}
+
+#[test]
+fn an_old_scrape_without_writes_does_not_let_a_serving_pod_go_past_a_closed_budget() {
+    // One router is slow to find a-1, and its scrapes hang from just before the other finds it.
+    let mut sim = Simulation::new(Setup { pre_stop_seconds: 0, ..Setup::example() }, 1);
+    sim.suffer(DeletePod(pod("a-1")));
+    while sim.run_for(1).receivers.get(&pod("a-1")).is_none_or(|pod| pod.phase != PodPhase::Ready) {}
+    sim.receivers.get_mut(&pod("a-1")).unwrap().found_by_routers =
+        [45, 45].map(|seconds| sim.now + Duration::from_secs(seconds));
+    sim.run_for(40)
+        .suffer(ScrapesHang(pod("a-1"), 900))
+        .suffer(Crash(pod("b-0"), 400))
+        .suffer(Crash(pod("b-1"), 400))
+        .run_for(1);
+    sim.api.edit_set(1, |set| set.is_paused = true);
+    sim.api.edit_set(0, |set| set.template = Good(1));
+    sim.run_for(600).operate(Mend).assert_passes();
+}
+
+#[test]
+fn a_new_leader_finds_an_unreachable_pod_among_sixty_that_are_slow_to_scrape() {
+    let mut sim = Simulation::new(Setup { replicas: 20, ..Setup::example() }, 1);
+    sim.suffer(SlowScrapes { millis: 4_500 });
+    sim.api.edit_set(2, |set| set.template = Deaf);
+    sim.run_for(900).operate(Pause(true)).operate(DrainNode(0)).suffer(LeaderDies).run_for(600);
+    assert_eq!(sim.story(LINES_SHOWN), None);
+}
+
+#[test]
+fn a_flapping_pod_changes_the_ring_no_more_often_than_the_manual_says() {
+    Simulation::new(Setup::example(), 1).flap(pod("a-1"), 2 * HOUR).assert_passes();
+}
+
+#[test]
+fn undoing_a_scale_down_keeps_no_terminating_pod_in_the_ring() {
+    let mut sim = Simulation::new(Setup { replicas: 3, scales_by_annotation: false, ..Setup::example() }, 1);
+    sim.operate(Scale(1)).run_for(1).operate(Scale(3)).assert_passes();
+    assert_eq!(sim.failed_writes, 0);
+}
+
+#[test]
+fn followers_do_not_take_a_leader_past_the_limit_of_candidates() {
+    Simulation::new(Setup::example(), 1)
+        .operate(MistypeReplicas("4000"))
+        .run_for(60)
+        .operate(Mend)
+        .assert_passes();
+}
+
+#[test]
+fn the_routers_metrics_hold_a_rollout_when_a_dns_cache_outlasts_the_reconnect_delay() {
+    let roll = |routers_are_visible, seed| {
+        let setup = Setup { longest_reconnect: 300, routers_are_visible, ..Setup::example() };
+        Simulation::new(setup, seed).operate(Roll(Good(1))).finish(true).failed_check()
+    };
+    assert!((0..5).all(|seed| roll(true, seed).is_none()));
+    assert!((0..5).any(|seed| roll(false, seed) == Some(NoFailedWrite)));
+}

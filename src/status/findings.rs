@@ -1,0 +1,117 @@
+//! What in a status is worth a log line or an Event, for as long as it lasts.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use tracing::Level;
+
+use super::document::{Problem, ProblemKind, Role, Status};
+use crate::{
+    model::REPLICAS_ANNOTATION,
+    rules::{
+        guard::{DisruptedPod, DisruptionCause, ForeignChange, ScaleReport},
+        membership::{Reason, RingReport},
+    },
+    words::some_of,
+};
+
+/// What passes sooner, as in the middle of an apply, is worth no Event.
+const LASTING: Duration = Duration::from_secs(10);
+/// Every rollout holds pods that are being replaced, for as long as one takes to start.
+const SLOW_REPLACEMENT: Duration = Duration::from_mins(5);
+
+pub struct Finding {
+    /// Tells it from others, even if its words change.
+    pub key: String,
+    pub message: String,
+    pub level: Level,
+    /// For how long it must last to be logged.
+    pub log_after: Duration,
+    /// The reason of its Event, and for how long it must last to get one.
+    pub event: Option<(&'static str, Duration)>,
+    /// What to log when it is over. One that has this is also logged again while it lasts.
+    pub recovery: Option<&'static str>,
+}
+
+impl Finding {
+    pub fn new(level: Level, message: String) -> Self {
+        Self { key: message.clone(), message, level, log_after: Duration::ZERO, event: None, recovery: None }
+    }
+
+    pub fn warning_with_event(reason: &'static str, message: String) -> Self {
+        Self { event: Some((reason, Duration::ZERO)), ..Self::new(Level::WARN, message) }
+    }
+
+    pub fn all(status: &Status) -> Vec<Self> {
+        let mut findings: Vec<_> = status.problems.iter().map(problem).collect();
+        for warning in &status.warnings {
+            findings.push(Self {
+                event: Some(("CheckSettings", LASTING)),
+                ..Self::new(Level::WARN, warning.clone())
+            });
+        }
+        if status.role != Role::Standby {
+            findings.extend(status.rings.iter().flat_map(holds));
+            let unreachable =
+                status.disruptions.iter().flat_map(|report| report.with_cause(DisruptionCause::Unreachable));
+            findings.extend(unreachable.map(unreachable_pod));
+            findings.extend(status.scaling.iter().flat_map(scaling));
+        }
+        findings
+    }
+}
+
+fn problem(Problem { kind, message, .. }: &Problem) -> Finding {
+    let finding = Finding { recovery: Some(kind.recovery()), ..Finding::new(Level::ERROR, message.clone()) };
+    // Each new mistake in the base is news, while a fault's wording may change with every retry.
+    match kind {
+        ProblemKind::BaseUnusable => Finding { event: Some(("BaseRefused", Duration::ZERO)), ..finding },
+        _ => Finding { key: kind.to_string(), ..finding },
+    }
+}
+
+fn holds(ring: &RingReport) -> impl Iterator<Item = Finding> {
+    let mut reasons: BTreeSet<_> =
+        ring.pods.iter().map(|pod| pod.reason).filter(|reason| Reason::HOLDS.contains(reason)).collect();
+    if ring.blocked.is_some() {
+        reasons.insert(Reason::Unusable);
+    }
+    reasons.into_iter().map(|reason| {
+        let pods = some_of(ring.pods.iter().filter(|pod| pod.reason == reason).map(|pod| &pod.name));
+        let message = match &ring.blocked {
+            Some(blocked) if reason == Reason::Unusable && pods.is_empty() => format!("still so: {blocked}"),
+            _ => format!("ring {:?} holds {pods} ({reason}): {}", ring.name, reason.in_words()),
+        };
+        let delay = if reason == Reason::Replacement { SLOW_REPLACEMENT } else { LASTING };
+        let key = format!("{reason} in {:?}", ring.name);
+        Finding {
+            key,
+            log_after: delay,
+            event: Some(("RingHeld", delay)),
+            ..Finding::new(Level::WARN, message)
+        }
+    })
+}
+
+fn unreachable_pod(DisruptedPod { name, disruption, .. }: &DisruptedPod) -> Finding {
+    let message = format!(
+        "{name} is Ready but unreachable: {}; if its template is new, revert that",
+        disruption.waits_because
+    );
+    Finding { key: format!("unreachable {name}"), ..Finding::warning_with_event("PodUnreachable", message) }
+}
+
+fn scaling(report: &ScaleReport) -> impl Iterator<Item = Finding> {
+    let steps = report
+        .retiring
+        .iter()
+        .map(|pod| Finding::new(Level::INFO, format!("{} is retiring, and now {}", pod.name, pod.step)));
+    steps.chain(report.foreign_change.map(|ForeignChange { at, from, to }| {
+        let set = &report.set;
+        let outcome = if report.stopped { "is not undone again" } else { "is undone" };
+        let message = format!(
+            "someone else scaled StatefulSet {set} from {from} to {to}, which {outcome}; with {REPLICAS_ANNOTATION} \
+             it must have no `replicas` in its manifest, and no autoscaler"
+        );
+        Finding { key: format!("{at:?} {set}"), ..Finding::warning_with_event("ScaledByOthers", message) }
+    }))
+}
