@@ -21,13 +21,13 @@ const LINES_SHOWN: usize = 45;
 
 impl Simulation {
     /// Runs until nothing is left to do, or for three hours.
-    fn finish(&mut self, is_mended: bool) -> &mut Self {
+    fn finish(&mut self) -> &mut Self {
         for _ in 0..3 * 60 {
             if self.run_for(60).unfinished().is_none() {
                 break;
             }
         }
-        self.check_operations_end(is_mended);
+        self.check_operations_end(true);
         self
     }
 
@@ -45,7 +45,7 @@ impl Simulation {
 
     #[track_caller]
     fn assert_passes(&mut self) {
-        if let Some(story) = self.finish(true).story(LINES_SHOWN) {
+        if let Some(story) = self.finish().story(LINES_SHOWN) {
             panic!("{story}");
         }
     }
@@ -79,7 +79,12 @@ fn random_history(seed: u64) -> Simulation {
     if is_mended {
         sim.operate(Mend);
     }
-    sim.run_for(end.since(sim.now).as_secs()).finish(is_mended);
+    sim.run_for(end.since(sim.now).as_secs());
+    if is_mended {
+        sim.finish();
+    } else {
+        sim.check_operations_end(false);
+    }
     sim
 }
 
@@ -98,21 +103,17 @@ fn random_histories_pass_all_checks() {
         for _ in 0..std::thread::available_parallelism().unwrap().get() {
             scope.spawn(|| {
                 while let Some(seed) = next_seed() {
-                    let story = random_history(seed).story(lines);
-                    failures.lock().unwrap().extend(story.map(|story| (seed, story)));
+                    if let Some(story) = random_history(seed).story(lines) {
+                        println!("seed {seed}: {}", story.lines().next().unwrap());
+                        failures.lock().unwrap().insert(seed, story);
+                    }
                 }
             });
         }
     });
     let failures = failures.into_inner().unwrap();
-    let headlines =
-        failures.iter().map(|(seed, story)| format!("seed {seed}: {}\n", story.lines().next().unwrap()));
     if let Some((seed, story)) = failures.first_key_value() {
-        panic!(
-            "{} seeds fail:\n{}\nSEEDS={seed}\n{story}",
-            failures.len(),
-            headlines.take(40).collect::<String>()
-        );
+        panic!("{} seeds fail, and the first is\nSEEDS={seed}\n{story}", failures.len());
     }
 }
 
@@ -144,7 +145,7 @@ fn each_drill_fails_writes_without_the_guard_and_none_with_it() {
         let mut unguarded =
             Simulation::new(Setup { has_guard: false, scales_by_annotation: false, ..Setup::example() }, 1);
         drill(&mut unguarded);
-        assert_eq!(unguarded.finish(true).failed_check(), Some(NoFailedWrite));
+        assert_eq!(unguarded.finish().failed_check(), Some(NoFailedWrite));
     }
 }
 
@@ -153,7 +154,7 @@ fn the_scaling_drill_hides_samples_without_the_guard_and_none_with_it() {
     let setup = Setup { replicas: 3, ..Setup::example() };
     Simulation::new(setup.clone(), 1).operate(Scale(2)).assert_passes();
     let mut unguarded = Simulation::new(Setup { has_guard: false, scales_by_annotation: false, ..setup }, 1);
-    assert_eq!(unguarded.operate(Scale(2)).finish(true).failed_check(), Some(EverySampleReadable));
+    assert_eq!(unguarded.operate(Scale(2)).finish().failed_check(), Some(EverySampleReadable));
 }
 
 #[test]
@@ -166,7 +167,7 @@ fn without_a_delay_the_check_that_it_serves_fails() {
     ] {
         let fails = |seed| {
             let mut sim = Simulation::new(Setup { more_flags, ..Setup::example() }, seed);
-            sim.operate(operation).finish(true).failed_check() == Some(check)
+            sim.operate(operation).finish().failed_check() == Some(check)
         };
         assert!((0..10).any(fails), "{more_flags}");
     }
@@ -243,7 +244,7 @@ fn followers_do_not_take_a_leader_past_the_limit_of_candidates() {
 fn the_routers_metrics_hold_a_rollout_when_a_dns_cache_outlasts_the_reconnect_delay() {
     let roll = |routers_are_visible, seed| {
         let setup = Setup { longest_reconnect: 300, routers_are_visible, ..Setup::example() };
-        Simulation::new(setup, seed).operate(Roll(Good(1))).finish(true).failed_check()
+        Simulation::new(setup, seed).operate(Roll(Good(1))).finish().failed_check()
     };
     assert!((0..5).all(|seed| roll(true, seed).is_none()));
     assert!((0..5).any(|seed| roll(false, seed) == Some(NoFailedWrite)));

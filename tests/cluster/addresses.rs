@@ -57,7 +57,7 @@ fn one_statefulset_gets_the_zones_of_its_nodes_and_wait_waits_for_them() {
     eventually_eq(|| ns.members(), r(3));
     drop(first);
     let mut waiting = program().start(&ns, &format!("wait {flags}"));
-    waiting.await_log("does not have the wanted zone of r-0, r-1, r-2 yet");
+    waiting.await_log("does not yet have the wanted zone of r-0, r-1, r-2");
     let daemon = program().start(&ns, &flags);
     assert_eq!((waiting.await_exit(), zones(&ns)), (Some(0), "abc".into()));
     assert_eq!(daemon.status()["warnings"], json!([]));

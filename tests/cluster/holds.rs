@@ -231,7 +231,7 @@ fn creating_a_leader_again_leaves_its_retiring_pod_guarded_and_its_followers_out
     leader["metadata"]["annotations"]["controller.receive.thanos.io/replicas"] = json!("3");
     scene.ns.create(&leader);
     eventually_eq(|| scene.daemon.pod("r-3", "reason"), "retiring");
-    assert_eq!(scene.daemon.log().matches("goes from").count(), 2, "from 4 to 8, and to 6");
+    assert_eq!(scene.daemon.log().matches("goes from").count(), 3, "from 4 to 8, 7 and 6");
 }
 
 #[test]
@@ -278,7 +278,7 @@ fn a_refused_eviction_is_a_hold() {
     let scene = scene("");
     scene.ns.grant("pods/eviction", "");
     scene.retire_until("flushing");
-    scene.await_held("its eviction is refused");
+    scene.await_held("whose eviction is refused");
 }
 
 #[test]
