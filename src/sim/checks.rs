@@ -113,7 +113,8 @@ impl Simulation {
         reached: PodSet,
     ) {
         self.failed_writes += 1;
-        let failed = owners.without(reached);
+        // A tenant that is left without a ring is excused only if no ring could have served it.
+        let failed = if owners.is_empty() { self.routers[router].listed } else { owners }.without(reached);
         if self.is_controllers_doing(failed, (self.setup.copies - 1) / 2) {
             let what =
                 format!("router {router} fails a write of {tenant:?}, which needs {owners}, at {failed}");

@@ -260,7 +260,11 @@ impl Simulation {
     }
 
     fn scrape_time(&self, target: &ScrapeTarget) -> Duration {
-        if target.pod.starts_with("router") { LATENCY } else { self.faults.scrape_time.max(LATENCY) }
+        if target.pod.starts_with("router") {
+            self.setup.scrape_time
+        } else {
+            self.faults.scrape_time.max(self.setup.scrape_time)
+        }
     }
 
     fn scrape(&self, target: &ScrapeTarget, detail: Detail) -> Result<Metrics, NoAnswer> {

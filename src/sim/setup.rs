@@ -1,6 +1,6 @@
 //! What differs from one simulated cluster to the next.
 
-use std::ops::Range;
+use std::{ops::Range, time::Duration};
 
 use fastrand::Rng;
 
@@ -23,6 +23,7 @@ pub struct Setup {
     /// The most seconds that a router takes to find a pod's new address.
     pub longest_reconnect: u64,
     pub pre_stop_seconds: u64,
+    pub scrape_time: Duration,
     /// For the controller, after those that follow from the above.
     pub more_flags: &'static str,
 }
@@ -45,6 +46,7 @@ impl Setup {
             routers_have_sync: true,
             longest_reconnect: 90,
             pre_stop_seconds: 30,
+            scrape_time: Duration::from_millis(10),
             more_flags: "",
         }
     }
@@ -62,6 +64,8 @@ impl Setup {
             routers_have_sync: rng.bool(),
             longest_reconnect: [40, 170][rng.usize(..2)],
             pre_stop_seconds: [0, 30][rng.usize(..2)],
+            // Quick scrapes double the steps, and so the time that a history takes.
+            scrape_time: Duration::from_millis(if rng.u8(..10) == 0 { 10 } else { 4_000 }),
             ..Self::example()
         }
     }

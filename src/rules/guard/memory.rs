@@ -8,7 +8,10 @@ use super::{
     routers::{LOOK, Routers},
     traffic::{StartupCheck, Symptom, TrafficCheck},
 };
-use crate::{model::BudgetState, time::Time};
+use crate::{
+    model::{BudgetState, PodId},
+    time::Time,
+};
 
 #[derive(Debug, Default)]
 pub struct DisruptionMemory {
@@ -163,10 +166,14 @@ impl GroupMemory {
                 self.pods.insert(name.into(), PodDisruption::at_first_sight(name, pod, group));
             }
         }
-        let gone = GuardedPod::default();
+        let sets = group.input.cluster.snapshot.sets;
         let peer_takes_writes = check.some_member_takes_writes(group);
         self.disruptions.clear();
         for (name, memory) in &mut self.pods {
+            // An orphan that was evicted comes back with its StatefulSet.
+            let is_orphan = PodId::named(name).is_some_and(|pod| !sets.contains_key(pod.set));
+            let gone =
+                GuardedPod { is_retiring: is_orphan && memory.serves_only_queries, ..GuardedPod::default() };
             let pod = group.pods.get(name.as_str()).unwrap_or(&gone);
             let is_evicted = group.live_budget.is_some_and(|live| live.evicted.contains(name));
             let was_being_replaced = memory.is_being_replaced();
