@@ -249,3 +249,18 @@ fn the_routers_metrics_hold_a_rollout_when_a_dns_cache_outlasts_the_reconnect_de
     assert!((0..5).all(|seed| roll(true, seed).is_none()));
     assert!((0..5).any(|seed| roll(false, seed) == Some(NoFailedWrite)));
 }
+
+#[test]
+fn routers_get_their_time_to_load_a_removal_after_an_outage_of_the_api_server() {
+    for seed in 0..3 {
+        let setup = Setup {
+            routers_are_visible: false,
+            routers_have_sync: false,
+            pre_stop_seconds: 0,
+            ..Setup::example()
+        };
+        let mut sim = Simulation::new(setup, seed);
+        sim.operate(DrainOrdinal(Some(1))).run_for(11).suffer(ApiFails(200)).run_for(210);
+        sim.operate(DrainNode(1)).assert_passes();
+    }
+}

@@ -163,6 +163,7 @@ impl PodDisruption {
         let event = self.event(pod);
         self.changes = pod.changes();
         self.serves_only_queries = pod.is_retiring || self.may_be_queried(event, pod, check);
+        self.has_open_calls |= event == PodEvent::TurnedReady;
         self.observe_files(pod, check);
         self.observe_zone(pod, check);
         self.state = match pod.ready_since() {
@@ -188,6 +189,17 @@ impl PodDisruption {
                 self.just_left(left, check)
             }
             _ => disruption,
+        }
+    }
+
+    /// While the API server was away from us, it may have been away from the routers too.
+    pub fn wait_for_files_again(&mut self, check: &TrafficCheck) {
+        let now = check.clock.now();
+        if let InRouterFiles::Left(left) = &mut self.in_files {
+            *left = now;
+        }
+        if let DisruptionState::Reconnecting { until, was_away: false, .. } = &mut self.state {
+            *until = (*until).max(now + check.policy.reconnect_delay);
         }
     }
 

@@ -32,6 +32,7 @@ pub struct GroupMemory {
     pub shut_since: Option<Time>,
     /// Since when there have been pods to evict, and none has been let go.
     pub evictions_wait_since: Option<Time>,
+    is_frozen: bool,
     /// The last time at which a pod was disrupted.
     disrupted_at: Option<Time>,
     /// Since when each budget on these pods has allowed an eviction. By its UID.
@@ -109,7 +110,11 @@ impl DisruptionMemory {
                     .insert(live.uid.clone(), earlier.get(&live.uid).copied().unwrap_or(now));
             }
         }
+        let was_frozen = std::mem::replace(&mut memory.is_frozen, group.is_frozen());
         if !group.is_frozen() {
+            if was_frozen {
+                memory.pods.values_mut().for_each(|pod| pod.wait_for_files_again(check));
+            }
             memory.observe_pods(group, check);
         }
         memory
