@@ -15,6 +15,7 @@ use super::{
     setup::Setup,
     *,
 };
+use crate::k8s::CacheKind;
 
 const HOUR: u64 = 3_600;
 const LINES_SHOWN: usize = 45;
@@ -263,4 +264,11 @@ fn routers_get_their_time_to_load_a_removal_after_an_outage_of_the_api_server() 
         sim.operate(DrainOrdinal(Some(1))).run_for(11).suffer(ApiFails(200)).run_for(210);
         sim.operate(DrainNode(1)).assert_passes();
     }
+}
+
+#[test]
+fn no_serving_pod_leaves_on_the_word_of_a_stalled_watch() {
+    let mut sim = Simulation::new(Setup::example(), 1);
+    sim.suffer(WatchStalls(CacheKind::Pods, 30)).suffer(Crash(pod("b-0"), 100)).run_for(5);
+    sim.operate(DrainOrdinal(Some(1))).run_for(900).operate(Mend).assert_passes();
 }

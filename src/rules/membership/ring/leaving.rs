@@ -52,8 +52,13 @@ pub(super) fn await_turn(draft: &mut Draft, limits: Limits) {
             receiver.reason_to_leave(),
             ChangeReason::Drained | ChangeReason::Retiring | ChangeReason::Orphaned
         );
-        let serves = receiver.is_member() && receiver.condition == Condition::Available;
-        serves && is_planned && !may_leave.contains(receiver.name)
+        let may_serve = match receiver.condition {
+            Condition::Available => true,
+            Condition::Unknown => false,
+            // On an old view, one that was down may be up again.
+            _ => limits.clock.is_stopped(),
+        };
+        receiver.is_member() && may_serve && is_planned && !may_leave.contains(receiver.name)
     });
     waiting.retain(|&index| !draft.lists(index));
     keep_if_usable(draft, &waiting, Reason::AwaitsTurn);

@@ -93,7 +93,7 @@ pub enum ChangeReason {
 impl ChangeReason {
     /// Whether it is only as true as the view of the pods is fresh.
     pub fn rests_on_pods(self) -> bool {
-        matches!(self, Self::Joined | Self::Returned | Self::Unavailable | Self::Orphaned)
+        !matches!(self, Self::ScaleDown | Self::Superseded | Self::Rewritten | Self::Settings)
     }
 
     pub fn in_words(self) -> &'static str {
