@@ -63,9 +63,14 @@ impl Simulation {
     }
 
     /// Routers may load that change long after the outage that caused it.
-    pub(super) fn note_listing_change(&mut self, key: PodKey) {
-        let planned = PodOutage { since: self.now, blame: Blame::Plan };
-        self.listing_changes.insert(key, self.outages.get(&key).copied().unwrap_or(planned));
+    pub(super) fn note_listing_change(&mut self, key: PodKey, listed_before: PodSet) {
+        // Once faults have cost quorum, a new pod joins without waiting for the querier.
+        let has_failed =
+            |key: &PodKey| self.outages.get(key).is_some_and(|outage| outage.blame == Blame::Fault);
+        let failed: PodSet = listed_before.iter().filter(has_failed).collect();
+        let is_rescue = !listed_before.contains(key) && failed.len() > (self.setup.copies - 1) / 2;
+        let change = PodOutage { since: self.now, blame: if is_rescue { Blame::Fault } else { Blame::Plan } };
+        self.listing_changes.insert(key, self.outages.get(&key).copied().unwrap_or(change));
     }
 
     /// The controller answers for a bad template only where its own eviction brought it.

@@ -230,7 +230,7 @@ impl Simulation {
         let version = self.api.write_generated(write.into_object())?;
         let after = listed(&self.api);
         for key in before.without(after).or(after.without(before)).iter() {
-            self.note_listing_change(key);
+            self.note_listing_change(key, before);
         }
         self.check_file(&self.api.published().cloned().expect("the file cannot be read"));
         Ok(version)
