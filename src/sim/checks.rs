@@ -120,11 +120,28 @@ impl Simulation {
         self.failed_writes += 1;
         // A tenant that is left without a ring is excused only if no ring could have served it.
         let failed = if owners.is_empty() { self.routers[router].listed } else { owners }.without(reached);
-        if self.is_controllers_doing(failed, (self.setup.copies - 1) / 2) {
+        if self.is_controllers_doing(failed, (self.setup.copies - 1) / 2)
+            && !self.has_lost_a_zone_since_stop(failed, router)
+        {
             let what =
                 format!("router {router} fails a write of {tenant:?}, which needs {owners}, at {failed}");
             self.violate(Check::NoFailedWrite, what);
         }
+    }
+
+    /// Whether `failed` are of one zone, and share a series only because a later fault took another zone out of the ring.
+    fn has_lost_a_zone_since_stop(&self, failed: PodSet, router: usize) -> bool {
+        let stopped_at =
+            failed.iter().filter_map(|key| self.outages.get(&key)).map(|outage| outage.since).max();
+        let is_lost = |(key, change): (&PodKey, &PodOutage)| {
+            let zone_is_gone = self.routers[router].listed.iter().all(|member| member.set != key.set);
+            zone_is_gone && change.blame == Blame::Fault && stopped_at.is_some_and(|time| change.since > time)
+        };
+        self.is_in_one_zone(failed) && self.listing_changes.iter().any(is_lost)
+    }
+
+    fn is_in_one_zone(&self, pods: PodSet) -> bool {
+        self.setup.has_zones && self.setup.sets().any(|zone| pods.iter().all(|key| key.set == zone))
     }
 
     pub(super) fn check_hidden_sample(&mut self, holders: PodSet, written: Time) {
@@ -138,9 +155,7 @@ impl Simulation {
         };
         let sound: PodSet = holders.iter().filter(|&key| !is_broken(key)).collect();
         // Nor can one that a ring which lacked a zone put twice into one zone outlast that zone's turn.
-        let is_in_one_zone =
-            self.setup.has_zones && (0..3).any(|zone| sound.iter().all(|key| key.set == zone));
-        let is_excused = sound.len() <= 1 || is_in_one_zone;
+        let is_excused = sound.len() <= 1 || self.is_in_one_zone(sound);
         if !is_excused && self.is_controllers_doing(holders, holders.len() - 1) {
             let what = format!(
                 "no query finds a sample from {} ago, which is on {holders}",

@@ -56,8 +56,9 @@ impl Traffic {
                     member.and_then(|pod| router.reaches_from(pod)).unwrap_or(end).clamp(world.now, end);
                 let (failed, taken) =
                     (reached.since(world.now).as_millis() as u64, end.since(reached).as_millis() as u64);
-                let own = self.counters.entry(run(&world.pods[name])).or_default();
-                (own.failed, own.forwarded) = (own.failed + failed, own.forwarded + taken);
+                let counters = self.counters.entry(run(&world.pods[name])).or_default();
+                counters.failed += failed;
+                counters.forwarded += taken;
                 member.inspect(|pod| self.counters.entry(run(pod)).or_default().taken += taken);
             }
         }
