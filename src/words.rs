@@ -42,6 +42,15 @@ pub fn members(count: usize) -> String {
     if count == 1 { "1 member".into() } else { format!("{count} members") }
 }
 
+/// In the form that the series-per-pod annotation takes: `950`, `20.5k`, `1.50M`.
+pub fn quantity(count: u64) -> String {
+    match count {
+        ..10_000 => count.to_string(),
+        10_000..1_000_000 => format!("{:.1}k", count as f64 / 1e3),
+        _ => format!("{:.2}M", count as f64 / 1e6),
+    }
+}
+
 /// Rounded up to whole seconds, in the form that flags take: `45s`, `9m30s`.
 pub fn span(duration: Duration) -> String {
     let seconds = duration.as_millis().div_ceil(1000);

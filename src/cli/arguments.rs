@@ -97,6 +97,9 @@ pub struct WaitArgs {
     /// Also wait until every reader has loaded the published file
     #[arg(long)]
     pub routers: bool,
+    /// Succeed although routers have begun to answer writes with a 5xx, as when you drop a tenant
+    #[arg(long)]
+    pub allow_failed_writes: bool,
 }
 
 #[derive(Debug, Args)]

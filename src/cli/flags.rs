@@ -151,6 +151,12 @@ pub struct DisruptionFlags {
     /// How long store gateways may take to find a block. A retiring pod answers queries for that long
     #[arg(long, value_name = "DURATION", default_value = "35m", value_parser = values::duration)]
     pub store_delay: Duration,
+    /// How long a ring with a range of replicas must have too many series for its pods before it grows
+    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = values::duration)]
+    pub grow_after: Duration,
+    /// How long fewer pods must have been enough for such a ring before it shrinks
+    #[arg(long, value_name = "DURATION", default_value = "6h", value_parser = values::duration)]
+    pub shrink_after: Duration,
     /// The ConfigMap whose deletion takes the budgets with it [default: the base]
     #[arg(long, value_name = "NAME", value_parser = values::object_name)]
     pub budget_owner: Option<String>,

@@ -12,9 +12,9 @@ use crate::{
     daemon::{CoreSettings, WriteMode},
     k8s::{
         Api, ConfigMapRef, Credentials, LeaseTiming, Metadata, Permission, ReadOptions, Resource, Selector,
-        Target, Verb, ZoneKeys,
+        Target, Verb,
     },
-    model::{Addressing, Mode, Policy, Zones},
+    model::{Addressing, Mode, Policy, ZoneKeys, Zones},
     thanos::{EndpointFormat, RouterFlags},
 };
 
@@ -166,6 +166,7 @@ impl Flags {
                 algorithm: membership.hashrings_algorithm,
             },
             zones: self.zones(),
+            zone_keys: self.zone_keys(),
             addressing: Addressing {
                 namespace: self.namespace().into(),
                 cluster_domain: endpoints.cluster_domain.clone(),
@@ -179,6 +180,8 @@ impl Flags {
             query_delay,
             query_delay_with_querier,
             store_delay: disruptions.store_delay,
+            grow_after: disruptions.grow_after,
+            shrink_after: disruptions.shrink_after,
         }
     }
 

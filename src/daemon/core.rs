@@ -116,6 +116,9 @@ impl Core {
             }
             if let Some(guard) = guard {
                 self.scrape(guard, &mut effects, &clock);
+                for resize in &guard.resizes {
+                    self.notifier.resized(resize, self.log_prefix());
+                }
                 self.guard(guard, caches, &mut effects, &clock);
             }
         }
@@ -282,10 +285,8 @@ impl Core {
 
     fn scrape(&mut self, decision: &GuardDecision, effects: &mut Effects, clock: &Clock) {
         let Some(term) = &mut self.term else { return };
-        for target in term.scrapes.start(&decision.scrapes, &self.target.policy, clock) {
-            let detail = decision.detail_for(&target.pod);
-            effects.calls.push(Call::Scrape(target, detail));
-        }
+        let requests = term.scrapes.start(&decision.scrapes, &self.target.policy, clock);
+        effects.calls.extend(requests.into_iter().map(Call::Scrape));
     }
 
     fn guard(&mut self, decision: &GuardDecision, caches: &Caches, effects: &mut Effects, clock: &Clock) {
@@ -333,11 +334,15 @@ impl Core {
         }
         for change in &update.changes {
             self.totals.count_change(change);
-            self.notifier.ring_changed(change, if is_dry_run { "dry run: " } else { "" });
+            self.notifier.ring_changed(change, self.log_prefix());
             if update.found == Found::Foreign {
                 self.notifier.took_over_from_go_controller(change);
             }
         }
+    }
+
+    fn log_prefix(&self) -> &'static str {
+        if self.write_mode == WriteMode::DryRun { "dry run: " } else { "" }
     }
 
     fn carried_out(&mut self, call: &GuardCall) {

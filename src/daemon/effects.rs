@@ -9,9 +9,9 @@ use super::{
 use crate::{
     k8s::{ApiError, CacheKind, ConfigMapWrite, Identity, Leadership},
     model::{DomainEvidence, LookUp},
-    rules::guard::ScrapeTarget,
+    rules::guard::ScrapeRequest,
     status::{Notice, Status},
-    thanos::{Detail, Metrics, NoAnswer},
+    thanos::{Metrics, NoAnswer},
     time::Time,
 };
 
@@ -28,7 +28,7 @@ pub struct Results {
 pub enum Call {
     Publish(Box<(Update, ConfigMapWrite)>),
     Guard(GuardCall),
-    Scrape(ScrapeTarget, Detail),
+    Scrape(ScrapeRequest),
     /// With what earlier look-ups have found.
     LookUp(LookUp, DomainEvidence),
 }

@@ -1,6 +1,6 @@
 //! The loop around [`Core`]. It decides nothing, and only moves values to and from the network.
 
-use std::{convert::Infallible, net::SocketAddr, sync::Arc, time::Duration};
+use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use futures::FutureExt;
 use tokio::{
@@ -20,9 +20,9 @@ use crate::{
         Annotator, Api, ApiError, BudgetClient, Leadership, PodPage, Recorder, Selector, Tasks, Watches,
         changed, weigh_domain,
     },
-    rules::guard::ScrapeTarget,
+    rules::guard::ScrapeRequest,
     status::{Notice, Role, Status},
-    thanos::{Detail, Metrics, NoAnswer},
+    thanos::{Metrics, NoAnswer},
     time::Time,
 };
 
@@ -36,6 +36,8 @@ const LONGEST_REST: Duration = Duration::from_secs(1);
 const GUARD_CALLS_AT_ONCE: usize = 8;
 /// A call that has waited this long for its turn is decided afresh.
 const LONGEST_QUEUE: Duration = Duration::from_secs(5);
+/// How long the answer to a scrape waits for the others, so that one step takes in many.
+const GATHER_SCRAPES_FOR: Duration = Duration::from_millis(100);
 
 pub struct Runner {
     core: Core,
@@ -44,6 +46,7 @@ pub struct Runner {
     watches: Watches,
     leadership: watch::Receiver<Leadership>,
     calls: JoinSet<Outcome>,
+    scrapes: JoinSet<Outcome>,
     budget_turns: Arc<Semaphore>,
     other_turns: Arc<Semaphore>,
     annotator: Option<Annotator>,
@@ -68,6 +71,7 @@ impl Runner {
             watches: Watches::start(api, target, tasks),
             leadership,
             calls: JoinSet::new(),
+            scrapes: JoinSet::new(),
             budget_turns: Semaphore::new(GUARD_CALLS_AT_ONCE).into(),
             other_turns: Semaphore::new(GUARD_CALLS_AT_ONCE).into(),
             annotator: None,
@@ -100,6 +104,7 @@ impl Runner {
             rested_at = rested_at.max(began - REST_CREDIT) + rest;
             tokio::select! {
                 Some(outcome) = self.calls.join_next() => outcomes.extend(outcome),
+                () = gather(&mut self.scrapes, &mut outcomes) => {}
                 () = self.watches.changed() => {}
                 () = changed(Some(&mut self.leadership)) => {}
                 () = changed(self.annotator.as_mut().map(|annotator| &mut annotator.error)) => {}
@@ -110,6 +115,7 @@ impl Runner {
                 rested_at.reached().await;
             }
             outcomes.extend(std::iter::from_fn(|| self.calls.try_join_next()).flatten());
+            outcomes.extend(std::iter::from_fn(|| self.scrapes.try_join_next()).flatten());
         }
     }
 
@@ -124,6 +130,7 @@ impl Runner {
         let effects = self.watches.with_caches(|caches| self.core.step(caches, results, now));
         if effects.cancels_calls {
             self.calls = JoinSet::new();
+            self.scrapes = JoinSet::new();
         }
         if let Some(annotator) = &self.annotator
             && effects.status.role == Role::Leader
@@ -169,9 +176,11 @@ impl Runner {
                     deadline,
                 ))
             }
-            Call::Scrape(ScrapeTarget { address, .. }, detail) => self.calls.spawn(
-                scrape(address, detail).map(move |answer| Outcome::Scraped(address, answer, Time::now())),
-            ),
+            Call::Scrape(request) => {
+                let address = request.target.address;
+                self.scrapes
+                    .spawn(scrape(request).map(move |answer| Outcome::Scraped(address, answer, Time::now())))
+            }
             Call::LookUp(look_up, earlier) => {
                 self.calls.spawn(weigh_domain(look_up, earlier).map(Outcome::LookedUp))
             }
@@ -209,9 +218,22 @@ async fn send_guard_call(
     )
 }
 
-async fn scrape(address: SocketAddr, detail: Detail) -> Result<Metrics, NoAnswer> {
-    let url = format!("http://{address}/metrics").parse().map_err(|_| NoAnswer::NoAddress)?;
-    PodPage::At(url).metrics(detail).await
+/// Resolves soon after the first answer. What it has gathered stays in `outcomes` if it is dropped.
+async fn gather(scrapes: &mut JoinSet<Outcome>, outcomes: &mut Vec<Outcome>) {
+    let Some(first) = scrapes.join_next().await else { return std::future::pending().await };
+    outcomes.extend(first);
+    let others = async {
+        while let Some(outcome) = scrapes.join_next().await {
+            outcomes.extend(outcome);
+        }
+    };
+    tokio::time::timeout(GATHER_SCRAPES_FOR, others).await.ok();
+}
+
+async fn scrape(request: ScrapeRequest) -> Result<Metrics, NoAnswer> {
+    let url =
+        format!("http://{}/metrics", request.target.address).parse().map_err(|_| NoAnswer::NoAddress)?;
+    PodPage::At(url).metrics(request.detail, &request.watched_tenants).await
 }
 
 fn log_failure(error: &ApiError) {

@@ -37,7 +37,7 @@ pub use error::ApiError;
 pub use events::{EventType, Recorder};
 pub use lease::{Election, Leadership, LeaseTiming, Term};
 pub use names::weigh_domain;
-pub use objects::{POD_NAME_LABEL, PodObject, ReadOptions, SetObject, ZoneKeys};
+pub use objects::{POD_NAME_LABEL, PodObject, ReadOptions, SetObject};
 pub use permission::{Permission, Resource, Verb, how_to_grant};
 pub use pod_page::PodPage;
 pub use retry::Retry;

@@ -43,8 +43,8 @@ pub enum PodPage<'a> {
 }
 
 impl PodPage<'_> {
-    pub async fn metrics(self, detail: Detail) -> Result<Metrics, NoAnswer> {
-        let mut reader = CounterReader::new(detail);
+    pub async fn metrics(self, detail: Detail, watched_tenants: &[String]) -> Result<Metrics, NoAnswer> {
+        let mut reader = CounterReader::new(detail, watched_tenants);
         self.read(|bytes| reader.feed(bytes)).await?;
         reader.finish()
     }

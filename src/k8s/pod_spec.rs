@@ -12,8 +12,11 @@ use twox_hash::XxHash64;
 
 use crate::{
     model::Server,
-    thanos::{CommandLine, DataDir, StorageSpec, expand_references, storage_spec},
+    thanos::{CommandLine, DataDir, FlagValue, StorageSpec, UNKNOWN, expand_references, storage_spec},
 };
+
+/// Stands for a pod's name in a path, so that a template reads the same for each of its pods.
+const ANY_POD: &str = "POD";
 
 const OTHER_THANOS_COMMANDS: [&str; 7] =
     ["compact", "query", "query-frontend", "rule", "sidecar", "store", "tools"];
@@ -103,12 +106,13 @@ impl PodSpec {
         if let Some(line) = lines.iter().find(|line| runs_receive(line)) {
             let ports = self.all_containers().flat_map(|container| container.ports.iter().flatten());
             return Server::Receive {
-                grpc_port: line.flag_or("grpc-address", ":10901").and_then(port_of),
+                grpc_port: line.port_or("grpc-address", 10_901),
                 declared_ports: ports.filter_map(|port| port.container_port?.try_into().ok()).collect(),
-                local_endpoint: line
-                    .flag_or("receive.local-endpoint", "")
-                    .filter(|e| !e.is_empty())
-                    .map(Into::into),
+                local_endpoint: local_endpoint(line),
+                has_http_config: !matches!(
+                    line.flag("http.config"),
+                    FlagValue::Absent | FlagValue::Known("")
+                ),
             };
         }
         lines.iter().find_map(other_command).map_or(Server::Unknown, Server::OtherCommand)
@@ -136,24 +140,22 @@ impl PodSpec {
     }
 
     /// `claim_templates` are volumes that a StatefulSet adds to its pod template.
-    pub fn storage(&self, pod: &str, namespace: &str, claim_templates: &[String]) -> StorageSpec {
-        let mut lines = self.command_lines("receive", pod, namespace);
+    pub fn storage(&self, namespace: &str, claim_templates: &[String]) -> StorageSpec {
+        let mut lines = self.command_lines("receive", ANY_POD, namespace);
         let Some((container, line)) = lines.find(|(_, line)| runs_receive(line)) else {
             return StorageSpec::default();
         };
         let is_on_claim = |mount: &&Mount| {
             let mut claims =
                 self.volumes.iter().flatten().filter(|volume| volume.persistent_volume_claim.is_some());
-            // An expression may give each new pod a new folder.
-            mount.sub_path_expr.as_deref().is_none_or(str::is_empty)
-                && (claim_templates.contains(&mount.name)
-                    || claims.any(|claim| claim.name.as_ref() == Some(&mount.name)))
+            claim_templates.contains(&mount.name)
+                || claims.any(|claim| claim.name.as_ref() == Some(&mount.name))
         };
         let data_dir = line.flag_or("tsdb.path", "./data").and_then(|path| {
             let path = Path::new(container.working_dir.as_deref().unwrap_or_default()).join(path);
             let mount = container.mount_of(&path).filter(is_on_claim)?;
             let within = Path::new(&mount.name)
-                .join(mount.sub_path.as_deref().unwrap_or_default())
+                .join(container.sub_path(mount, namespace)?)
                 .join(path.strip_prefix(&mount.mount_path).ok()?);
             let add = |hash, part: Component| {
                 (part != Component::ParentDir)
@@ -214,13 +216,30 @@ impl Container {
     }
 
     pub fn command_line(&self, pod: &str, namespace: &str) -> CommandLine {
+        let known = self.known_variables(pod, namespace);
+        CommandLine::new(self.arguments(), |name| known.get(name).cloned())
+    }
+
+    /// `None` if it may differ from one pod of a name to the next, as with the pod's UID.
+    fn sub_path(&self, mount: &Mount, namespace: &str) -> Option<String> {
+        let Some(expression) = mount.sub_path_expr.as_deref().filter(|text| !text.is_empty()) else {
+            return Some(mount.sub_path.clone().unwrap_or_default());
+        };
+        let known = self.known_variables(ANY_POD, namespace);
+        Some(expand_references(expression, &|name| known.get(name).cloned()))
+            .filter(|path| !path.contains(UNKNOWN))
+    }
+
+    fn known_variables(&self, pod: &str, namespace: &str) -> HashMap<&str, String> {
         let mut known = HashMap::from([("HOSTNAME", pod.to_owned())]);
         for Variable { name, value, value_from } in self.env.iter().flatten() {
             let value = match value_from.as_ref().map(|source| source["fieldRef"]["fieldPath"].as_str()) {
                 None => Some(expand_references(value.as_deref().unwrap_or_default(), &|name| {
                     known.get(name).cloned()
                 })),
-                Some(Some("metadata.name")) => Some(pod.into()),
+                Some(Some("metadata.name" | "metadata.labels['statefulset.kubernetes.io/pod-name']")) => {
+                    Some(pod.into())
+                }
                 Some(Some("metadata.namespace")) => Some(namespace.into()),
                 Some(_) => None,
             };
@@ -229,7 +248,7 @@ impl Container {
                 None => known.remove(name.as_str()),
             };
         }
-        CommandLine::new(self.arguments(), |name| known.get(name).cloned())
+        known
     }
 
     pub fn mounts(&self) -> impl Iterator<Item = &Mount> {
@@ -261,8 +280,19 @@ fn runs_receive(line: &CommandLine) -> bool {
     line.words().iter().any(|word| word == "receive" || word.starts_with("--receive."))
 }
 
+/// Only a pod that reads a hashrings file compares this with the endpoints.
+fn local_endpoint(line: &CommandLine) -> Option<String> {
+    let is_given = |flag| !matches!(line.flag(flag), FlagValue::Absent | FlagValue::Known(""));
+    match line.flag("receive.local-endpoint") {
+        FlagValue::Known("") | FlagValue::Absent | FlagValue::Unknown => None,
+        FlagValue::Known(address) => {
+            (is_given("receive.hashrings-file") || is_given("receive.hashrings")).then(|| address.into())
+        }
+    }
+}
+
 pub(super) fn http_port(line: &CommandLine) -> Option<u16> {
-    line.flag_or("http-address", ":10902").and_then(port_of)
+    line.port_or("http-address", 10_902)
 }
 
 fn other_command(line: &CommandLine) -> Option<&'static str> {
@@ -270,10 +300,6 @@ fn other_command(line: &CommandLine) -> Option<&'static str> {
     let arguments = &line.words()[program.map_or(0, |index| index + 1)..];
     let word = arguments.iter().find(|word| !word.starts_with('-'))?;
     OTHER_THANOS_COMMANDS.into_iter().find(|command| command == word)
-}
-
-fn port_of(address: &str) -> Option<u16> {
-    address.rsplit_once(':')?.1.parse().ok()
 }
 
 #[cfg(test)]
@@ -288,7 +314,7 @@ mod tests {
         ]});
         let spec =
             json!({"containers": [container], "volumes": [volume, {"name": "scratch", "emptyDir": {}}]});
-        from_value::<PodSpec>(spec).unwrap().storage("r-0", "ns", &["templated".into()])
+        from_value::<PodSpec>(spec).unwrap().storage("ns", &["templated".into()])
     }
 
     #[test]
@@ -312,6 +338,7 @@ mod tests {
             (json!({"name": "v", "emptyDir": {}}), mount(), false),
             (json!({"name": "v", "ephemeral": {}}), mount(), false),
             (claim(), json!({"name": "v", "mountPath": "/v", "subPathExpr": "$(UID)"}), false),
+            (claim(), json!({"name": "v", "mountPath": "/v", "subPathExpr": "$(HOSTNAME)"}), true),
             (claim(), json!({"name": "templated", "mountPath": "/v", "subPath": "thanos"}), true),
         ] {
             assert_eq!(storage("receive", volume.clone(), mount).data_dir.is_some(), outlives, "{volume}");

@@ -9,12 +9,13 @@ use std::{
 use super::{
     policy::{Policy, Zones},
     readers::ReaderGroup,
+    replicas::ReplicasRequests,
     ring::{NO_SETTINGS, RingInput},
     slices::SliceIndex,
     snapshot::{Freshness, Snapshot},
     workload::MAX_CANDIDATES,
 };
-use crate::thanos::{EndpointFormat, Hashrings, Ring, RingId};
+use crate::thanos::{EndpointFormat, Hashrings, Readers, Ring, RingId};
 
 pub struct ClusterInput<'a> {
     pub policy: &'a Policy,
@@ -28,6 +29,7 @@ pub struct ClusterInput<'a> {
     /// Rings that were taken out of the base, and whose StatefulSets remain. Queries still need their pods.
     pub removed_rings: Vec<RingInput<'a>>,
     pub readers: Vec<ReaderGroup>,
+    pub replicas_requests: Rc<ReplicasRequests<'a>>,
 }
 
 /// What a [`RingInput`] is made from.
@@ -47,7 +49,16 @@ impl<'a> ClusterInput<'a> {
         let slices = snapshot.slices.map(SliceIndex::new);
         let has_querier = snapshot.pods.is_some_and(|pods| pods.values().any(|pod| pod.is_querier));
         let query_delay = if has_querier { policy.query_delay_with_querier } else { policy.query_delay };
-        let inputs = |sources| ring_inputs(policy, snapshot, slices.as_ref(), format, query_delay, sources);
+        let readers = ReaderGroup::all(snapshot, &policy.addressing);
+        let reader_flags = Readers::new(policy.routers, readers.iter().map(|group| group.flags));
+        let requests = Rc::new(ReplicasRequests::resolve(
+            snapshot.sets,
+            &snapshot.published.record,
+            base,
+            &reader_flags,
+        ));
+        let inputs =
+            |sources| ring_inputs(policy, snapshot, slices.as_ref(), format, query_delay, &requests, sources);
 
         let mut sources = Vec::new();
         for ((id, ring), published) in std::iter::zip(base.identified(), base.counterparts(published)) {
@@ -64,7 +75,8 @@ impl<'a> ClusterInput<'a> {
             rings,
             unedited_rings,
             removed_rings: inputs(removed_sources(base, snapshot)),
-            readers: ReaderGroup::all(snapshot, &policy.addressing),
+            readers,
+            replicas_requests: requests,
             policy,
             snapshot,
             base,
@@ -127,6 +139,7 @@ fn ring_inputs<'a>(
     slices: Option<&SliceIndex<'a>>,
     format: EndpointFormat,
     query_delay: Duration,
+    requests: &Rc<ReplicasRequests<'a>>,
     rings: Vec<RingSource<'a>>,
 ) -> Vec<RingInput<'a>> {
     let mut by_ring: BTreeMap<_, _> = rings.iter().map(|ring| (ring.name, Vec::new())).collect();
@@ -153,6 +166,7 @@ fn ring_inputs<'a>(
         is_retiring: false,
         query_delay,
         sets_by_ring: sets_by_ring.clone(),
+        replicas_requests: requests.clone(),
     };
     let mut inputs: Vec<_> = rings.into_iter().map(ring_input).collect();
     // The largest is refused first, so that one slip stops no other ring.

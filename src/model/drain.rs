@@ -2,8 +2,6 @@
 
 use std::collections::BTreeSet;
 
-pub const DRAIN_ANNOTATION: &str = "controller.receive.thanos.io/drain";
-
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Drain {
     all: bool,

@@ -6,7 +6,7 @@ use super::{
     address::{DomainEvidence, Suffix},
     candidate::{Candidate, Exclusion, ReasonToStay},
     policy::Zones,
-    replicas::{BadRequest, Wanted},
+    replicas::BadRequest,
     ring::RingInput,
     slices::SliceIndex,
     workload::{Misfit, Pod, StatefulSet},
@@ -90,7 +90,8 @@ impl<'a> RingInput<'a> {
             members.iter().filter_map(|member| unclaimed.remove(member.address.as_str())).collect();
     }
 
-    fn reason_to_stay(&self, set: &StatefulSet, pod: Option<&Pod>) -> Option<ReasonToStay> {
+    /// What would keep this pod in the ring, if it were to retire.
+    pub fn reason_to_stay(&self, set: &StatefulSet, pod: Option<&Pod>) -> Option<ReasonToStay> {
         if pod.is_some_and(|pod| pod.is_released) {
             return None;
         }
@@ -106,7 +107,7 @@ impl<'a> RingInput<'a> {
 
     /// Whether the StatefulSet that `set` follows is gone while its pods are still there, as when it is created again.
     fn follows_orphans(&self, set: &StatefulSet) -> bool {
-        let Some(Err(BadRequest::Neither(leader))) = Wanted::resolve(set, self.snapshot.sets) else {
+        let Some(Err(BadRequest::Neither(leader))) = self.replicas_requests.get(set) else {
             return false;
         };
         self.is_guarded() && self.has_orphans_of(&leader)

@@ -1,6 +1,7 @@
 //! The one picture of the cluster that the rules and the commands read. It knows nothing of them.
 
 mod address;
+mod annotations;
 mod budget;
 mod candidate;
 mod cluster;
@@ -13,31 +14,38 @@ mod record;
 mod replicas;
 mod ring;
 mod rollout;
+mod series;
 mod slices;
 mod snapshot;
 mod updates;
 mod warning;
 mod workload;
 mod zone;
+mod zone_keys;
 
 pub use address::{Addressing, DomainEvidence, LookUp, PodId};
+pub use annotations::{
+    ACCEPT_STORAGE_ANNOTATION, DRAIN_ANNOTATION, REPLICAS_ANNOTATION, ROLLOUT_ANNOTATION,
+    SERIES_PER_POD_ANNOTATION, unknown_annotations,
+};
 pub use budget::{
     Budget, BudgetAuthor, BudgetNaming, BudgetOwner, BudgetState, BudgetWrite, Budgets, LiveBudget,
     budget_writes,
 };
 pub use candidate::{Candidate, Exclusion, ReasonToStay};
 pub use cluster::ClusterInput;
-pub use drain::{DRAIN_ANNOTATION, Drain};
+pub use drain::Drain;
 pub use policy::{MaxUnavailable, Mode, Policy, RemovalDelay, Zones};
 pub use reader::{Forwarding, Hazard, Reader};
 pub use readers::ReaderGroup;
 pub use record::{Period, PodRecord, Record, SetRecord};
-pub use replicas::{BadRequest, RELEASE_ANNOTATION, REPLICAS_ANNOTATION, Wanted};
+pub use replicas::{BadRequest, RELEASE_ANNOTATION, Wanted};
 pub use ring::RingInput;
 pub use rollout::RolloutProgress;
+pub use series::{NoEstimate, copies_for_estimate, series_per_pod};
 pub use slices::{SliceEntry, Slices};
 pub use snapshot::{Freshness, Publication, Snapshot};
-pub use updates::{PodManagement, ROLLOUT_ANNOTATION, RolloutRequest, UpdateStrategy, Updates};
+pub use updates::{PodManagement, RolloutRequest, UpdateStrategy, Updates};
 #[cfg(test)]
 pub use warning::Severity;
 pub use warning::{Warning, WarningKind};
@@ -45,3 +53,4 @@ pub use workload::{
     Condition, Labels, Misfit, Pod, Pods, RING_LABEL, ReplicasRequest, Server, SetProgress, StatefulSet,
     StatefulSets,
 };
+pub use zone_keys::ZoneKeys;

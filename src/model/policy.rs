@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::address::Addressing;
+use super::{address::Addressing, zone_keys::ZoneKeys};
 use crate::thanos::RouterFlags;
 
 #[derive(Clone, Debug)]
@@ -19,6 +19,7 @@ pub struct Policy {
     /// What the flags say; the rest is looked up in container arguments.
     pub routers: RouterFlags,
     pub zones: Zones,
+    pub zone_keys: ZoneKeys,
     pub addressing: Addressing,
     pub manages_disruptions: bool,
     /// How long routers may take to reach a pod again after it turned Ready.
@@ -31,6 +32,9 @@ pub struct Policy {
     pub query_delay_with_querier: Duration,
     /// How long store gateways may take to find a block after it was uploaded.
     pub store_delay: Duration,
+    /// For how long a ring must need more pods before it grows, and fewer before it shrinks.
+    pub grow_after: Duration,
+    pub shrink_after: Duration,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, strum::Display)]

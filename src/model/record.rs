@@ -18,6 +18,8 @@ const MAX_SET_BYTES: usize = 40 << 10;
 pub struct Record {
     pub pods: BTreeMap<String, PodRecord>,
     pub sets: BTreeMap<String, SetRecord>,
+    /// Since when routers have answered remote writes with a 5xx. It tells an old failure from a new one.
+    pub server_errors_since: Option<Time>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -36,7 +38,7 @@ pub struct PodRecord {
     pub unshipped_tenant: Option<String>,
 }
 
-/// Settings whose effects stay on a StatefulSet's volumes after they are changed.
+/// Mostly settings whose effects stay on a StatefulSet's volumes after they are changed.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SetRecord {
     /// When its pods could compact blocks.
@@ -48,6 +50,9 @@ pub struct SetRecord {
     /// The ring that it served until that was taken out of the base.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub removed_ring: Option<String>,
+    /// The size that the controller has chosen from its range.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub chosen_replicas: Option<u32>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -64,6 +69,8 @@ struct Stored {
     pods: BTreeMap<String, PodRecord>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     statefulsets: BTreeMap<String, SetRecord>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    server_errors_since: Option<Time>,
 }
 
 impl PodRecord {
@@ -89,7 +96,11 @@ impl Record {
     /// `None` if the annotation is damaged or of a later version.
     pub fn from_annotation(annotation: &str) -> Option<Self> {
         let stored: Stored = serde_json::from_str(annotation).ok()?;
-        (stored.version == VERSION).then_some(Self { pods: stored.pods, sets: stored.statefulsets })
+        (stored.version == VERSION).then_some(Self {
+            pods: stored.pods,
+            sets: stored.statefulsets,
+            server_errors_since: stored.server_errors_since,
+        })
     }
 
     pub fn to_annotation(&self) -> String {
@@ -100,6 +111,7 @@ impl Record {
             version: VERSION,
             pods: first_that_fit(pods, MAX_POD_BYTES),
             statefulsets: first_that_fit(&self.sets, MAX_SET_BYTES),
+            server_errors_since: self.server_errors_since,
         })
     }
 
@@ -110,7 +122,12 @@ impl Record {
     }
 
     pub fn set(&self, name: &str) -> &SetRecord {
-        self.sets.get(name).unwrap_or(&SetRecord { compaction: None, out_of_order: None, removed_ring: None })
+        self.sets.get(name).unwrap_or(&SetRecord {
+            compaction: None,
+            out_of_order: None,
+            removed_ring: None,
+            chosen_replicas: None,
+        })
     }
 }
 
@@ -172,7 +189,8 @@ mod tests {
     fn the_keys_that_were_added_to_version_one_open_whole() {
         let stored = concat!(
             r#"{"version":1,"pods":{"a-2":{"departures":0,"retiring_from":"main","unshipped_tenant":"t"}},"#,
-            r#""statefulsets":{"a":{"compaction":{"ended":"2026-01-01T00:00:00.5Z"},"out_of_order":"ongoing","removed_ring":"old"}}}"#
+            r#""statefulsets":{"a":{"compaction":{"ended":"2026-01-01T00:00:00.5Z"},"out_of_order":"ongoing","removed_ring":"old","chosen_replicas":4}},"#,
+            r#""server_errors_since":"2026-01-02T00:00:00Z"}"#
         );
         assert_eq!(Record::from_annotation(stored).unwrap().to_annotation(), stored);
     }
@@ -186,6 +204,7 @@ mod tests {
         let record = Record {
             pods: (0..2_000).map(|n| (format!("{n:063}"), pod.clone())).collect(),
             sets: (0..2_000).map(|n| (format!("{n:063}"), set.clone())).collect(),
+            server_errors_since: Some(Time::EPOCH),
         };
         assert!(record.to_annotation().len() < 230 << 10);
     }

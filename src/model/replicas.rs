@@ -1,9 +1,18 @@
 //! The annotation by which an operator says how many pods a StatefulSet should have.
 
-use super::workload::{MAX_CANDIDATES, ReplicasRequest, StatefulSet, StatefulSets};
-use crate::words::{Excerpt, clip};
+use std::{collections::BTreeMap, ops::RangeInclusive};
 
-pub const REPLICAS_ANNOTATION: &str = "controller.receive.thanos.io/replicas";
+use super::{
+    annotations::SERIES_PER_POD_ANNOTATION,
+    record::Record,
+    series::{BadQuantity, NoEstimate, copies_for_estimate},
+    workload::{MAX_CANDIDATES, ReplicasRequest, StatefulSet, StatefulSets},
+};
+use crate::{
+    thanos::{Hashrings, Readers},
+    words::{Excerpt, clip},
+};
+
 /// On a retiring pod: let it go without proof that its samples are in the bucket.
 pub const RELEASE_ANNOTATION: &str = "controller.receive.thanos.io/release";
 /// The most StatefulSets that may follow one another in a row.
@@ -19,7 +28,7 @@ pub struct Wanted<'a> {
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum BadRequest {
-    #[error("{:?} is neither a number nor a StatefulSet of its ring; write one of those", Excerpt::new(.0))]
+    #[error("{:?} is neither a number, a range such as 2-8, nor a StatefulSet of its ring; write one of those", Excerpt::new(.0))]
     Neither(String),
     #[error(
         "the StatefulSets follow one another in a circle, or more than {LONGEST_CHAIN} in a row; give one a number"
@@ -33,51 +42,127 @@ pub enum BadRequest {
         "it follows {0}, which goes to 0 replicas, and no follower does; give it a number, or another StatefulSet to follow"
     )]
     FollowsToZero(String),
+    #[error("the range ends below its start; write the smaller number first")]
+    BackwardRange,
+    #[error("{0} and {1} both have a range, and a ring has only one; let one of them follow the other")]
+    TwoRanges(String, String),
+    #[error(
+        "{leader} has a range, but {other} does not follow it; write {leader} into the annotation of {other}"
+    )]
+    NotFollowing { leader: String, other: String },
+    #[error("{0} has a range, but no {SERIES_PER_POD_ANNOTATION}; add that")]
+    NoSeriesPerPod(String),
+    #[error(transparent)]
+    BadQuantity(#[from] BadQuantity),
+    #[error("the range starts at {pods} pods in the ring, which needs {copies}; raise its start")]
+    BelowFloor { pods: usize, copies: usize },
+    #[error("a range needs an estimate of the series, but {0}")]
+    NoEstimate(#[from] NoEstimate),
 }
 
-impl<'a> Wanted<'a> {
-    /// `None` without the annotation.
-    pub fn resolve(asker: &'a StatefulSet, sets: &'a StatefulSets) -> Option<Result<Self, BadRequest>> {
-        let wanted = match Self::follow(asker, sets)? {
-            Ok(wanted) if wanted.replicas > asker.replicas() => wanted,
-            other => return Some(other),
-        };
-        // One number counts once for each follower. Other rings count as they are, so that a slip there holds none here.
-        let mut total = 0;
-        for set in sets.values().filter(|set| set.ring.is_some()) {
-            let asked = match Self::follow(set, sets) {
-                Some(Ok(wanted)) if set.ring == asker.ring => wanted.replicas,
-                _ => 0,
-            };
-            total += asked.max(set.replicas()) as usize;
+/// The request of each StatefulSet that has the annotation, by its name.
+#[derive(Debug, Default)]
+pub struct ReplicasRequests<'a>(BTreeMap<&'a str, Result<Wanted<'a>, BadRequest>>);
+
+impl<'a> ReplicasRequests<'a> {
+    pub fn resolve(sets: &'a StatefulSets, record: &Record, base: &Hashrings, readers: &Readers) -> Self {
+        let mut by_ring = BTreeMap::<_, Vec<_>>::new();
+        for set in sets.values() {
+            by_ring.entry(set.ring.as_deref()).or_default().push(set);
         }
-        Some(if total > MAX_CANDIDATES { Err(BadRequest::TooMany(total)) } else { Ok(wanted) })
+        let present: usize =
+            sets.values().filter(|set| set.ring.is_some()).map(|set| set.ordinals.len()).sum();
+        let mut requests = BTreeMap::new();
+        for of_ring in by_ring.values() {
+            let range_check = check_range(of_ring, sets, base, readers);
+            let mut asked = Vec::new();
+            // Other rings count as they are, so that a slip there holds none here.
+            let mut total = present;
+            for &set in of_ring.iter().filter(|set| set.replicas_request.is_some()) {
+                let wanted =
+                    leader_of(set, sets).and_then(|leader| wanted(set, leader, record, &range_check));
+                total += wanted.as_ref().map_or(0, |wanted| wanted.replicas.saturating_sub(set.replicas()))
+                    as usize;
+                asked.push((set, wanted));
+            }
+            for (set, mut wanted) in asked {
+                if total > MAX_CANDIDATES
+                    && wanted.as_ref().is_ok_and(|wanted| wanted.replicas > set.replicas())
+                {
+                    wanted = Err(BadRequest::TooMany(total));
+                }
+                requests.insert(set.name.as_str(), wanted);
+            }
+        }
+        Self(requests)
     }
 
-    fn follow(asker: &'a StatefulSet, sets: &'a StatefulSets) -> Option<Result<Self, BadRequest>> {
-        asker.replicas_request.as_ref()?;
-        let mut set = asker;
-        for _ in 0..=LONGEST_CHAIN {
-            let wanted = match &set.replicas_request {
-                None => Self { replicas: set.replicas(), unmanaged_leader: Some(&set.name) },
-                Some(ReplicasRequest::Number(replicas)) => {
-                    Self { replicas: *replicas, unmanaged_leader: None }
-                }
-                Some(ReplicasRequest::Follow(name)) => {
-                    match sets.get(name).filter(|leader| leader.ring == set.ring) {
-                        Some(leader) => set = leader,
-                        None => return Some(Err(BadRequest::Neither(clip(name, 253)))),
-                    }
-                    continue;
-                }
-            };
-            return Some(match wanted.replicas {
-                0 if set.name != asker.name => Err(BadRequest::FollowsToZero(set.name.clone())),
-                _ => Ok(wanted),
-            });
-        }
-        Some(Err(BadRequest::Circle))
+    /// `None` without the annotation.
+    pub fn get(&self, set: &StatefulSet) -> Option<Result<Wanted<'a>, BadRequest>> {
+        self.0.get(set.name.as_str()).cloned()
     }
+}
+
+/// The StatefulSet that gives `asker` its number, which may be `asker` itself.
+fn leader_of<'a>(asker: &'a StatefulSet, sets: &'a StatefulSets) -> Result<&'a StatefulSet, BadRequest> {
+    let mut set = asker;
+    for _ in 0..=LONGEST_CHAIN {
+        let Some(ReplicasRequest::Follow(name)) = &set.replicas_request else { return Ok(set) };
+        match sets.get(name) {
+            Some(leader) if leader.ring == set.ring => set = leader,
+            _ => return Err(BadRequest::Neither(clip(name, 253))),
+        }
+    }
+    Err(BadRequest::Circle)
+}
+
+fn wanted<'a>(
+    asker: &StatefulSet,
+    leader: &'a StatefulSet,
+    record: &Record,
+    range_check: &Result<(), BadRequest>,
+) -> Result<Wanted<'a>, BadRequest> {
+    let replicas = match &leader.replicas_request {
+        Some(ReplicasRequest::Number(replicas)) => *replicas,
+        Some(ReplicasRequest::Range(range)) => {
+            range_check.clone()?;
+            let chosen = record.set(&leader.name).chosen_replicas.unwrap_or(leader.replicas());
+            chosen.min(*range.end()).max(*range.start())
+        }
+        Some(ReplicasRequest::Follow(_)) | None => leader.replicas(),
+    };
+    if replicas == 0 && leader.name != asker.name {
+        return Err(BadRequest::FollowsToZero(leader.name.clone()));
+    }
+    Ok(Wanted { replicas, unmanaged_leader: leader.replicas_request.is_none().then_some(&leader.name) })
+}
+
+/// Of the StatefulSets of one ring. It passes if none has a range.
+fn check_range(
+    of_ring: &[&StatefulSet],
+    sets: &StatefulSets,
+    base: &Hashrings,
+    readers: &Readers,
+) -> Result<(), BadRequest> {
+    let mut ranges = of_ring.iter().filter_map(|set| Some((set, set.replicas_range()?)));
+    let Some((leader, range)) = ranges.next() else { return Ok(()) };
+    if let Some((second, _)) = ranges.next() {
+        return Err(BadRequest::TwoRanges(leader.name.clone(), second.name.clone()));
+    }
+    if RangeInclusive::is_empty(range) {
+        return Err(BadRequest::BackwardRange);
+    }
+    let follows = |set| leader_of(set, sets).is_ok_and(|found| found.name == leader.name);
+    if let Some(other) = of_ring.iter().find(|set| !follows(set)) {
+        return Err(BadRequest::NotFollowing { leader: leader.name.clone(), other: other.name.clone() });
+    }
+    leader.series_per_pod.clone().ok_or_else(|| BadRequest::NoSeriesPerPod(leader.name.clone()))??;
+    let copies = match base.0.iter().find(|ring| Some(&ring.name) == leader.ring.as_ref()) {
+        Some(ring) => copies_for_estimate(ring, readers)?,
+        None => 1,
+    };
+    let pods = *range.start() as usize * of_ring.len();
+    if pods < copies { Err(BadRequest::BelowFloor { pods, copies }) } else { Ok(()) }
 }
 
 #[cfg(test)]
@@ -96,12 +181,15 @@ mod tests {
                     ring,
                     ordinals: 1..6,
                     replicas_request,
+                    series_per_pod: Some(Ok(1_000)),
                     ..Default::default()
                 },
             )
         };
         let sets: StatefulSets = std::iter::zip(["a", "b", "c"], annotations).map(set).collect();
-        match Wanted::resolve(&sets["a"], &sets) {
+        match ReplicasRequests::resolve(&sets, &Record::default(), &Hashrings::default(), &Readers::default())
+            .get(&sets["a"])
+        {
             None => "none".into(),
             Some(Ok(wanted)) => format!("{} {:?}", wanted.replicas, wanted.unmanaged_leader),
             Some(Err(why)) => why.to_string(),
@@ -122,6 +210,14 @@ mod tests {
             ([Some(""), None, None], "\"\" is neither"),
             ([Some("a"), None, None], "the StatefulSets follow one another in a circle"),
             ([Some("b"), Some("a"), None], "the StatefulSets follow one another in a circle"),
+            ([Some(" 2 - 8\n"), Some("a"), None], "5 None"),
+            ([Some("b"), Some("2-4"), None], "4 None"),
+            ([Some("6-8"), Some("a"), None], "6 None"),
+            ([Some("8-2"), Some("a"), None], "the range ends below"),
+            ([Some("2-"), Some("a"), None], "\"2-\" is neither"),
+            ([Some("0-8"), Some("a"), None], "the range starts at 0 pods"),
+            ([Some("2-8"), Some("2-8"), None], "a and b both have a range"),
+            ([Some("2-8"), Some("3"), None], "a has a range, but b does not follow"),
             ([Some("10001"), None, None], "that makes 10011 pods"),
             ([Some("b"), Some("5000"), None], "that makes 10005 pods"),
             ([Some("b"), Some("4997"), Some("9999")], "4997 None"),

@@ -11,7 +11,7 @@ use super::{
     address::{PodId, Suffix},
     candidate::Candidate,
     policy::Policy,
-    replicas::Wanted,
+    replicas::{ReplicasRequests, Wanted},
     snapshot::Snapshot,
     workload::{Condition, StatefulSet},
 };
@@ -41,6 +41,7 @@ pub struct RingInput<'a> {
     pub is_retiring: bool,
     pub query_delay: Duration,
     pub(super) sets_by_ring: Rc<BTreeMap<&'a str, Rc<[&'a StatefulSet]>>>,
+    pub(super) replicas_requests: Rc<ReplicasRequests<'a>>,
 }
 
 impl<'a> RingInput<'a> {
@@ -67,7 +68,7 @@ impl<'a> RingInput<'a> {
 
     /// What the replicas annotation asks for, where it is in force.
     pub fn wanted(&self, set: &'a StatefulSet) -> Option<Wanted<'a>> {
-        if self.is_guarded() { Wanted::resolve(set, self.snapshot.sets)?.ok() } else { None }
+        if self.is_guarded() { self.replicas_requests.get(set)?.ok() } else { None }
     }
 
     pub(super) fn is_guarded(&self) -> bool {

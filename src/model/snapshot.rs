@@ -1,14 +1,16 @@
 //! The cluster at one moment.
 
+use std::collections::HashSet;
+
 use super::{
     address::{Addressing, DomainEvidence, LookUp, PodId, Suffix},
     policy::{Mode, Policy},
     record::Record,
     slices::Slices,
-    workload::{Condition, Pod, Pods, StatefulSets},
+    workload::{Condition, Pod, Pods, StatefulSet, StatefulSets},
 };
 use crate::{
-    thanos::{Endpoint, Hashrings},
+    thanos::{Endpoint, Hashrings, StorageHarm, StorageSpec},
     time::Time,
 };
 
@@ -73,6 +75,25 @@ impl<'a> Snapshot<'a> {
         let pods = self.pods.map(|pods| pods.range(names)).unwrap_or_default();
         pods.filter(move |(name, _)| PodId::named(name).is_some_and(|pod| pod.set == set))
             .map(|(name, pod)| (name.as_str(), &**pod))
+    }
+
+    /// What the newest template of `set` is compared with: its oldest member, or else its oldest pod. So a revert to
+    /// the template under which the samples were written is no change.
+    pub fn storage_in_use(&self, set: &StatefulSet) -> StorageSpec {
+        let running = || self.pods_of(&set.name).filter(|(_, pod)| pod.created.is_some());
+        if running().all(|(_, pod)| pod.storage == set.storage) {
+            return set.storage;
+        }
+        let members: HashSet<_> =
+            self.published.rings.endpoints().filter_map(|member| member.address.split('.').next()).collect();
+        let oldest = running().min_by_key(|(name, pod)| (!members.contains(name), pod.created));
+        oldest.map_or(set.storage, |(_, pod)| pod.storage)
+    }
+
+    /// What a rollout of `set` would cost, unless its annotation accepts that.
+    pub fn storage_harm(&self, set: &StatefulSet) -> Option<StorageHarm> {
+        let harm = self.storage_in_use(set).harm_of_replacing_with(&set.storage)?;
+        (set.accepted_storage != Some(set.storage.token.to_string())).then_some(harm)
     }
 
     /// Static mode can tell from a StatefulSet's status when to grow, so there a Role may hide the pods for good.

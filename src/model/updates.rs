@@ -1,7 +1,5 @@
 //! Who replaces a StatefulSet's pods when its template changes.
 
-pub const ROLLOUT_ANNOTATION: &str = "controller.receive.thanos.io/rollout";
-
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Updates {
     pub strategy: UpdateStrategy,
@@ -26,7 +24,7 @@ pub enum PodManagement {
     OrderedReady,
 }
 
-/// The value of [`ROLLOUT_ANNOTATION`].
+/// The value of the rollout annotation.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum RolloutRequest {
     Managed,

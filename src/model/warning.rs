@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 
 use super::{
-    drain::DRAIN_ANNOTATION,
-    replicas::{BadRequest, REPLICAS_ANNOTATION},
-    updates::ROLLOUT_ANNOTATION,
+    annotations::{ACCEPT_STORAGE_ANNOTATION, DRAIN_ANNOTATION, REPLICAS_ANNOTATION, ROLLOUT_ANNOTATION},
+    replicas::BadRequest,
+    series::{BadQuantity, NoEstimate},
     workload::{MAX_CANDIDATES, RING_LABEL},
+    zone_keys::ZoneKeys,
 };
 use crate::{
-    thanos::{Defect, RouterFlags},
+    thanos::{Defect, RouterFlags, StorageHarm, StorageToken},
     time::Time,
     words::Excerpt,
 };
@@ -79,6 +80,8 @@ pub enum Warning {
          \"16,17\", or \"all\""
     )]
     UnreadableDrain { set: String, word: Excerpt },
+    #[error("StatefulSet {set} has the annotation {key:?}, which is ignored; did you mean {nearest}?")]
+    UnknownAnnotation { set: String, key: Excerpt, nearest: &'static str },
     #[error(
         "the pods of StatefulSet {set} have no DNS name that routers could reach; set its spec.serviceName"
     )]
@@ -136,10 +139,21 @@ pub enum Warning {
     PartlyZoned { set: String },
     #[error(
         "no pod of StatefulSet {set} has a zone of its own; correct {}",
-        if *by_node { "its Service, or give the nodes the label topology.kubernetes.io/zone" }
-        else { "--pod-az-label-key or --pod-az-annotation-key, or use --zones-from-nodes" }
+        if *by_node { "its Service, or give the nodes the label topology.kubernetes.io/zone".into() }
+        else { format!("{keys}, or use --zones-from-nodes") }
     )]
-    NoPodZone { set: String, by_node: bool },
+    NoPodZone { set: String, keys: ZoneKeys, by_node: bool },
+    #[error(
+        "ring {ring:?} would have {copies} copies of each series in only {zones} zone{}, so the loss of a zone can fail \
+         writes; keep {copies} zones",
+        if *zones == 1 { "" } else { "s" }
+    )]
+    FewZones { ring: Excerpt, copies: usize, zones: usize },
+    #[error(
+        "in ring {ring:?}, each pod of zone {small:?} gets at least twice the series of one in zone {large:?}; give \
+         the zones the same number of pods"
+    )]
+    UnequalZones { ring: Excerpt, small: Excerpt, large: Excerpt },
     #[error(
         "the replication factor of ring {ring:?} is unknown, so it keeps up to 3 members and any unavailable one \
          counts as lost quorum; a scale-down below 3 would make routers with factor 3 exit; set \
@@ -222,6 +236,21 @@ pub enum Warning {
     )]
     OutOfOrderRollout { set: String },
     #[error(
+        "the new template of StatefulSet {set} {harm}; revert that, or if it is meant, give the StatefulSet the \
+         annotation {ACCEPT_STORAGE_ANNOTATION}={token}"
+    )]
+    StorageChange { set: String, harm: StorageHarm, token: StorageToken },
+    #[error(
+        "the new template of StatefulSet {set} changes the names of its --label flags, so queriers may stop merging \
+         the copies of a series; check their --query.replica-label"
+    )]
+    LabelNamesChange { set: String },
+    #[error(
+        "StatefulSet {set} has --http.config, and the controller cannot scrape a pod that wants TLS or a password; it \
+         then sees no failed write or series, and no pod can retire; remove that flag"
+    )]
+    HttpConfig { set: String },
+    #[error(
         "ring {ring:?} cannot use a budget of ours, because the PodDisruptionBudget {budget} selects {pod}, and a \
          pod with two cannot be evicted; delete {budget}{}",
         made_for.as_ref().map_or_else(|| ", or node drains can fail writes".into(), |generated| format!(
@@ -267,8 +296,24 @@ pub enum Warning {
          set that to Retain, or scale with {REPLICAS_ANNOTATION}"
     )]
     ScaleDeletesVolumes { set: String },
+    #[error(
+        "StatefulSet {0} has lost its `replicas` line, so applying it would scale it to 1; keep the line, or first hand \
+         that field over as docs/scaling.md says"
+    )]
+    ReplicasLineLost(String),
+    #[error("the manifests are not all used: {0}")]
+    UnusedManifest(String),
     #[error("the scale-down keeps {pod}, because {why}")]
     RetiringHeld { pod: String, why: String },
+    #[error("StatefulSet {set} gets no recommended size: {why}")]
+    BadSeriesPerPod { set: String, why: BadQuantity },
+    #[error("ring {ring:?} is not sized by its series, because {why}")]
+    NoEstimate { ring: Excerpt, why: NoEstimate },
+    #[error(
+        "ring {ring:?} has too many series for its pods, and StatefulSet {set} is at the end of its range; raise that, \
+         or limit the largest tenants: {tenants:?}"
+    )]
+    AtMaximum { ring: Excerpt, set: String, tenants: Vec<Excerpt> },
 
     #[error("{0} more warnings of the kinds above are not shown; mend those first")]
     More(usize),
@@ -279,10 +324,15 @@ impl Warning {
         self.into()
     }
 
+    /// With its kind, by which the manual explains it.
+    pub fn in_full(&self) -> String {
+        format!("{self} [{}]", self.kind())
+    }
+
     /// Whether it keeps something that was asked for from being published.
     pub fn blocks(&self) -> bool {
         self.kind().severity() == Severity::Held
-            || matches!(self, Self::EditWaits { .. } | Self::BadReplicas { .. })
+            || matches!(self, Self::EditWaits { .. } | Self::BadReplicas { .. } | Self::StorageChange { .. })
     }
 
     /// Keeps the first few of each kind, so that no input can flood the log or fill the memory.
@@ -313,6 +363,7 @@ pub enum Severity {
     BreaksReader,
     NotScaling,
     ScaleDownHeld,
+    TooManySeries,
 }
 
 impl WarningKind {
@@ -324,6 +375,10 @@ impl WarningKind {
             | Self::NotHeadless
             | Self::MetricsBlocked
             | Self::OutOfOrderRollout
+            | Self::LabelNamesChange
+            | Self::HttpConfig
+            | Self::UnequalZones
+            | Self::BadSeriesPerPod
             | Self::UnknownReplicationFactor
             | Self::More => Severity::Note,
             Self::Held
@@ -335,8 +390,11 @@ impl WarningKind {
             | Self::FileHeld
             | Self::AddressHeld => Severity::Held,
             Self::ReaderCannotLoad => Severity::BreaksReader,
-            Self::RivalScaler | Self::BadReplicas | Self::ReplicasWithoutGuard => Severity::NotScaling,
+            Self::RivalScaler | Self::BadReplicas | Self::NoEstimate | Self::ReplicasWithoutGuard => {
+                Severity::NotScaling
+            }
             Self::RetiringHeld => Severity::ScaleDownHeld,
+            Self::AtMaximum => Severity::TooManySeries,
             _ => Severity::RisksWrites,
         }
     }

@@ -1,10 +1,18 @@
 //! StatefulSets and pods, cut down to what the rules read.
 
-use std::{collections::BTreeMap, net::IpAddr, ops::Range, time::Duration};
+use std::{
+    collections::BTreeMap,
+    net::IpAddr,
+    ops::{Range, RangeInclusive},
+    time::Duration,
+};
 
 use serde::{Deserialize, Serialize};
 
-use super::{address::PodId, drain::Drain, reader::Reader, updates::Updates};
+use super::{
+    address::PodId, annotations::UnknownAnnotation, drain::Drain, reader::Reader, series::BadQuantity,
+    updates::Updates,
+};
 use crate::{thanos::StorageSpec, time::Time};
 
 /// The StatefulSet label that names its ring.
@@ -32,6 +40,10 @@ pub struct StatefulSet {
     pub deletes_scaled_claims: bool,
     pub drain: Drain,
     pub replicas_request: Option<ReplicasRequest>,
+    pub series_per_pod: Option<Result<u64, BadQuantity>>,
+    /// The token in its accept-storage annotation.
+    pub accepted_storage: Option<String>,
+    pub unknown_annotations: Vec<UnknownAnnotation>,
     /// Its resourceVersion, kept only beside a request, since every new one causes a pass.
     pub version: String,
     /// Of its pod template.
@@ -50,6 +62,8 @@ pub struct StatefulSet {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum ReplicasRequest {
     Number(u32),
+    /// The controller chooses, by the ring's series.
+    Range(RangeInclusive<u32>),
     /// The name of a StatefulSet, or a slip.
     Follow(String),
 }
@@ -57,6 +71,11 @@ pub enum ReplicasRequest {
 impl ReplicasRequest {
     pub fn parse(annotation: &str) -> Self {
         let word = annotation.trim().to_lowercase();
+        if let Some((start, end)) = word.split_once('-')
+            && let (Ok(start), Ok(end)) = (start.trim().parse(), end.trim().parse())
+        {
+            return Self::Range(start..=end);
+        }
         word.parse().map_or(Self::Follow(word), Self::Number)
     }
 }
@@ -72,6 +91,8 @@ pub enum Server {
         /// Of all its containers, since a proxy may stand before Thanos.
         declared_ports: Vec<u16>,
         local_endpoint: Option<String>,
+        /// Its HTTP port may want TLS or a password.
+        has_http_config: bool,
     },
 }
 
@@ -109,6 +130,8 @@ pub struct Pod {
     pub misfit: Option<Misfit>,
     /// Of all its containers. Each resets that container's counters.
     pub restarts: u32,
+    /// A container has ended, and the kubelet has not started it again yet.
+    pub has_exited: bool,
     pub storage: StorageSpec,
     /// Whether it runs `thanos query`.
     pub is_querier: bool,
@@ -183,6 +206,15 @@ impl StatefulSet {
 
     pub fn replicas(&self) -> u32 {
         self.ordinals.end - self.ordinals.start
+    }
+
+    pub fn replicas_range(&self) -> Option<&RangeInclusive<u32>> {
+        if let Some(ReplicasRequest::Range(range)) = &self.replicas_request { Some(range) } else { None }
+    }
+
+    /// Whether `pod` is from its newest template.
+    pub fn has_updated(&self, pod: &Pod) -> bool {
+        pod.revision == self.progress.update_revision
     }
 
     /// Its ordinals, if it had that many replicas.

@@ -30,6 +30,8 @@ pub struct PodHistory {
     ready_changed: Option<Time>,
     /// Whether this very pod, and not an earlier one of its name, was seen available.
     was_available: bool,
+    /// Of its containers.
+    restarts: u32,
     is_member: bool,
     observed_in_pass: u64,
 }
@@ -54,7 +56,7 @@ pub enum Readiness {
 #[derive(Clone, Copy, Debug)]
 pub struct Outage {
     pub since: Tick,
-    /// Since when the pod has been terminating, missing, or new and not yet Ready.
+    /// Since when the pod has been terminating, missing, new and not yet Ready, or restarting a container.
     pub replaced_since: Option<Tick>,
     pub was_terminating: bool,
 }
@@ -113,7 +115,8 @@ impl PodHistories {
             history.earlier_outages.clear();
         }
         history.observe_readiness(pod, condition, now);
-        history.observe_outage(condition, self.clock.now());
+        let is_restarting = history.observe_restarts(pod);
+        history.observe_outage(condition, is_restarting, self.clock.now());
         let longest_window = cluster.policy.broken_after(true).saturating_mul(WINDOW_IN_DELAYS);
         history.earlier_outages.retain(|outage| outage.end > self.clock.now() - longest_window);
     }
@@ -136,9 +139,10 @@ impl PodHistory {
             },
             uid: pod.map(|pod| pod.uid.clone()),
             ready_changed,
+            restarts: pod.map_or(0, |pod| pod.restarts),
             ..Self::default()
         };
-        history.observe_outage(condition, clock.at(since));
+        history.observe_outage(condition, false, clock.at(since));
         history
     }
 
@@ -161,7 +165,14 @@ impl PodHistory {
         }
     }
 
-    fn observe_outage(&mut self, condition: Condition, now: Tick) {
+    /// Whether a container restarts in place, as after an OOM kill. To remove such a pod would give its series to
+    /// the others just when memory is short.
+    fn observe_restarts(&mut self, pod: Option<&Pod>) -> bool {
+        let Some(pod) = pod else { return false };
+        std::mem::replace(&mut self.restarts, pod.restarts) < pod.restarts || pod.has_exited
+    }
+
+    fn observe_outage(&mut self, condition: Condition, is_restarting: bool, now: Tick) {
         self.was_available |= condition == Condition::Available;
         if condition.is_down() {
             let outage = self.outage.get_or_insert(Outage {
@@ -170,7 +181,7 @@ impl PodHistory {
                 was_terminating: false,
             });
             outage.was_terminating |= condition == Condition::Terminating;
-            if outage.was_terminating || !self.was_available {
+            if outage.was_terminating || is_restarting || !self.was_available {
                 outage.replaced_since.get_or_insert(now);
             }
         } else if let Some(outage) = self.outage.take() {

@@ -6,13 +6,13 @@
 mod clock;
 pub mod guard;
 mod history;
+mod limits;
 pub mod membership;
-
-use std::collections::BTreeSet;
 
 pub use guard::GuardDecision;
 use guard::{GuardInput, GuardMemory, GuardSources};
 use history::PodHistories;
+use limits::GuardLimits;
 pub use membership::MembershipDecision;
 use membership::MembershipMemory;
 
@@ -43,19 +43,19 @@ impl Rules {
         let histories = &self.histories;
         self.membership.observe(cluster, histories);
 
-        let decide_membership = |may_leave: Option<&BTreeSet<String>>| {
-            membership::decide(cluster, &self.membership, histories, may_leave, clock)
+        let decide_membership = |limits: Option<&GuardLimits>| {
+            membership::decide(cluster, &self.membership, histories, limits, clock)
         };
 
         let decisions = if let Some(sources) = sources {
             // A pod that serves leaves its ring only once the guard lets it.
-            let mut membership = decide_membership(Some(&BTreeSet::new()));
+            let mut membership = decide_membership(Some(&GuardLimits::default()));
             let readers = self.membership.readers();
             let due_to_leave = &membership.pods_awaiting_turn();
             let input = GuardInput { cluster, histories, readers, due_to_leave, sources, clock };
             let guard = guard::decide(&input, &mut self.guard);
-            if !guard.may_leave.is_empty() {
-                membership = decide_membership(Some(&guard.may_leave));
+            if guard.limits != GuardLimits::default() {
+                membership = decide_membership(Some(&guard.limits));
             }
             guard.add_to(&mut membership.record);
             Decisions { membership, guard: Some(guard) }

@@ -32,6 +32,7 @@ pub struct SetManifest {
     pub replicas_annotation: Option<String>,
     pub drain_annotation: String,
     pub is_paused: bool,
+    pub accepts_storage: bool,
     pub template: PodTemplate,
     pub version: u64,
 }
@@ -42,6 +43,8 @@ pub enum PodTemplate {
     NeverReady,
     /// Ready, but neither routers nor queriers reach it.
     Deaf,
+    /// It keeps its data in another folder of the claim.
+    MovesData,
 }
 
 /// A kind of call that the API server may refuse.
@@ -62,6 +65,7 @@ impl SetManifest {
             replicas_annotation,
             drain_annotation: String::new(),
             is_paused: false,
+            accepts_storage: false,
             template,
             version: 0,
         }

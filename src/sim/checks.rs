@@ -12,6 +12,9 @@ use crate::{model::Severity, rules::membership::PodState, thanos::Hashrings, tim
 
 /// The controller cannot have seen a fault that is younger than this.
 const WATCH_LAG: Duration = Duration::from_secs(3);
+/// Nor one that shows only in the metrics. Routers that cannot be seen give it no sign to look sooner.
+const SCRAPE_LAG: Duration = Duration::from_secs(75);
+const SCRAPE_LAG_WITHOUT_ROUTERS: Duration = Duration::from_secs(150);
 
 /// The controller waits no longer for a pod.
 const GRACE: Duration = Duration::from_mins(10);
@@ -45,6 +48,14 @@ pub enum Blame {
     Plan,
     /// It can neither have caused nor prevented it.
     Fault,
+    /// The same, and the pod stays Ready.
+    HiddenFault,
+}
+
+impl PodOutage {
+    fn is_fault(&self) -> bool {
+        matches!(self.blame, Blame::Fault | Blame::HiddenFault)
+    }
 }
 
 impl Simulation {
@@ -55,7 +66,7 @@ impl Simulation {
     /// To stop a pod that is out already changes nothing, but a fault in such a pod makes its outage longer.
     pub(super) fn begin_outage(&mut self, key: PodKey, blame: Blame) {
         let outage = PodOutage { since: self.now, blame };
-        if blame == Blame::Fault {
+        if outage.is_fault() {
             self.outages.insert(key, outage);
         } else {
             self.outages.entry(key).or_insert(outage);
@@ -65,8 +76,7 @@ impl Simulation {
     /// Routers may load that change long after the outage that caused it.
     pub(super) fn note_listing_change(&mut self, key: PodKey, listed_before: PodSet) {
         // Once faults have cost quorum, a new pod joins without waiting for the querier.
-        let has_failed =
-            |key: &PodKey| self.outages.get(key).is_some_and(|outage| outage.blame == Blame::Fault);
+        let has_failed = |key: &PodKey| self.outages.get(key).is_some_and(PodOutage::is_fault);
         let failed: PodSet = listed_before.iter().filter(has_failed).collect();
         let is_rescue = !listed_before.contains(key) && failed.len() > (self.setup.copies - 1) / 2;
         let change = PodOutage { since: self.now, blame: if is_rescue { Blame::Fault } else { Blame::Plan } };
@@ -82,7 +92,9 @@ impl Simulation {
 
     pub(super) fn end_outages(&mut self, queried: PodSet) {
         let is_found = |pod: &Receiver| {
-            pod.phase == PodPhase::Ready && pod.found_by_routers.iter().all(|&time| time <= self.now)
+            pod.phase == PodPhase::Ready
+                && pod.is_deaf_until.max(pod.head_begins) <= self.now
+                && pod.found_by_routers.iter().all(|&time| time <= self.now)
         };
         let is_back = |key: &PodKey| {
             queried.contains(*key)
@@ -105,9 +117,15 @@ impl Simulation {
         outages.sort_by_key(|outage| outage.since);
         let Some(last) = outages.get(tolerated) else { return true };
         let is_unseen = |earlier: &PodOutage| {
-            earlier.blame == Blame::Fault && last.since.since(earlier.since) < WATCH_LAG
+            let lag = match earlier.blame {
+                Blame::Rollout | Blame::Plan => Duration::ZERO,
+                Blame::Fault => WATCH_LAG,
+                Blame::HiddenFault if self.setup.routers_are_visible => SCRAPE_LAG,
+                Blame::HiddenFault => SCRAPE_LAG_WITHOUT_ROUTERS,
+            };
+            last.since.since(earlier.since) < lag
         };
-        last.blame != Blame::Fault && !outages[..tolerated].iter().any(is_unseen)
+        !last.is_fault() && !outages[..tolerated].iter().any(is_unseen)
     }
 
     pub(super) fn check_failed_write(
@@ -118,7 +136,10 @@ impl Simulation {
         reached: PodSet,
     ) {
         self.failed_writes += 1;
-        // A tenant that is left without a ring is excused only if no ring could have served it.
+        if self.has_dropped_a_tenant && owners.is_empty() {
+            return;
+        }
+        // Unless the operator has dropped it, a tenant without a ring is excused only if no ring could have served it.
         let failed = if owners.is_empty() { self.routers[router].listed } else { owners }.without(reached);
         if self.is_controllers_doing(failed, (self.setup.copies - 1) / 2)
             && !self.has_lost_a_zone_since_stop(failed, router)
@@ -135,7 +156,7 @@ impl Simulation {
             failed.iter().filter_map(|key| self.outages.get(&key)).map(|outage| outage.since).max();
         let is_lost = |(key, change): (&PodKey, &PodOutage)| {
             let zone_is_gone = self.routers[router].listed.iter().all(|member| member.set != key.set);
-            zone_is_gone && change.blame == Blame::Fault && stopped_at.is_some_and(|time| change.since > time)
+            zone_is_gone && change.is_fault() && stopped_at.is_some_and(|time| change.since > time)
         };
         self.is_in_one_zone(failed) && self.listing_changes.iter().any(is_lost)
     }
@@ -149,7 +170,7 @@ impl Simulation {
         let is_broken = |key| {
             self.outages
                 .get(&key)
-                .is_some_and(|outage| outage.blame == Blame::Fault || self.now.since(outage.since) > GRACE)
+                .is_some_and(|outage| outage.is_fault() || self.now.since(outage.since) > GRACE)
                 || self.is_past_the_guard(key)
                 || self.receivers.get(&key).is_some_and(|pod| !matches!(pod.template, PodTemplate::Good(_)))
         };
@@ -162,6 +183,17 @@ impl Simulation {
                 span(self.now.since(written))
             );
             self.violate(Check::EverySampleReadable, what);
+        }
+    }
+
+    /// Of a pod that starts in another folder than its samples are in.
+    pub(super) fn check_moved_data(&mut self, key: PodKey) {
+        let is_accepted = self.api.sets[key.set].as_ref().is_some_and(|set| set.accepts_storage);
+        if !is_accepted && self.outages.get(&key).is_some_and(|outage| !outage.is_fault()) {
+            self.violate(
+                Check::EverySampleReadable,
+                format!("{key} was let go, and comes back without its samples"),
+            );
         }
     }
 

@@ -20,9 +20,9 @@ use crate::{
         Condition, Drain, Forwarding, Labels, LiveBudget, Pod, PodManagement, Pods, Reader, ReplicasRequest,
         RolloutRequest, SetProgress, StatefulSet, StatefulSets, UpdateStrategy, Updates,
     },
-    rules::guard::{Eviction, ScaleWrite, ScrapeTarget},
+    rules::guard::{Eviction, ScaleWrite, ScrapeRequest},
     status::{Notice, Status},
-    thanos::{Algorithm, DataDir, Detail, Hashrings, Metrics, NoAnswer, RouterFlags, Shipping, StorageSpec},
+    thanos::{Algorithm, DataDir, Hashrings, Metrics, NoAnswer, RouterFlags, Shipping, StorageSpec},
     time::Time,
     words::clip,
 };
@@ -32,6 +32,7 @@ const ALL_CACHES: [CacheKind; 5] =
 /// One way.
 const LATENCY: Duration = Duration::from_millis(10);
 const SCRAPE_TIMEOUT: Duration = Duration::from_secs(10);
+pub const SERIES_PER_POD: u64 = 4_000;
 const HTTP_PORT: u16 = 10_902;
 /// The first two addresses are the routers'.
 const FIRST_POD_ADDRESS: u32 = 2;
@@ -195,10 +196,14 @@ impl Simulation {
         let refusal = |code| ApiError::refusal_at(now, code, Duration::ZERO);
         let outcome = match call {
             Call::LookUp(..) => unreachable!("no simulated operator changes the cluster's domain"),
-            Call::Scrape(target, detail) => {
-                let answer = self.scrape(&target, detail);
-                let after =
-                    if answer == Err(NoAnswer::TooSlow) { SCRAPE_TIMEOUT } else { self.scrape_time(&target) };
+            Call::Scrape(request) => {
+                let answer = self.scrape(&request);
+                let target = request.target;
+                let after = if answer == Err(NoAnswer::TooSlow) {
+                    SCRAPE_TIMEOUT
+                } else {
+                    self.scrape_time(&target.pod)
+                };
                 return (after, Outcome::Scraped(target.address, answer, now + after));
             }
             Call::Publish(publish) => {
@@ -259,19 +264,20 @@ impl Simulation {
         }
     }
 
-    fn scrape_time(&self, target: &ScrapeTarget) -> Duration {
-        if target.pod.starts_with("router") {
+    fn scrape_time(&self, pod: &str) -> Duration {
+        if pod.starts_with("router") {
             self.setup.scrape_time
         } else {
             self.faults.scrape_time.max(self.setup.scrape_time)
         }
     }
 
-    fn scrape(&self, target: &ScrapeTarget, detail: Detail) -> Result<Metrics, NoAnswer> {
+    fn scrape(&self, request: &ScrapeRequest) -> Result<Metrics, NoAnswer> {
+        let target = &request.target;
         if let Some(index) = target.pod.strip_prefix("router") {
             return Ok(Metrics {
                 counters: self.routers[index.parse::<usize>().unwrap()].counters,
-                storage: None,
+                ..Metrics::default()
             });
         }
         let key = PodKey::parse(&target.pod);
@@ -281,7 +287,7 @@ impl Simulation {
                 if pod.phase == PodPhase::Ready
                     && target.address.ip() == address(FIRST_POD_ADDRESS + pod.uid) =>
             {
-                Ok(pod.metrics(&self.volumes[&key], detail))
+                Ok(pod.metrics(&self.volumes[&key], request))
             }
             _ => Err(NoAnswer::NoConnection("refused".into())),
         }
@@ -307,7 +313,11 @@ impl Simulation {
                 drain: Drain::parse(&manifest.drain_annotation),
                 replicas_request: manifest.replicas_annotation.as_deref().map(ReplicasRequest::parse),
                 version: manifest.version.to_string(),
-                storage: storage(),
+                storage: storage(manifest.template),
+                accepted_storage: manifest
+                    .accepts_storage
+                    .then(|| storage(manifest.template).token.to_string()),
+                series_per_pod: Some(Ok(SERIES_PER_POD)),
                 updates,
                 progress: SetProgress {
                     observed: true,
@@ -336,7 +346,7 @@ impl Simulation {
                 ready_changed: Some(receiver.ready_changed),
                 revision: revision(receiver.template),
                 restarts: receiver.restarts,
-                storage: storage(),
+                storage: storage(receiver.template),
                 labels: Labels::new(&[(POD_NAME_LABEL.into(), key.to_string())].into()),
                 ip: Some(address(FIRST_POD_ADDRESS + receiver.uid)),
                 http_port: Some(HTTP_PORT),
@@ -359,6 +369,7 @@ impl Simulation {
                 hazards: Vec::new(),
             };
             let pod = Pod {
+                restarts: self.routers[index as usize].restarts,
                 condition: Condition::Available,
                 readers: [reader].into(),
                 ip: Some(address(index)),
@@ -401,6 +412,10 @@ fn revision(template: PodTemplate) -> Option<String> {
     Some(format!("{template:?}"))
 }
 
-fn storage() -> StorageSpec {
-    StorageSpec { data_dir: Some(DataDir(0)), shipping: Shipping::ToBucket, ..StorageSpec::default() }
+fn storage(template: PodTemplate) -> StorageSpec {
+    StorageSpec {
+        data_dir: Some(DataDir((template == PodTemplate::MovesData).into())),
+        shipping: Shipping::ToBucket,
+        ..StorageSpec::default()
+    }
 }

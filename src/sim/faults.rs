@@ -8,14 +8,17 @@ use super::{
     checks::Blame,
     controller::ControllerProcess,
     pods::PodKey,
-    receiver::{PodPhase, ProcessCounters},
+    receiver::{PodPhase, ProcessCounters, Receiver},
 };
-use crate::{k8s::CacheKind, time::Time};
+use crate::{k8s::CacheKind, thanos::Counters, time::Time};
 
 #[derive(Default)]
 pub struct Faults {
     pub api_fails_until: Time,
     pub bucket_fails_until: Time,
+    pub bad_requests_until: Time,
+    /// The tenant that sent a sample from the future sends only such samples, so no head refuses them.
+    pub clock_stays_ahead: bool,
     /// For each [`CacheKind`].
     pub watches_stall_until: [Time; 5],
     /// For each [`Refusable`].
@@ -30,7 +33,17 @@ pub struct Faults {
 /// The numbers are seconds.
 #[derive(Clone, Copy, Debug)]
 pub enum Fault {
+    /// Its container restarts in place.
     Crash(PodKey, u64),
+    /// It fails its probe, and runs on.
+    Hang(PodKey, u64),
+    /// It stays Ready, and takes no writes: its port is cut off, or its volume is read-only.
+    GoesDeaf(PodKey, u64),
+    /// This far ahead.
+    FutureSample(u64),
+    /// Some forwards of one tenant fail at every pod.
+    BadRequests(u64),
+    RouterRestarts(usize),
     /// Past every budget.
     DeletePod(PodKey),
     ScrapesHang(PodKey, u64),
@@ -61,7 +74,30 @@ impl Simulation {
         let after = |seconds| now + Duration::from_secs(seconds);
         let mut away_for = None;
         match fault {
-            Fault::Crash(key, seconds) => self.crash(key, after(seconds)),
+            Fault::Crash(key, seconds) => {
+                if let Some(pod) = self.turn_unready(key, after(seconds)) {
+                    pod.restarts += 1;
+                    pod.counters = ProcessCounters::default();
+                }
+            }
+            Fault::Hang(key, seconds) => _ = self.turn_unready(key, after(seconds)),
+            Fault::GoesDeaf(key, seconds) => {
+                if let Some(pod) = self.receivers.get_mut(&key).filter(|pod| pod.phase == PodPhase::Ready) {
+                    pod.is_deaf_until = after(seconds);
+                    self.begin_outage(key, Blame::HiddenFault);
+                }
+            }
+            Fault::FutureSample(seconds) => {
+                self.volumes.values_mut().for_each(|volume| volume.future_sample = after(seconds))
+            }
+            Fault::BadRequests(seconds) => self.faults.bad_requests_until = after(seconds),
+            Fault::RouterRestarts(index) => {
+                let router = &mut self.routers[index];
+                router.restarts += 1;
+                router.counters =
+                    Counters { config_hash: router.counters.config_hash, ..Counters::default() };
+                self.api.changed(CacheKind::Pods);
+            }
             Fault::DeletePod(key) => self.stop_pod(key, Blame::Fault),
             Fault::ScrapesHang(key, seconds) => {
                 _ = self.faults.scrapes_hang_until.insert(key, after(seconds))
@@ -94,16 +130,14 @@ impl Simulation {
         self
     }
 
-    fn crash(&mut self, key: PodKey, until: Time) {
-        let Some(pod) = self.receivers.get_mut(&key).filter(|pod| pod.phase == PodPhase::Ready) else {
-            return;
-        };
+    /// `None` if it was not Ready.
+    fn turn_unready(&mut self, key: PodKey, until: Time) -> Option<&mut Receiver> {
+        let pod = self.receivers.get_mut(&key).filter(|pod| pod.phase == PodPhase::Ready)?;
         pod.phase = PodPhase::Failing { until };
         pod.ready_changed = self.now;
-        pod.restarts += 1;
-        pod.counters = ProcessCounters::default();
         self.api.changed(CacheKind::Pods);
         self.begin_outage(key, Blame::Fault);
+        self.receivers.get_mut(&key)
     }
 
     pub(super) fn random_fault(&mut self) -> Fault {
@@ -111,8 +145,9 @@ impl Simulation {
         let seconds = [10, 45, 200, 700][self.rng.usize(..4)];
         let kinds = [CacheKind::StatefulSets, CacheKind::Pods, CacheKind::Generated, CacheKind::Budgets];
         let calls = [Refusable::File, Refusable::Budgets, Refusable::Evictions, Refusable::Scales];
-        match self.rng.u8(..14) {
-            0..=2 => Fault::Crash(pod, seconds),
+        match self.rng.u8(..18) {
+            0..=1 => Fault::Crash(pod, seconds),
+            2 => Fault::Hang(pod, seconds),
             3 => Fault::DeletePod(pod),
             4 => Fault::ScrapesHang(pod, seconds),
             5 => Fault::SlowScrapes { millis: self.rng.u64(..5_000) },
@@ -120,11 +155,14 @@ impl Simulation {
             7 => Fault::ApiFails(seconds.min(200)),
             8 => Fault::WatchStalls(kinds[self.rng.usize(..4)], 30),
             9..=10 => Fault::Refuse(calls[self.rng.usize(..4)], seconds),
+            11..=12 => Fault::GoesDeaf(pod, 3 * seconds),
+            13 => Fault::BadRequests(3 * seconds),
+            14 => Fault::RouterRestarts(self.rng.usize(..2)),
             _ => Fault::LeaderDies,
         }
     }
 
-    /// Crashes the pod soon after each time that it is back in the ring.
+    /// Makes the pod hang soon after each time that it is back in the ring.
     pub fn flap(&mut self, key: PodKey, seconds: u64) -> &mut Self {
         let began = self.now;
         let mut was_listed = true;
@@ -135,7 +173,7 @@ impl Simulation {
             changes += u64::from(std::mem::replace(&mut was_listed, is_listed) != is_listed);
             self.check_flapping(key, changes, began);
             if is_listed && self.receivers[&key].phase == PodPhase::Ready && self.rng.bool() {
-                self.suffer(Fault::Crash(key, 45));
+                self.suffer(Fault::Hang(key, 45));
             }
             self.run_for(5);
         }

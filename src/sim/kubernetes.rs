@@ -108,11 +108,14 @@ impl Simulation {
             restarts: 0,
             found_by_routers: [self.now; 2],
             found_by_querier: self.now,
+            is_deaf_until: Time::EPOCH,
+            head_begins: self.volumes.entry(key).or_default().future_sample,
             counters: ProcessCounters::default(),
         };
         self.receivers.insert(key, pod);
-        self.volumes.entry(key).or_default();
-        if !matches!(template, PodTemplate::Good(_)) {
+        if template == PodTemplate::MovesData {
+            self.check_moved_data(key);
+        } else if !matches!(template, PodTemplate::Good(_)) {
             self.blame_template(key);
         }
     }

@@ -5,11 +5,11 @@
 //! | `api_server` | The objects, their versions, and evictions that obey budgets |
 //! | `controller` | The process around the core: watches that lag or stall, calls, and a leader that dies |
 //! | `kubernetes` | The StatefulSet controller, kubelets and node drains |
-//! | `receiver`, `routers`, `samples` | Thanos: heads and blocks, forwards, and what a query finds |
+//! | `receiver`, `routers`, `samples`, `series` | Thanos: heads and blocks, forwards, and what a query finds |
 //! | `operator`, `faults` | Planned operations, slips and faults, in any overlap |
 //! | `checks` | What must hold. These read the world, and not what the controller says of it |
 //!
-//! Pods move and writes flow once a second. The controller steps to the millisecond.
+//! Pods move and writes flow once a second, as a rule. The controller steps to the millisecond.
 
 mod api_server;
 mod checks;
@@ -21,6 +21,7 @@ mod pods;
 mod receiver;
 mod routers;
 mod samples;
+mod series;
 mod setup;
 mod tests;
 
@@ -40,8 +41,6 @@ use setup::Setup;
 
 use crate::time::Time;
 
-const TICK: Duration = Duration::from_secs(1);
-
 pub struct Simulation {
     setup: Setup,
     rng: Rng,
@@ -53,6 +52,9 @@ pub struct Simulation {
     volumes: BTreeMap<PodKey, DataVolume>,
     routers: Vec<SimRouter>,
     samples: AckedSamples,
+    /// Of the ring "main".
+    series: u64,
+    has_dropped_a_tenant: bool,
     node_drains: Vec<NodeDrain>,
     faults: Faults,
     outages: BTreeMap<PodKey, PodOutage>,
@@ -74,6 +76,8 @@ impl Simulation {
             api: ApiServer::new(&setup),
             controller: ControllerProcess::new(&setup, now),
             routers: (0..2).map(|_| SimRouter::default()).collect(),
+            series: setup.series,
+            has_dropped_a_tenant: false,
             setup,
             rng: Rng::with_seed(seed),
             began: now,
@@ -107,10 +111,11 @@ impl Simulation {
                 break;
             }
             if self.now == self.next_tick {
-                self.next_tick = self.now + TICK;
+                self.next_tick = self.now + self.setup.tick;
                 self.run_kubernetes();
                 self.run_receivers();
                 self.run_routers();
+                self.fill_heads();
                 self.check_samples();
             }
             self.run_controller();

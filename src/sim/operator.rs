@@ -4,14 +4,16 @@ use super::{
     Simulation,
     api_server::{MAIN_RING, PodTemplate, SetManifest},
     checks::Blame,
+    faults::Fault,
     kubernetes::NodeDrain,
     pods::{PodKey, PodSet},
 };
 use crate::k8s::CacheKind;
 
 const OWN_RING: &str = r#"[{"hashring":"own","tenants":["big"]},{"hashring":"main"}]"#;
+const WITHOUT_BIG: &str = r#"[{"hashring":"main","tenants":["steady","rare"]}]"#;
 const OWN_RING_LAST: &str = r#"[{"hashring":"main"},{"hashring":"own","tenants":["big"]}]"#;
-/// The StatefulSet of that ring.
+/// The StatefulSet of the ring "own".
 const OWN_SET: usize = 3;
 
 #[derive(Clone, Copy, Debug)]
@@ -30,6 +32,14 @@ pub enum Operation {
     MistypeLabel(usize),
     MistypeReplicas(&'static str),
     BreakBase,
+    AcceptStorage,
+    /// In the place of the number.
+    SetRange(&'static str),
+    RollRouters {
+        is_bad: bool,
+    },
+    /// Leaves the tenant "big" without a ring.
+    DropTenant,
     /// Takes back every slip, pause and bad template.
     Mend,
 }
@@ -78,7 +88,16 @@ impl Simulation {
                 self.api.edit_set(set, |_| {});
             }
             Operation::MistypeLabel(set) => self.api.edit_set(set, |set| set.ring = "mian"),
-            Operation::MistypeReplicas(text) => {
+            Operation::AcceptStorage => self.edit_main_ring(|set| set.accepts_storage = true),
+            Operation::RollRouters { is_bad } => {
+                self.routers.iter_mut().for_each(|router| router.has_bad_template = is_bad);
+                self.suffer(Fault::RouterRestarts(0)).suffer(Fault::RouterRestarts(1));
+            }
+            Operation::DropTenant => {
+ self.has_dropped_a_tenant = true;
+ self.api.set_base(WITHOUT_BIG);
+ }
+            Operation::MistypeReplicas(text) | Operation::SetRange(text) => {
                 self.api.edit_set(0, |set| set.replicas_annotation = Some(text.into()))
             }
             Operation::BreakBase => self.api.set_base("[{"),
@@ -145,7 +164,7 @@ impl Simulation {
     pub(super) fn random_operation(&mut self) -> Operation {
         let set = self.rng.usize(self.setup.sets());
         let sizes = self.sizes();
-        match self.rng.u8(..32) {
+        match self.rng.u8(..33) {
             0..=5 => Operation::Roll(PodTemplate::Good(self.rng.u32(..3))),
             6 => Operation::Roll(PodTemplate::NeverReady),
             7 => Operation::Pause(self.rng.bool()),
@@ -161,6 +180,7 @@ impl Simulation {
                 Operation::MistypeReplicas(["tree", "0", "40000"][self.rng.usize(..3)])
             }
             28 => Operation::BreakBase,
+            29 => Operation::Roll(PodTemplate::Deaf),
             _ => Operation::Mend,
         }
     }

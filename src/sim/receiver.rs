@@ -6,14 +6,18 @@ use super::{
     Simulation,
     api_server::PodTemplate,
     pods::{PodKey, PodSet},
+    series::HeadSeries,
     setup::LONGEST_STORE_LAG,
 };
 use crate::{
-    thanos::{Counters, Detail, Metrics, Storage, Tenant},
+    rules::guard::ScrapeRequest,
+    thanos::{Counters, Detail, Metrics, NotableTenants, Storage, Tenant},
     time::Time,
 };
 
 const SYNC_PERIOD: Duration = Duration::from_secs(30);
+/// The tenant whose clock can be ahead.
+pub const AHEAD: &str = "big";
 
 pub struct Receiver {
     pub uid: u32,
@@ -25,6 +29,10 @@ pub struct Receiver {
     /// When each router, and the querier, find this address.
     pub found_by_routers: [Time; 2],
     pub found_by_querier: Time,
+    /// It is Ready, and takes no writes until then.
+    pub is_deaf_until: Time,
+    /// Its head refuses older samples of [`AHEAD`].
+    pub head_begins: Time,
     pub counters: ProcessCounters,
 }
 
@@ -49,6 +57,9 @@ pub enum PodPhase {
 #[derive(Default)]
 pub struct ProcessCounters {
     pub writes: u64,
+    pub conflicts: u64,
+    pub writes_of_ahead: u64,
+    pub head_series: HeadSeries,
     syncs: u64,
     failed_syncs: u64,
     next_sync: Time,
@@ -58,6 +69,8 @@ pub struct ProcessCounters {
 #[derive(Default)]
 pub struct DataVolume {
     pub head: Head,
+    /// Of the tenant [`AHEAD`].
+    pub future_sample: Time,
     newest_sample: Time,
     flushed: Time,
     uploaded: Time,
@@ -88,10 +101,9 @@ impl Receiver {
         matches!(self.phase, PodPhase::Stopping { .. })
     }
 
-    pub fn metrics(&self, volume: &DataVolume, detail: Detail) -> Metrics {
-        let ProcessCounters { writes, syncs, failed_syncs, .. } = self.counters;
-        let mut storage =
-            Storage { is_open: true, appended: writes, upload_failures: failed_syncs, ..Storage::default() };
+    pub fn metrics(&self, volume: &DataVolume, request: &ScrapeRequest) -> Metrics {
+        let ProcessCounters { writes, conflicts, writes_of_ahead, syncs, failed_syncs, .. } = self.counters;
+        let mut storage = Storage { is_open: true, upload_failures: failed_syncs, ..Storage::default() };
         if volume.newest_sample > Time::EPOCH {
             let head_series = Some(u64::from(volume.head != Head::Empty));
             let blocks = Some(u64::from(volume.flushed > Time::EPOCH));
@@ -99,8 +111,19 @@ impl Receiver {
                 .tenants
                 .insert("t".into(), Tenant { head_series, blocks, syncs: Some(syncs), oldest_sample: None });
         }
-        let counters = Counters { taken: writes, ..Counters::default() };
-        Metrics { counters, storage: (detail == Detail::Tenants).then_some(storage) }
+        let head_series = self.counters.head_series.count();
+        let counters =
+            Counters { accepted: writes, conflicts, appended: writes, head_series, ..Counters::default() };
+        let tenants = NotableTenants {
+            largest: vec![(AHEAD.into(), head_series)],
+            latest_heads: vec![(AHEAD.into(), self.head_begins)],
+            appended: request
+                .watched_tenants
+                .iter()
+                .map(|tenant| (tenant.clone(), writes_of_ahead))
+                .collect(),
+        };
+        Metrics { counters, tenants, storage: (request.detail == Detail::Tenants).then_some(storage) }
     }
 }
 

@@ -9,7 +9,8 @@ use std::{
 use super::{
     Simulation,
     pods::{PodKey, PodSet},
-    receiver::{PodPhase, Receiver},
+    receiver::{AHEAD, PodPhase, Receiver},
+    series,
 };
 use crate::{
     k8s::CacheKind,
@@ -18,8 +19,10 @@ use crate::{
 };
 
 const SERIES_PER_TENANT: u64 = 100;
-/// Each tenant, and the seconds between its writes.
-const SENDERS: [(&str, u64); 3] = [("steady", 1), ("big", 1), ("rare", 300)];
+/// Every pod answers this tenant with a conflict.
+pub const DUPLICATES: &str = "duplicates";
+/// This tenant has a single series, and so writes to only some pods.
+pub const TINY: &str = "tiny";
 
 #[derive(Default)]
 pub struct SimRouter {
@@ -28,6 +31,11 @@ pub struct SimRouter {
     pub listed: PodSet,
     /// For each sender, the owners of each of its series.
     owners: Vec<Rc<[PodSet]>>,
+    /// Of the last ring's series.
+    pub shares: Rc<[(PodKey, f64)]>,
+    /// It answers every write with a 500, and forwards none.
+    pub has_bad_template: bool,
+    pub restarts: u32,
     pub counters: Counters,
 }
 
@@ -71,9 +79,14 @@ impl Simulation {
                 .find(|ring| ring.tenants.is_empty() || ring.tenants.iter().any(|name| name == tenant))
         };
         let router = &mut self.routers[index];
-        router.owners =
-            SENDERS.iter().map(|(tenant, _)| owners(ring_of(tenant), tenant, self.setup.copies)).collect();
+        router.owners = self
+            .setup
+            .senders
+            .iter()
+            .map(|(tenant, _)| owners(ring_of(tenant), tenant, self.setup.copies))
+            .collect();
         router.counters.config_hash = self.api.generated.as_ref().and_then(|map| Some(map.digests?.sha256));
+        router.shares = shares(ring_of(""), self.setup.copies);
         router.listed = listed;
         router.version = version;
     }
@@ -82,36 +95,83 @@ impl Simulation {
         if !self.samples.are_sent {
             return;
         }
-        let is_reached = |pod: &Receiver| pod.is_serving() && pod.found_by_routers[index] <= self.now;
-        let reached: PodSet =
-            self.receivers.iter().filter(|(_, pod)| is_reached(pod)).map(|(&key, _)| key).collect();
+        let now = self.now;
+        let pods_that = |test: &dyn Fn(&Receiver) -> bool| -> PodSet {
+            self.receivers.iter().filter(|(_, pod)| test(pod)).map(|(&key, _)| key).collect()
+        };
+        let reached =
+            pods_that(&|pod| pod.is_serving() && pod.found_by_routers[index].max(pod.is_deaf_until) <= now);
         let reached = reached.without(cut);
-        let quorum = self.setup.copies / 2 + 1;
+        let refusing = pods_that(&|pod| pod.head_begins > now);
         let mut sent_to = PodSet::default();
-        for (sender, &(tenant, period)) in SENDERS.iter().enumerate() {
+        for (sender, &(tenant, period)) in self.setup.senders.iter().enumerate() {
             let Some(owners) = self.routers[index].owners.get(sender).cloned() else { continue };
-            if !(self.now.unix_seconds() as u64).is_multiple_of(period) {
+            if !(now.unix_seconds() as u64).is_multiple_of(period) {
                 continue;
             }
-            sent_to = owners.iter().fold(sent_to, |all, &owners| all.or(owners));
-            let mut is_acknowledged = true;
-            for &owners in owners.iter().filter(|owners| owners.and(reached).len() < quorum) {
-                self.check_failed_write(tenant, index, owners, reached);
-                is_acknowledged = false;
+            let router = &mut self.routers[index];
+            router.counters.requests += 1;
+            if router.has_bad_template {
+                router.counters.server_errors += 1;
+                continue;
             }
-            if is_acknowledged {
-                owners.iter().for_each(|owners| self.samples.add(owners.and(reached), self.now));
+            let all_owners = owners.iter().fold(PodSet::default(), |all, &owners| all.or(owners));
+            let storing = match tenant {
+                DUPLICATES => PodSet::default(),
+                AHEAD if !self.faults.clock_stays_ahead => reached.without(refusing),
+                _ => reached,
+            };
+            sent_to = sent_to.or(all_owners);
+            for key in all_owners.and(reached).iter() {
+                self.receive(key, tenant, storing.contains(key));
             }
-        }
-        for key in sent_to.and(reached).iter() {
-            self.receivers.get_mut(&key).unwrap().counters.writes += 1;
-            self.volumes.get_mut(&key).unwrap().append(self.now);
+            if tenant != DUPLICATES && !self.acknowledge(index, tenant, &owners, storing) {
+                self.routers[index].counters.server_errors += 1;
+            }
         }
         let counters = &mut self.routers[index].counters;
         counters.forwarded += sent_to.and(reached).len() as u64;
         // A call that is cut counts as `Canceled`.
         counters.failed += sent_to.without(reached).without(cut).len() as u64;
+        counters.failed += u64::from(now < self.faults.bad_requests_until);
     }
+
+    fn receive(&mut self, key: PodKey, tenant: &str, is_stored: bool) {
+        let counters = &mut self.receivers.get_mut(&key).unwrap().counters;
+        if is_stored {
+            counters.writes += 1;
+            counters.writes_of_ahead += u64::from(tenant == AHEAD);
+            self.volumes.get_mut(&key).unwrap().append(self.now);
+        } else {
+            counters.conflicts += 1;
+        }
+    }
+
+    /// Returns whether every series had quorum.
+    fn acknowledge(&mut self, router: usize, tenant: &str, owners: &[PodSet], storing: PodSet) -> bool {
+        let quorum = self.setup.copies / 2 + 1;
+        let mut is_acknowledged = true;
+        for &owners in owners.iter().filter(|owners| owners.and(storing).len() < quorum) {
+            self.check_failed_write(tenant, router, owners, storing);
+            is_acknowledged = false;
+        }
+        if is_acknowledged {
+            owners.iter().for_each(|owners| self.samples.add(owners.and(storing), self.now));
+        }
+        is_acknowledged
+    }
+}
+
+fn shares(ring: Option<&Ring>, copies: usize) -> Rc<[(PodKey, f64)]> {
+    type Shares = Rc<[(PodKey, f64)]>;
+    thread_local! {
+        static KNOWN: RefCell<HashMap<String, Shares>> = RefCell::default();
+    }
+    let Some(ring) = ring else { return Rc::default() };
+    let key = format!("{copies} {:?}", ring.endpoints);
+    KNOWN.with_borrow_mut(|known| {
+        known.entry(key).or_insert_with(|| series::shares(ring, copies).into()).clone()
+    })
 }
 
 /// Laying out a ring is slow, and the same few come up again and again.
@@ -130,7 +190,13 @@ fn owners(ring: Option<&Ring>, tenant: &str, copies: usize) -> Rc<[PodSet]> {
                 .map(|owner| PodKey::parse(&ring.endpoints[owner].address))
                 .collect()
         };
-        Some((0..SERIES_PER_TENANT).map(pods).collect::<BTreeSet<_>>().into_iter().collect())
+        Some(
+            (0..if tenant == TINY { 1 } else { SERIES_PER_TENANT })
+                .map(pods)
+                .collect::<BTreeSet<_>>()
+                .into_iter()
+                .collect(),
+        )
     };
     let key = format!("{tenant} {copies} {:?}", ring.map(|ring| &ring.endpoints));
     // Without a ring, a series has no owner.

@@ -24,6 +24,12 @@ pub struct Setup {
     pub longest_reconnect: u64,
     pub pre_stop_seconds: u64,
     pub scrape_time: Duration,
+    /// How often pods move and writes flow.
+    pub tick: Duration,
+    /// At the start.
+    pub series: u64,
+    /// Each tenant, and the seconds between its writes.
+    pub senders: &'static [(&'static str, u64)],
     /// For the controller, after those that follow from the above.
     pub more_flags: &'static str,
 }
@@ -47,6 +53,9 @@ impl Setup {
             longest_reconnect: 90,
             pre_stop_seconds: 30,
             scrape_time: Duration::from_millis(10),
+            tick: Duration::from_secs(1),
+            senders: &[("steady", 1), ("big", 1), ("rare", 300)],
+            series: 6_000,
             more_flags: "",
         }
     }

@@ -9,7 +9,7 @@ use crate::{
     model::{Mode, Policy, ReaderGroup, Warning},
     rules::{
         Decisions,
-        guard::{GuardReport, Quorum, ScaleReport},
+        guard::{ForwardingReport, GuardReport, LoadReport, Quorum, ScaleReport},
         membership::{ChangeReason, RingChange, RingReport, SetReport},
     },
     thanos::{Digests, RouterFlags},
@@ -54,6 +54,9 @@ pub struct Status {
     pub disruptions: Vec<GuardReport>,
     /// The StatefulSets that have the replicas annotation.
     pub scaling: Vec<ScaleReport>,
+    /// These two are empty unless this process scrapes the pods.
+    pub load: Vec<LoadReport>,
+    pub forwarding: ForwardingReport,
     #[serde(skip)]
     pub totals: Totals,
 }
@@ -181,9 +184,11 @@ impl Status {
             }
             self.disruptions = guard.reports;
             self.scaling = guard.scale_reports;
+            self.load = guard.load_reports;
+            self.forwarding = guard.forwarding;
             self.rule_warnings.extend(guard.warnings);
         }
-        self.warnings.extend(self.rule_warnings.iter().map(Warning::to_string));
+        self.warnings.extend(self.rule_warnings.iter().map(Warning::in_full));
     }
 
     pub fn add_error(&mut self, kind: ProblemKind, error: Option<&ApiError>) {

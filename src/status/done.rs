@@ -5,11 +5,12 @@ use std::{collections::BTreeMap, time::Duration};
 use super::document::{ProblemKind, Status};
 use crate::{
     k8s::Target,
-    model::{Condition, PodId, REPLICAS_ANNOTATION, RolloutProgress, Warning},
+    model::{BudgetState, Condition, PodId, REPLICAS_ANNOTATION, RolloutProgress, Warning},
     rules::{
         guard::{DisruptedPod, DisruptionCause},
         membership::{PodReport, PodState, RingReport, SetReport},
     },
+    time::Time,
     words::{Excerpt, some_of},
 };
 
@@ -24,6 +25,8 @@ pub struct Awaited<'a> {
     pub trusts_leader: bool,
     /// A command that has only its own flags need not have been told of zones.
     pub knows_zones: bool,
+    /// The routers' 5xx answers count if they began after this. `None` waives them.
+    pub server_errors_count_from: Option<Time>,
 }
 
 impl Status {
@@ -50,6 +53,12 @@ impl Status {
             }
         }
         outstanding.extend(sets.iter().filter_map(|set| unscaled(set)));
+        for warning in &self.rule_warnings {
+            if matches!(warning, Warning::StorageChange { set, .. } if sets.iter().any(|awaited| awaited.name == *set))
+            {
+                outstanding.push(warning.in_full());
+            }
+        }
 
         let generated = &awaited.target.generated.name;
         if let Some(error) = &self.file_error {
@@ -113,7 +122,7 @@ impl Status {
             _ => false,
         };
         if let Some(warning) = self.rule_warnings.iter().find(hides_pods) {
-            return vec![warning.to_string()];
+            return vec![warning.in_full()];
         }
         let is_member = |pod: &PodReport| matches!(pod.state, PodState::Member | PodState::Held);
         let mut mismatches = Vec::new();
@@ -141,9 +150,12 @@ impl Status {
                 unfinished
                     .push("the controller has just taken over, and is asking whether writes arrive".into());
             }
+            if report.state == BudgetState::Closed && awaited.trusts_leader {
+                unfinished.push(format!("the budget of ring {:?} is closed: {}", report.ring, report.reason));
+            }
             for DisruptedPod { name, disruption, .. } in &report.disrupted {
                 let counts = match disruption.cause {
-                    DisruptionCause::Unreachable => true,
+                    DisruptionCause::Unreachable | DisruptionCause::RefusesTenant => true,
                     // The leader may not have seen yet that a pod is Ready again.
                     DisruptionCause::Down | DisruptionCause::Replacing | DisruptionCause::Reconnecting => {
                         awaited.trusts_leader
@@ -163,7 +175,26 @@ impl Status {
                     .map(|pod| format!("{} is {}: {}", pod.name, pod.step, pod.waits_because)),
             );
         }
+        unfinished.extend(self.failing_routers(awaited));
         unfinished
+    }
+
+    fn failing_routers(&self, awaited: &Awaited) -> Vec<String> {
+        let forwarding = &self.forwarding;
+        let mut failures = Vec::from_iter(forwarding.forwards_failure());
+        if forwarding.observing && awaited.trusts_leader {
+            failures.push(
+                "the routers or their file have just changed, and the controller is watching their writes"
+                    .into(),
+            );
+        }
+        if awaited.server_errors_count_from.is_some_and(|from| forwarding.writes_fail_since >= Some(from)) {
+            let waiver = |failure| {
+                format!("{failure}; if you have dropped a tenant on purpose, pass --allow-failed-writes")
+            };
+            failures.extend(forwarding.writes_failure().map(waiver));
+        }
+        failures
     }
 }
 

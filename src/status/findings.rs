@@ -8,7 +8,7 @@ use super::document::{Problem, ProblemKind, Role, Status};
 use crate::{
     model::REPLICAS_ANNOTATION,
     rules::{
-        guard::{DisruptedPod, DisruptionCause, ForeignChange, ScaleReport},
+        guard::{DisruptedPod, DisruptionCause, ForeignChange, ForwardingReport, ScaleReport},
         membership::{Reason, RingReport},
     },
     words::some_of,
@@ -54,6 +54,12 @@ impl Finding {
             let unreachable =
                 status.disruptions.iter().flat_map(|report| report.with_cause(DisruptionCause::Unreachable));
             findings.extend(unreachable.map(unreachable_pod));
+            let refusing = status
+                .disruptions
+                .iter()
+                .flat_map(|report| report.with_cause(DisruptionCause::RefusesTenant));
+            findings.extend(refusing.map(refusing_pod));
+            findings.extend(failing_routers(&status.forwarding));
             findings.extend(status.scaling.iter().flat_map(scaling));
         }
         findings
@@ -94,10 +100,26 @@ fn holds(ring: &RingReport) -> impl Iterator<Item = Finding> {
 
 fn unreachable_pod(DisruptedPod { name, disruption, .. }: &DisruptedPod) -> Finding {
     let message = format!(
-        "{name} is Ready but unreachable: {}; if its template is new, revert that",
+        "{name} is Ready but unreachable: {}; if its template is new, revert that, and else look at its volume and its network",
         disruption.waits_because
     );
     Finding { key: format!("unreachable {name}"), ..Finding::warning_with_event("PodUnreachable", message) }
+}
+
+fn refusing_pod(DisruptedPod { name, disruption, .. }: &DisruptedPod) -> Finding {
+    let message = format!("no other zone may stop for now, because of {name}: {}", disruption.waits_because);
+    Finding::warning_with_event("TenantRefused", message)
+}
+
+fn failing_routers(report: &ForwardingReport) -> impl Iterator<Item = Finding> {
+    let failures = [("forwards", report.forwards_failure()), ("writes", report.writes_failure())];
+    failures.into_iter().filter_map(|(what, message)| {
+        Some(Finding {
+            key: format!("failing {what}"),
+            event: Some(("RouterFailing", LASTING)),
+            ..Finding::new(Level::WARN, message?)
+        })
+    })
 }
 
 fn scaling(report: &ScaleReport) -> impl Iterator<Item = Finding> {

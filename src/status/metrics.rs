@@ -12,7 +12,7 @@ use crate::{
     k8s::{Permission, Verb},
     model::{BudgetState, WarningKind},
     rules::{
-        guard::{DisruptionCause, GuardReport, RetiringStep},
+        guard::{DisruptionCause, GuardReport, LoadReport, PodLoad, RetiringStep, RouterShares},
         membership::{ChangeReason, PodState, Reason, RingReport},
     },
     time::Time,
@@ -49,6 +49,8 @@ pub fn render(status: &Status, wanted: &BTreeSet<Permission>) -> prometheus::Res
         add_readers_and_warnings(&page, status)?;
         add_disruptions(&page, status)?;
         add_scaling(&page, status)?;
+        add_load(&page, status)?;
+        add_forwarding(&page, status)?;
     }
     page.into_text()
 }
@@ -213,6 +215,50 @@ fn add_scaling(page: &Page, status: &Status) -> prometheus::Result<()> {
         *counts.entry([report.ring.clone(), step.to_string()]).or_default() += pods.count() as f64;
     }
     page.gauges("hashring_retiring_nodes", "Retiring pods that are in this step.", ["name", "step"], counts)
+}
+
+fn add_load(page: &Page, status: &Status) -> prometheus::Result<()> {
+    let of_rings = |name, help, value: fn(&LoadReport) -> Option<u64>| {
+        let rows =
+            status.load.iter().filter_map(|report| Some(([report.ring.clone()], value(report)? as f64)));
+        page.gauges(name, help, ["name"], rows)
+    };
+    of_rings("hashring_series", "The estimated series, each counted once.", |report| report.series)?;
+    of_rings("hashring_series_per_pod_target", "The series-per-pod annotation.", |report| {
+        Some(report.size.as_ref()?.series_per_pod)
+    })?;
+    of_rings("hashring_recommended_replicas", "Of each StatefulSet, for that target.", |report| {
+        Some(report.size.as_ref()?.recommended?.into())
+    })?;
+    of_rings("hashring_chosen_replicas", "Of each StatefulSet, within its range.", |report| {
+        Some(report.size.as_ref()?.chosen?.into())
+    })?;
+    let of_pods = |name, help, value: fn(&PodLoad) -> Option<f64>| {
+        let pods = status.load.iter().flat_map(|report| report.pods.iter().map(|pod| (&report.ring, pod)));
+        let rows = pods.filter_map(|(ring, pod)| Some(([ring.clone(), pod.name.clone()], value(pod)?)));
+        page.gauges(name, help, ["name", "member"], rows)
+    };
+    of_pods("member_head_series", "The series in a member's memory.", |pod| Some(pod.head_series as f64))?;
+    of_pods("member_share_ratio", "The share of its ring's series that a member owns.", |pod| pod.share)
+}
+
+fn add_forwarding(page: &Page, status: &Status) -> prometheus::Result<()> {
+    let report = &status.forwarding;
+    let of_readers = |name, help, value: fn(&RouterShares) -> Option<f64>| {
+        let rows = report.readers.iter().filter_map(|reader| Some(([reader.pod.clone()], value(reader)?)));
+        page.gauges(name, help, ["reader"], rows)
+    };
+    of_readers("reader_failed_forwards_ratio", "Forwards that failed in the last minute.", |reader| {
+        reader.failed_forwards
+    })?;
+    of_readers("reader_failed_writes_ratio", "Remote writes that got a 5xx in the last minute.", |reader| {
+        reader.failed_writes
+    })?;
+    page.gauge(
+        "forwards_failing",
+        "1 while over 5% of a reader's forwards fail, and no disrupted pod explains that.",
+        status.manages_disruptions.then(|| report.forwards_fail_at.is_some().into()),
+    )
 }
 
 pub fn timestamp(time: Option<Time>) -> f64 {

@@ -15,7 +15,7 @@ use crate::{
     k8s::EventType,
     model::BudgetWrite,
     rules::{
-        guard::{Eviction, Purpose, ScaleWrite},
+        guard::{Eviction, Purpose, Resize, ScaleWrite},
         membership::RingChange,
     },
     time::{Clock, Time},
@@ -108,6 +108,10 @@ impl Notifier {
             Purpose::Flush => "flush its samples before it retires",
         };
         self.announce("PodEvicted", format!("evicted {pod} of ring {ring:?}, to {purpose}"));
+    }
+
+    pub fn resized(&mut self, resize: &Resize, prefix: &str) {
+        self.announce("Resized", format!("{prefix}{resize}"));
     }
 
     pub fn scaled(&mut self, ScaleWrite { set, from, to, .. }: &ScaleWrite) {

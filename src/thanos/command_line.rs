@@ -41,14 +41,19 @@ impl CommandLine {
         &self.0
     }
 
-    /// `name` is without its dashes. A flag that is given several values is unknown: a script may choose.
-    pub fn flag(&self, name: &str) -> FlagValue<'_> {
-        let mut values = self.0.iter().enumerate().filter_map(|(index, word)| {
+    /// Each that the flag is given. `name` is without its dashes.
+    pub fn values(&self, name: &str) -> impl Iterator<Item = &str> {
+        self.0.iter().enumerate().filter_map(move |(index, word)| {
             match word.strip_prefix('-')?.trim_start_matches('-').strip_prefix(name)? {
                 "" => self.0.get(index + 1).map(String::as_str),
                 rest => rest.strip_prefix('='),
             }
-        });
+        })
+    }
+
+    /// A flag that is given several values is unknown: a script may choose.
+    pub fn flag(&self, name: &str) -> FlagValue<'_> {
+        let mut values = self.values(name);
         match values.next() {
             Some(value) if !value.contains(UNKNOWN) && values.all(|other| other == value) => {
                 FlagValue::Known(value)
@@ -64,6 +69,16 @@ impl CommandLine {
             FlagValue::Known(value) => Some(value),
             FlagValue::Absent if !self.may_hide_flags() => Some(default),
             FlagValue::Absent | FlagValue::Unknown => None,
+        }
+    }
+
+    /// The port of a flag that takes an address. Its host may be unknown, as a pod's own IP address is.
+    pub fn port_or(&self, name: &str, default: u16) -> Option<u16> {
+        let mut ports = self.values(name).map(|address| address.rsplit_once(':')?.1.parse().ok());
+        match ports.next() {
+            Some(port) if ports.all(|other| other == port) => port,
+            None if !self.may_hide_flags() => Some(default),
+            _ => None,
         }
     }
 
@@ -174,6 +189,23 @@ mod tests {
             (&["su", "thanos", "--command", "thanos receive --rf=3"], None),
         ] {
             assert_eq!(factor(arguments).as_deref(), expected, "{arguments:?}");
+        }
+    }
+
+    #[test]
+    fn a_port_is_known_even_if_its_host_is_not() {
+        for (argument, expected) in [
+            ("--address=[$(POD_IP)]:10903", Some(10_903)),
+            ("--address=$(POD_IP):10903", Some(10_903)),
+            ("--address=0.0.0.0:$(PORT)", None),
+            ("--address=$(ADDRESS)", None),
+            ("--other", Some(10_902)),
+        ] {
+            assert_eq!(
+                CommandLine::new(["receive", argument], |_| None).port_or("address", 10_902),
+                expected,
+                "{argument}"
+            );
         }
     }
 

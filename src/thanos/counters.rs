@@ -1,6 +1,7 @@
 //! What a Thanos process says when it is asked for its metrics.
 
 use super::storage::Storage;
+use crate::time::Time;
 
 /// How much of a page of metrics to keep.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -12,20 +13,69 @@ pub enum Detail {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Metrics {
     pub counters: Counters,
+    pub tenants: NotableTenants,
     /// Only with [`Detail::Tenants`].
     pub storage: Option<Storage>,
 }
 
-/// Each counts calls of gRPC's `RemoteWrite` since the process started.
+/// Sums over all tenants. Those that count do so from the start of the process.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Counters {
-    /// From readers. A conflict counts, since the pod has those samples.
-    pub taken: u64,
+    /// Writes from routers that a receiver answered with `OK`.
+    pub accepted: u64,
+    /// Those that it answered with `AlreadyExists`: some sample was a duplicate, or out of bounds.
+    pub conflicts: u64,
+    /// Samples.
+    pub appended: u64,
+    pub head_series: u64,
+    /// A router's forwards that arrived.
     pub forwarded: u64,
-    /// Forwards again. Nothing says to whom.
+    /// Those that did not. Nothing says to whom they went.
     pub failed: u64,
-    /// Of the file that a reader has loaded.
+    /// Remote writes that a router has answered.
+    pub requests: u64,
+    /// Those that it answered with a 5xx.
+    pub server_errors: u64,
+    /// Of the file that a router has loaded.
     pub config_hash: Option<u64>,
+}
+
+/// A few tenants by name, however many the pod has.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct NotableTenants {
+    /// Those with the most head series, the largest first.
+    pub largest: Vec<(String, u64)>,
+    /// Those whose heads begin latest. A head refuses older samples.
+    pub latest_heads: Vec<(String, Time)>,
+    /// The appended samples of those that the scrape asked for.
+    pub appended: Vec<(String, u64)>,
+}
+
+impl NotableTenants {
+    /// `None` unless the scrape asked for that tenant.
+    pub fn appended_of(&self, tenant: &str) -> Option<u64> {
+        self.appended.iter().find(|(name, _)| name == tenant).map(|(_, samples)| *samples)
+    }
+}
+
+impl Counters {
+    /// Conflicts alone may be a pod that refuses everything.
+    pub fn took_writes_since(&self, earlier: &Self) -> bool {
+        self.accepted > earlier.accepted
+            || (self.conflicts > earlier.conflicts && self.appended > earlier.appended)
+    }
+
+    pub fn has_taken_writes(&self) -> bool {
+        self.took_writes_since(&Self::default())
+    }
+
+    /// Whether these are of a newer process than `earlier`.
+    pub fn have_fallen_since(&self, earlier: &Self) -> bool {
+        self.accepted < earlier.accepted
+            || self.conflicts < earlier.conflicts
+            || self.forwarded < earlier.forwarded
+            || self.failed < earlier.failed
+    }
 }
 
 /// Why a pod's answer is missing, or of no use.

@@ -5,7 +5,7 @@ use std::io::BufRead;
 use twox_hash::XxHash64;
 
 use super::{
-    counters::{Counters, Detail, Metrics, NoAnswer},
+    counters::{Counters, Detail, Metrics, NoAnswer, NotableTenants},
     storage::{Storage, Tenant},
 };
 use crate::{time::Time, words::clip};
@@ -15,6 +15,10 @@ const LONGEST_LINE: usize = 4_096;
 /// A real page of the largest size has a tenth of that.
 const MOST_TENANTS: usize = 50_000;
 const LONGEST_TENANT_NAME: usize = 100;
+/// Of each kind.
+const NOTABLE_TENANTS: usize = 8;
+/// An empty head shows 2^63 as its time.
+const NO_TIME: u64 = 1 << 62;
 
 #[derive(Clone, Copy, PartialEq, Eq, strum::EnumString)]
 enum Family {
@@ -22,6 +26,8 @@ enum Family {
     Served,
     #[strum(serialize = "grpc_client_handled_total")]
     Called,
+    #[strum(serialize = "http_requests_total")]
+    Requests,
     #[strum(serialize = "thanos_receive_config_hash")]
     ConfigHash,
     #[strum(serialize = "thanos_receive_multi_db_updates_completed_total")]
@@ -33,6 +39,8 @@ enum Family {
     Appended,
     #[strum(serialize = "prometheus_tsdb_head_series")]
     HeadSeries,
+    #[strum(serialize = "prometheus_tsdb_head_min_time")]
+    HeadMinTime,
     #[strum(serialize = "prometheus_tsdb_blocks_loaded")]
     Blocks,
     #[strum(serialize = "prometheus_tsdb_lowest_timestamp")]
@@ -54,9 +62,12 @@ pub struct CounterReader {
 }
 
 impl CounterReader {
-    pub fn new(detail: Detail) -> Self {
+    /// It counts the appended samples of each of the `watched` tenants.
+    pub fn new(detail: Detail, watched: &[String]) -> Self {
         let storage = (detail == Detail::Tenants).then(Storage::default);
-        Self { line: Vec::new(), metrics: Metrics { storage, ..Metrics::default() }, is_from_thanos: false }
+        let mut metrics = Metrics { storage, ..Metrics::default() };
+        metrics.tenants.appended = watched.iter().map(|tenant| (tenant.clone(), 0)).collect();
+        Self { line: Vec::new(), metrics, is_from_thanos: false }
     }
 
     pub fn feed(&mut self, mut bytes: &[u8]) {
@@ -86,28 +97,76 @@ impl CounterReader {
         let family: Family = name.parse().ok()?;
         let (labels, rest) = rest.strip_prefix('{').map_or(Some(("", rest)), |rest| rest.rsplit_once('}'))?;
         let value = rest.split_whitespace().next()?.parse::<f64>().ok().filter(|value| *value >= 0.0)? as u64;
-        self.is_from_thanos = true;
+        self.is_from_thanos |= family != Family::Requests;
+        add_to_notable_tenants(&mut self.metrics.tenants, family, labels, value);
         add_to_counters(&mut self.metrics.counters, family, labels, value);
         add_to_storage(self.metrics.storage.as_mut()?, family, labels, value)
     }
 }
 
 fn add_to_counters(counters: &mut Counters, family: Family, labels: &str, value: u64) {
-    let is_write = label(labels, "grpc_method") == Some("RemoteWrite");
-    let code = if is_write { label(labels, "grpc_code") } else { None };
-    let counter = match (family, code) {
-        (Family::Served, Some("OK" | "AlreadyExists")) => &mut counters.taken,
-        (Family::Called, Some("OK" | "AlreadyExists")) => &mut counters.forwarded,
-        // The sender hung up, or the peer left the ring.
-        (Family::Called, Some("Canceled")) => return,
-        (Family::Called, Some(_)) => &mut counters.failed,
-        (Family::ConfigHash, _) => counters.config_hash.insert(0),
+    let grpc_code = || match label(labels, "grpc_method") {
+        Some("RemoteWrite") => label(labels, "grpc_code"),
+        _ => None,
+    };
+    let counter = match family {
+        Family::Served => match grpc_code() {
+            Some("OK") => &mut counters.accepted,
+            Some("AlreadyExists") => &mut counters.conflicts,
+            _ => return,
+        },
+        Family::Called => match grpc_code() {
+            Some("OK" | "AlreadyExists") => &mut counters.forwarded,
+            // The sender hung up, or the peer left the ring.
+            Some("Canceled") | None => return,
+            Some(_) => &mut counters.failed,
+        },
+        Family::Requests if label(labels, "handler") == Some("receive") => {
+            if label(labels, "code").is_some_and(|code| code.starts_with('5')) {
+                counters.server_errors = counters.server_errors.saturating_add(value);
+            }
+            &mut counters.requests
+        }
+        Family::Appended => &mut counters.appended,
+        Family::HeadSeries => &mut counters.head_series,
+        Family::ConfigHash => counters.config_hash.insert(0),
         _ => return,
     };
     *counter = counter.saturating_add(value);
 }
 
+fn add_to_notable_tenants(tenants: &mut NotableTenants, family: Family, labels: &str, value: u64) {
+    match family {
+        Family::HeadSeries if value > 0 => keep_if_among_highest(&mut tenants.largest, labels, value),
+        Family::HeadMinTime if value < NO_TIME => {
+            keep_if_among_highest(&mut tenants.latest_heads, labels, Time::from_unix_millis(value));
+        }
+        Family::Appended if !tenants.appended.is_empty() => {
+            let name = label(labels, "tenant").map(short_name);
+            if let Some((_, sum)) =
+                tenants.appended.iter_mut().find(|(watched, _)| Some(watched) == name.as_ref())
+            {
+                *sum = sum.saturating_add(value);
+            }
+        }
+        _ => {}
+    }
+}
+
+fn keep_if_among_highest<T: Ord>(highest: &mut Vec<(String, T)>, labels: &str, value: T) {
+    let place = highest.partition_point(|(_, higher)| *higher >= value);
+    if place < NOTABLE_TENANTS
+        && let Some(name) = label(labels, "tenant")
+    {
+        highest.truncate(NOTABLE_TENANTS - 1);
+        highest.insert(place, (short_name(name), value));
+    }
+}
+
 fn add_to_storage(storage: &mut Storage, family: Family, labels: &str, value: u64) -> Option<()> {
+    if matches!(family, Family::Requests | Family::HeadMinTime) {
+        return None;
+    }
     let has_room = storage.tenants.len() <= MOST_TENANTS;
     let tenant: Option<&mut Tenant> = match label(labels, "tenant") {
         Some(name) if has_room => Some(storage.tenants.entry(short_name(name)).or_default()),
@@ -115,13 +174,12 @@ fn add_to_storage(storage: &mut Storage, family: Family, labels: &str, value: u6
     };
     match family {
         Family::StorageOpened => storage.is_open = value > 0,
-        Family::Appended => storage.appended = storage.appended.saturating_add(value),
         Family::UploadFailures => storage.upload_failures = storage.upload_failures.saturating_add(value),
         Family::HeadSeries => tenant?.head_series = Some(value),
         Family::Blocks => tenant?.blocks = Some(value),
         Family::OldestSample => tenant?.oldest_sample = Some(Time::from_unix_millis(value)),
         Family::Syncs => tenant?.syncs = Some(value),
-        Family::Served | Family::Called | Family::ConfigHash => {}
+        _ => {}
     }
     Some(())
 }
@@ -163,6 +221,11 @@ grpc_client_handled_total{grpc_code="DeadlineExceeded",grpc_method="RemoteWrite"
 grpc_client_handled_total{grpc_code="OK",grpc_method="RemoteWrite",grpc_type="unary"} 1.5e+06
 grpc_client_handled_total{grpc_code="Unavailable",grpc_method="RemoteWrite",grpc_type="unary"} 4 1700000000
 grpc_client_handled_total{grpc_code="Unavailable",grpc_method="Series",grpc_type="server_stream"} 100
+http_requests_total{code="200",handler="receive",method="post",tenant="a"} 10
+http_requests_total{code="409",handler="receive",method="post",tenant="a"} 20
+http_requests_total{code="503",handler="receive",method="post",tenant="b"} 3
+http_requests_total{code="500",handler="flags",method="get"} 100
+grpc_server_handled_total{grpc_code="AlreadyExists",grpc_method="RemoteWrite",grpc_type="unary"} 5
 grpc_server_handled_total{grpc_code="Internal",grpc_method="RemoteWrite",grpc_type="unary"} 100
 grpc_server_handled_total{grpc_code="OK",grpc_method="Info",grpc_type="unary"} 100
 grpc_server_handled_total{grpc_code="OK",grpc_method="RemoteWrite",grpc_type="unary"} 9
@@ -171,7 +234,7 @@ prometheus_tsdb_head_series{tenant="grpc_server_handled_total"} 100
 thanos_receive_config_hash 2.31201937080720e+14"#;
 
     fn read(page: &[u8], piece: usize) -> Option<Metrics> {
-        let mut reader = CounterReader::new(Detail::Tenants);
+        let mut reader = CounterReader::new(Detail::Tenants, &["t7".into(), "absent".into()]);
         page.chunks(piece).for_each(|bytes| reader.feed(bytes));
         assert!(reader.line.len() <= LONGEST_LINE);
         reader.finish().ok()
@@ -179,8 +242,17 @@ thanos_receive_config_hash 2.31201937080720e+14"#;
 
     #[test]
     fn a_page_reads_the_same_in_any_pieces_and_with_any_line_ends() {
-        let expected =
-            Counters { taken: 9, forwarded: 1_500_002, failed: 7, config_hash: Some(231_201_937_080_720) };
+        let expected = Counters {
+            accepted: 9,
+            conflicts: 5,
+            appended: 0,
+            head_series: 100,
+            forwarded: 1_500_002,
+            failed: 7,
+            requests: 33,
+            server_errors: 3,
+            config_hash: Some(231_201_937_080_720),
+        };
         for (page, piece) in
             [(PAGE.into(), 1), (PAGE.into(), 1 << 20), (PAGE.replace('\n', "\r\n\n") + "\n", 7)]
         {
@@ -201,13 +273,32 @@ thanos_shipper_corrupted_blocks_total{tenant="a,\\"} 1
 thanos_shipper_dir_sync_failures_total{tenant="a,\\"} 2
 thanos_shipper_dir_syncs_total{tenant="a,\"} 1"} 9
 thanos_shipper_upload_failures_total{tenant="a,\\"} 4"#;
-        let storage = read(page.as_bytes(), 5).unwrap().storage.unwrap();
-        assert_eq!((storage.is_open, storage.appended, storage.upload_failures), (true, 8, 7));
+        let Metrics { counters, storage, .. } = read(page.as_bytes(), 5).unwrap();
+        let storage = storage.unwrap();
+        assert_eq!((storage.is_open, counters.appended, storage.upload_failures), (true, 8, 7));
         let mut tenants: Vec<_> =
             storage.tenants.values().map(|tenant| (tenant.head_series, tenant.syncs)).collect();
         tenants.sort();
         assert_eq!(tenants, [(None, None), (Some(0), Some(9))]);
         assert!(storage.tenant_with_a_head().is_some());
+    }
+
+    #[test]
+    fn of_many_tenants_only_the_notable_ones_are_kept() {
+        let lines = |n: u64| {
+            let min_time = if n == 99 { "9.223372036854776e+18".into() } else { n.to_string() };
+            format!(
+                "prometheus_tsdb_head_min_time{{tenant=\"t{n}\"}} {min_time}\n\
+                 prometheus_tsdb_head_samples_appended_total{{tenant=\"t{n}\",type=\"float\"}} {n}\n\
+                 prometheus_tsdb_head_series{{tenant=\"t{n}\"}} {}\n",
+                n * 37 % 100
+            )
+        };
+        let tenants = read((0..100).map(lines).collect::<String>().as_bytes(), 99).unwrap().tenants;
+        let series: Vec<_> = tenants.largest.iter().map(|(_, series)| *series).collect();
+        assert_eq!(series, [99, 98, 97, 96, 95, 94, 93, 92]);
+        assert_eq!(tenants.latest_heads[0], ("t98".into(), Time::from_unix_millis(98)));
+        assert_eq!(tenants.appended, [("t7".into(), 7), ("absent".into(), 0)]);
     }
 
     #[test]

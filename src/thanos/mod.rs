@@ -7,7 +7,7 @@ mod metrics_page;
 mod storage;
 mod storage_flags;
 pub use command_line::{CommandLine, FlagValue, UNKNOWN, expand_references};
-pub use counters::{Counters, Detail, Metrics, NoAnswer};
+pub use counters::{Counters, Detail, Metrics, NoAnswer, NotableTenants};
 pub use hashring::{
     Algorithm, Defect, Digests, Endpoint, EndpointFormat, FileError, Hashrings, KNOWN_KEYS, Layout, Loadable,
     Matcher, Member, Readers, Ring, RingId, Route, RouterFlags, ZoneSizes, check_file, routes, share_moved,
@@ -15,5 +15,5 @@ pub use hashring::{
 pub use metrics_page::CounterReader;
 #[cfg(test)]
 pub use storage::Tenant;
-pub use storage::{DataDir, OutOfOrder, Shipping, Storage, StorageSpec};
+pub use storage::{DataDir, OutOfOrder, Shipping, Storage, StorageHarm, StorageSpec, StorageToken};
 pub use storage_flags::storage_spec;

@@ -1,6 +1,6 @@
 //! Where a receiver keeps its samples, and how far they are on their way to the bucket.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, fmt, time::Duration};
 
 use crate::time::Time;
 
@@ -15,6 +15,41 @@ pub struct StorageSpec {
     pub out_of_order: OutOfOrder,
     /// `--tsdb.min-block-duration`
     pub block_duration: Duration,
+    pub token: StorageToken,
+    /// A hash of the names of its external labels, if they can be read.
+    pub label_names: Option<u32>,
+}
+
+/// Stands for a data path, and for whether there is a bucket. Users commit it, so its hash must never change.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct StorageToken(pub u32);
+
+/// What it costs to replace a pod with one from another template.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+pub enum StorageHarm {
+    #[strum(to_string = "moves --tsdb.path, so each replaced pod would lose sight of its samples")]
+    MovesData,
+    #[strum(to_string = "has no bucket, so no replaced pod would upload its samples")]
+    DropsBucket,
+}
+
+impl StorageSpec {
+    pub fn harm_of_replacing_with(&self, new: &Self) -> Option<StorageHarm> {
+        if self.data_dir.is_some() && new.data_dir != self.data_dir {
+            Some(StorageHarm::MovesData)
+        } else if self.shipping == Shipping::ToBucket && new.shipping == Shipping::NoBucket {
+            Some(StorageHarm::DropsBucket)
+        } else {
+            None
+        }
+    }
+}
+
+impl fmt::Display for StorageToken {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        // The letter keeps YAML from reading it as a number.
+        write!(f, "s{:08x}", self.0)
+    }
 }
 
 /// A hash of the volume's name and the path within it.
@@ -40,11 +75,10 @@ pub enum OutOfOrder {
     FlushedWhenIdle,
 }
 
-/// What its metrics say. The sums are over all tenants, and count from the start of the process.
+/// What its metrics say. The failures are those of all tenants, from the start of the process.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Storage {
     pub is_open: bool,
-    pub appended: u64,
     pub upload_failures: u64,
     /// By name. A very long one is shortened.
     pub tenants: BTreeMap<String, Tenant>,

@@ -2,9 +2,11 @@
 
 use std::time::Duration;
 
+use twox_hash::XxHash64;
+
 use super::{
     command_line::{CommandLine, FlagValue},
-    storage::{DataDir, OutOfOrder, Shipping, StorageSpec},
+    storage::{DataDir, OutOfOrder, Shipping, StorageSpec, StorageToken},
 };
 
 const USUAL_BLOCK: Duration = Duration::from_hours(2);
@@ -44,7 +46,31 @@ pub fn storage_spec(
         _ => OutOfOrder::FlushedWhileActive,
     };
     let block_duration = shortest_block.unwrap_or(USUAL_BLOCK);
-    StorageSpec { data_dir, shipping, may_compact, out_of_order, block_duration }
+    let token = token(line, data_dir, shipping);
+    StorageSpec {
+        data_dir,
+        shipping,
+        may_compact,
+        out_of_order,
+        block_duration,
+        token,
+        label_names: label_names(line),
+    }
+}
+
+fn token(line: &CommandLine, data_dir: Option<DataDir>, shipping: Shipping) -> StorageToken {
+    let path = line.flag_or("tsdb.path", "./data").unwrap_or_default();
+    let text = format!("{path} {}", shipping == Shipping::ToBucket);
+    StorageToken(XxHash64::oneshot(data_dir.map_or(0, |DataDir(hash)| hash), text.as_bytes()) as u32)
+}
+
+fn label_names(line: &CommandLine) -> Option<u32> {
+    let mut names = Vec::new();
+    for label in line.values("label") {
+        names.push(label.split_once('=')?.0);
+    }
+    names.sort_unstable();
+    (!line.may_hide_flags()).then(|| XxHash64::oneshot(0, names.join(" ").as_bytes()) as u32)
 }
 
 /// Such as `1d12h`. Go's durations have no days.
@@ -87,6 +113,18 @@ mod tests {
         ] {
             assert_eq!(storage(args, None).shipping, expected, "{args}");
         }
+    }
+
+    #[test]
+    fn a_token_that_was_committed_stays_valid() {
+        assert_eq!(storage("--tsdb.path=/data --log.level=debug", None).token.to_string(), "sa52576ab");
+    }
+
+    #[test]
+    fn only_the_names_of_external_labels_count() {
+        let names = |args| storage(args, None).label_names.unwrap();
+        assert_eq!(names("--label=a=1 --label b=$(POD_IP)"), names("--label=b=2 --label=a=3"));
+        assert_ne!(names("--label=a=1"), names("--label=b=1"));
     }
 
     #[test]

@@ -17,7 +17,7 @@ pub async fn ask_all(api: &Api, watches: &Watches, addressing: &Addressing) -> V
         let metrics = match reader.http_port {
             None => Err(NoAnswer::NoAddress),
             Some(port) => {
-                PodPage::Proxied { api, pod: &pod, port, path: "/metrics" }.metrics(Detail::Totals).await
+                PodPage::Proxied { api, pod: &pod, port, path: "/metrics" }.metrics(Detail::Totals, &[]).await
             }
         };
         let loaded = match metrics.map(|metrics| metrics.counters.config_hash) {

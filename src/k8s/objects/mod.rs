@@ -16,18 +16,12 @@ pub(super) use slice::SliceObject;
 pub use stateful_set::SetObject;
 
 use super::permission::Resource;
+use crate::model::ZoneKeys;
 
 pub(super) trait Object: DeserializeOwned + Send + 'static {
     const RESOURCE: Resource;
 
     fn name(&self) -> &str;
-}
-
-/// Where a pod says which zone it is in. The annotation wins.
-#[derive(Clone, Debug, Default)]
-pub struct ZoneKeys {
-    pub annotation: Option<String>,
-    pub label: Option<String>,
 }
 
 /// What must be known to cut an object down.

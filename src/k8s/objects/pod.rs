@@ -125,7 +125,8 @@ impl PodObject {
                 .status
                 .containers()
                 .fold(0, |sum, container| sum.saturating_add(container.restart_count)),
-            storage: self.spec.storage(&self.metadata.name, &options.namespace, &[]),
+            storage: self.spec.storage(&options.namespace, &[]),
+            has_exited: self.status.container_statuses.iter().flatten().any(ContainerStatus::has_exited),
             is_querier,
             cause: if condition == Condition::Available { None } else { self.status.cause().map(Into::into) },
             uid: self.metadata.uid,
@@ -176,6 +177,11 @@ impl PodStatus {
 }
 
 impl ContainerStatus {
+    fn has_exited(&self) -> bool {
+        self.state.terminated.is_some()
+            || (self.state.waiting.is_some() && self.last_state.terminated.is_some())
+    }
+
     /// A crash loop's cause is in how the last run ended.
     fn cause(&self) -> Option<String> {
         let reason =

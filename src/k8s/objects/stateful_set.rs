@@ -12,8 +12,9 @@ use super::{Meta, Object, ReadOptions};
 use crate::{
     k8s::{permission::Resource, pod_spec::PodSpec},
     model::{
-        DRAIN_ANNOTATION, Drain, PodId, PodManagement, REPLICAS_ANNOTATION, RING_LABEL, ROLLOUT_ANNOTATION,
-        ReplicasRequest, RolloutRequest, SetProgress, StatefulSet, UpdateStrategy, Updates,
+        ACCEPT_STORAGE_ANNOTATION, DRAIN_ANNOTATION, Drain, PodId, PodManagement, REPLICAS_ANNOTATION,
+        RING_LABEL, ROLLOUT_ANNOTATION, ReplicasRequest, RolloutRequest, SERIES_PER_POD_ANNOTATION,
+        SetProgress, StatefulSet, UpdateStrategy, Updates, series_per_pod, unknown_annotations,
     },
 };
 
@@ -137,7 +138,14 @@ impl SetObject {
             drain: metadata.annotation(DRAIN_ANNOTATION).map(|text| Drain::parse(text)).unwrap_or_default(),
             version: replicas_request.as_ref().map(|_| metadata.resource_version.clone()).unwrap_or_default(),
             replicas_request,
-            storage: pod_spec.storage(&first_pod, &options.namespace, &claims),
+            storage: pod_spec.storage(&options.namespace, &claims),
+            accepted_storage: metadata
+                .annotation(ACCEPT_STORAGE_ANNOTATION)
+                .map(|text| text.trim().to_lowercase()),
+            series_per_pod: metadata.annotation(SERIES_PER_POD_ANNOTATION).map(|text| series_per_pod(text)),
+            unknown_annotations: unknown_annotations(
+                metadata.annotations.iter().flatten().map(|(key, _)| key.as_str()),
+            ),
             containers_hash: pod_spec.containers_hash(),
             readers: pod_spec.readers(&first_pod, &metadata.name, options),
             server: pod_spec.server(&first_pod, &options.namespace),

@@ -38,6 +38,13 @@ pub enum Why {
     EvictionsUnderWay,
     #[error("pods are about to leave the ring")]
     PodsAboutToLeave,
+    #[error("a router fails to forward, and the controller is looking for a member that takes no writes")]
+    ComparingMembers,
+    #[error("an evicted pod would come back on the new template, and {} on it cannot take writes", some_of(.0))]
+    TemplateMaySpread(Vec<String>),
+    #[error("the new template of {0} moves the data or has no bucket")]
+    #[strum(message = "revert that, or accept it as the warning says")]
+    TemplateHarmsStorage(String),
 
     // Of a pod that is Ready, and that routers may not reach.
     #[error("{0} still fails to forward")]

@@ -5,6 +5,7 @@
 //! | `Open` | `Zone` | All disrupted pods are in one zone, and the ring has quorum without it |
 //! | any | `Closed` | The disrupted pods leave no copy to spare, or the pods cannot be seen |
 //! | any | `Closed` | Serving pods are about to leave the ring |
+//! | any | `Closed` | The members are being compared, or an eviction would spread a bad template |
 //! | `Zone` | `Closed` | That zone is done, and any other state is due |
 //! | `Closed` | `Open`, `Zone` | It has been closed for [`CLOSED_AT_LEAST`] |
 
@@ -18,8 +19,9 @@ use super::{
     group::Group,
     memory::GroupMemory,
     removal::NextRemoval,
+    rollout::RolloutPlanner,
     spare_copies::{can_spare_zone, spare_copies},
-    traffic::StartupCheck,
+    traffic::{StartupCheck, TrafficCheck},
 };
 use crate::{
     model::{Budget, BudgetState, Condition},
@@ -53,20 +55,30 @@ pub struct DisruptedPod {
 }
 
 impl BudgetDecision {
-    pub fn new(
-        group: &Group,
-        memory: &GroupMemory,
-        startup: StartupCheck,
-        rollout_continues_in: impl Fn(&str) -> bool,
-    ) -> Self {
+    pub fn new(group: &Group, memory: &GroupMemory, check: &TrafficCheck, planner: &RolloutPlanner) -> Self {
+        let startup = check.startup;
+        let is_comparing = check
+            .comparing_since
+            .is_some_and(|since| memory.awaits_writes(group, check.routers.scrapes, since));
         let at_rest = spare_copies(group, memory, |_| false);
         let disrupted = disrupted_pods(group, memory, at_rest.iter().any(has_spare));
-        let allowed = allowed_state(group, memory, &disrupted, rollout_continues_in);
+        let allowed = allowed_state(group, memory, &disrupted, |zone| planner.continues_in(zone));
         let lacks_spare_copy = !at_rest.iter().all(has_spare);
-        let mut closed_for = reason_to_close(group, memory, &allowed, startup);
+        let mut closed_for = if group.is_frozen() {
+            Some(Why::UnseenPods)
+        } else if is_comparing {
+            Some(Why::ComparingMembers)
+        } else {
+            let of_template = planner.templates.reason_to_close(&allowed);
+            of_template.or_else(|| reason_to_stay_closed(memory, &allowed, startup, group))
+        };
         let removal = NextRemoval::new(group, memory, &allowed, lacks_spare_copy);
         let mut may_leave = removal.at_once;
-        if !removal.once_closed.is_empty() && !group.is_frozen() && startup != StartupCheck::Running {
+        if !removal.once_closed.is_empty()
+            && !group.is_frozen()
+            && startup != StartupCheck::Running
+            && !is_comparing
+        {
             closed_for = Some(Why::PodsAboutToLeave);
             if has_been_closed_long_enough(group, memory) {
                 may_leave.extend(removal.once_closed);
@@ -78,7 +90,7 @@ impl BudgetDecision {
             None => describe(&state, &disrupted),
         };
         Self {
-            budget: budget(group, memory, &state, &reason),
+            budget: budget(group, memory, &state, &reason, planner.templates.harmful_set().is_none()),
             may_leave: may_leave.into_iter().map(Into::into).collect(),
             lacks_spare_copy,
             state,
@@ -135,16 +147,13 @@ fn allowed_state(
     }
 }
 
-/// What keeps the budget closed, although the disrupted pods would allow more.
-fn reason_to_close(
-    group: &Group,
+/// What keeps the budget from going to the state that the disrupted pods would allow.
+fn reason_to_stay_closed(
     memory: &GroupMemory,
     allowed: &BudgetState,
     startup: StartupCheck,
+    group: &Group,
 ) -> Option<Why> {
-    if group.is_frozen() {
-        return Some(Why::UnseenPods);
-    }
     let (in_force, _) = memory.in_force.as_ref()?;
     if in_force == allowed || *allowed == BudgetState::Closed {
         return None;
@@ -179,6 +188,7 @@ fn describe(state: &BudgetState, disrupted: &[DisruptedPod]) -> String {
         match disruption.cause {
             DisruptionCause::Down => format!("{name} is down"),
             DisruptionCause::Unreachable => format!("{name} is Ready, but takes no writes"),
+            DisruptionCause::RefusesTenant => format!("{name} refuses a tenant{until}"),
             DisruptionCause::Reconnecting => format!("{name} may not be reached by all routers{until}"),
             DisruptionCause::JustLeft => format!("{name} has left and may be listed by routers{until}"),
             DisruptionCause::Replacing => format!("{name} is expected back{until}"),
@@ -190,7 +200,13 @@ fn describe(state: &BudgetState, disrupted: &[DisruptedPod]) -> String {
     if disrupted.is_empty() { who } else { format!("{who}: {}", some_of(disrupted.iter().map(in_words))) }
 }
 
-fn budget(group: &Group, memory: &GroupMemory, state: &BudgetState, reason: &str) -> Option<Budget> {
+fn budget(
+    group: &Group,
+    memory: &GroupMemory,
+    state: &BudgetState,
+    reason: &str,
+    frees_unreachable_pods: bool,
+) -> Option<Budget> {
     if group.makes_way() {
         return None;
     }
@@ -205,7 +221,7 @@ fn budget(group: &Group, memory: &GroupMemory, state: &BudgetState, reason: &str
             // One that is down would refill the budget on its return, before routers reach it.
             BudgetState::Open => is_available,
         };
-        if is_needed && is_selected && !memory.is_expendable(name) {
+        if is_needed && is_selected && !(frees_unreachable_pods && memory.is_expendable(name)) {
             pods.insert(name.to_owned());
         }
     }

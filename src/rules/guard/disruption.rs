@@ -6,21 +6,26 @@
 //! | any | `Reconnecting` | It turns Ready or joins the ring, or a new leader checks it again |
 //! | `Reconnecting` | `Undisrupted` | Metrics show that every router reaches it |
 //! | `Reconnecting` | `Overdue` | The reconnect delay is over |
-//! | `Overdue` | `Unreachable` | A router fails, a peer takes writes, and this pod shows none |
-//! | `Overdue` | `Undisrupted` | No router fails without cause, or the delay is over a second time |
+//! | `Overdue`, `Undisrupted` | `Unreachable` | It misses writes that other members take |
+//! | `Overdue` | `Undisrupted` | Nothing casts doubt on it, or the delay is over a second time |
 //! | `Unreachable` | `Overdue` | It takes writes |
 //! | `Unreachable` | `Undisrupted` | The routers stop failing |
+//!
+//! An `Undisrupted` member that refuses a tenant counts as disrupted too.
 
 use serde::{Deserialize, Serialize};
 
 use super::{
     group::{Group, GuardedPod},
-    traffic::{StartupCheck, Symptom, TrafficCheck},
+    routers::LOOK,
+    traffic::{StartupCheck, TrafficCheck},
+    verdicts::{ExpectedWrites, Symptom},
 };
 use crate::{
     model::{Candidate, Condition, Exclusion},
     rules::history::PodChanges,
     time::{Clock, Time},
+    words::Excerpt,
 };
 
 #[derive(Debug)]
@@ -36,6 +41,7 @@ pub struct PodDisruption {
     pub has_open_calls: bool,
     /// It is outside the ring, and queries may still need its samples.
     pub serves_only_queries: bool,
+    expected_writes: ExpectedWrites,
     pub state: DisruptionState,
 }
 
@@ -63,7 +69,7 @@ pub enum DisruptionState {
         until: Time,
         was_away: bool,
     },
-    /// Its time is up, but a router still fails.
+    /// Its time is up, but a router still fails, or only the other members take writes.
     Overdue {
         since: Time,
         until: Time,
@@ -89,7 +95,6 @@ pub struct PodInput<'a> {
     pub pod: &'a GuardedPod<'a>,
     /// This may be known before the pod shows it.
     pub is_evicted: bool,
-    pub peer_takes_writes: bool,
     pub check: &'a TrafficCheck<'a>,
 }
 
@@ -114,6 +119,8 @@ pub enum DisruptionCause {
     Reconnecting,
     /// A member that is Ready, and that routers fail to reach.
     Unreachable,
+    /// A member that restarted after a sample from the future, and refuses that tenant's samples.
+    RefusesTenant,
     /// It has left, but routers may still list it.
     JustLeft,
     /// It has left to be replaced, and is expected back.
@@ -154,6 +161,7 @@ impl PodDisruption {
             in_files,
             has_open_calls: matches!(in_files, InRouterFiles::Left(_)) && pod.ready_since().is_some(),
             serves_only_queries: pod.is_retiring,
+            expected_writes: ExpectedWrites::default(),
             state: DisruptionState::Down { since, expected_until: has_left.then_some(since + grace) },
         }
     }
@@ -168,7 +176,9 @@ impl PodDisruption {
         self.observe_zone(pod, check);
         self.state = match pod.ready_since() {
             Some(ready) if !input.is_evicted => {
-                self.state.when_ready(event, ready, input).judge(ready, input)
+                let state = self.state.when_ready(event, ready, input);
+                self.expect_writes(state, pod, check);
+                state.judge(ready, self.expected_writes, input)
             }
             _ => self.state.when_down(event == PodEvent::Deleted && self.is_needed(), check),
         };
@@ -188,8 +198,18 @@ impl PodDisruption {
             InRouterFiles::Left(left) if disruption.is_none() && self.has_open_calls => {
                 self.just_left(left, check)
             }
-            _ => disruption,
+            _ => disruption.or_else(|| refusal(pod, check)),
         }
+    }
+
+    fn expect_writes(&mut self, state: DisruptionState, pod: &GuardedPod, check: &TrafficCheck) {
+        let expected = &mut self.expected_writes;
+        expected.usual_pause = check.longest_usual_pause(pod).or(expected.usual_pause);
+        expected.from = match state {
+            DisruptionState::Reconnecting { until, .. } => until - LOOK.min(check.policy.reconnect_delay),
+            // The wait has ended early.
+            _ => expected.from.min(check.clock.now()),
+        };
     }
 
     /// While the API server was away from us, it may have been away from the routers too.
@@ -327,13 +347,12 @@ impl PodDisruption {
             }
             DisruptionState::Unreachable { symptom, .. } if pod.is_member => {
                 let symptom =
-                    if symptom == Symptom::NoWrite { "has taken no write" } else { "gives no answer" };
-                let router = check.routers.last_failure.map_or("a reader", |(_, router)| router);
-                disruption(
-                    DisruptionCause::Unreachable,
-                    None,
-                    format!("it {symptom}, and {router} fails to forward"),
-                )
+                    if symptom == Symptom::NoAnswer { "gives no answer" } else { "takes no writes" };
+                let why = match check.routers.last_failure {
+                    Some((_, router)) => format!("it {symptom}, and {router} fails to forward"),
+                    None => format!("it {symptom}, and has missed writes that other members took"),
+                };
+                disruption(DisruptionCause::Unreachable, None, why)
             }
             DisruptionState::Down { expected_until: Some(until), .. }
                 if is_wanted && !check.clock.has_reached(until) =>
@@ -355,6 +374,19 @@ impl PodDisruption {
             waits_because: format!("{router} may have an older file"),
         })
     }
+}
+
+fn refusal(pod: &GuardedPod, check: &TrafficCheck) -> Option<Disruption> {
+    let (tenant, until) = check.refused_tenant(pod).filter(|_| pod.is_member)?;
+    Some(Disruption {
+        cause: DisruptionCause::RefusesTenant,
+        since: pod.ready_since()?,
+        until: Some(until),
+        waits_because: format!(
+            "it refuses tenant {:?}, which once sent a sample from the future",
+            Excerpt::new(tenant)
+        ),
+    })
 }
 
 impl InRouterFiles {
@@ -411,14 +443,22 @@ impl DisruptionState {
     }
 
     /// What ends it.
-    fn judge(self, ready: Time, input: &PodInput) -> Self {
+    fn judge(self, ready: Time, expected: ExpectedWrites, input: &PodInput) -> Self {
         let &PodInput { pod, check, .. } = input;
         let &TrafficCheck { routers, clock, policy, .. } = check;
+        let now = clock.now();
+        let unreachable = |since, found| Self::Unreachable { since, found, symptom: check.symptom(pod) };
+        let overdue = |since, from| {
+            Self::Overdue { since, until: from + policy.reconnect_delay }.judge(ready, expected, input)
+        };
         match self {
+            Self::Undisrupted if pod.is_member && check.misses_writes(pod, expected, false) => {
+                unreachable(now, now)
+            }
             Self::Undisrupted | Self::Down { .. } => self,
             Self::Reconnecting { since, until, was_away } => {
                 if clock.has_reached(until) {
-                    Self::Overdue { since, until: until + policy.reconnect_delay }.judge(ready, input)
+                    overdue(since, until)
                 } else if check.confirm_reached(pod, ready, was_away.then_some(since)).is_ok() {
                     Self::Undisrupted
                 } else {
@@ -427,10 +467,14 @@ impl DisruptionState {
             }
             Self::Overdue { .. } if !pod.is_member => Self::Undisrupted,
             Self::Overdue { since, until } => {
-                let stands_out = input.peer_takes_writes && routers.failing_since(ready).is_some();
-                let is_in_doubt = routers.are_in_doubt_since(ready) && !check.down_pod_explains_failures;
-                if stands_out && let Some(symptom) = check.symptom(pod) {
-                    Self::Unreachable { since, found: clock.now(), symptom }
+                let has_shown_writes = check.takes_writes(pod, ready);
+                let is_suspect = !routers.can_show_failures()
+                    && !has_shown_writes
+                    && expected.usual_pause.is_some()
+                    && check.may_miss_writes(pod, expected);
+                let is_in_doubt = is_suspect || (routers.are_in_doubt_since(ready) && !check.down_pod_explains_failures);
+                if check.misses_writes(pod, expected, !has_shown_writes) || (is_suspect && clock.has_reached(until)) {
+                    unreachable(since, now)
                 } else if is_in_doubt && !clock.has_reached(until) {
                     self
                 } else {
@@ -438,17 +482,13 @@ impl DisruptionState {
                 }
             }
             Self::Unreachable { since, found, .. } => {
-                if check.takes_writes(pod, ready) {
+                if check.takes_writes(pod, found) {
                     // One router has found it, and the others get their time.
-                    Self::Overdue { since, until: clock.now() + policy.reconnect_delay }.judge(ready, input)
-                } else if routers.scrapes.is_none() || routers.are_clean_since(found) {
+                    overdue(since, now)
+                } else if routers.scrapes.is_none() || check.routers_acquit(pod, found) {
                     Self::Undisrupted
                 } else {
-                    Self::Unreachable {
-                        since,
-                        found,
-                        symptom: check.symptom(pod).unwrap_or(Symptom::NoAnswer),
-                    }
+                    unreachable(since, found)
                 }
             }
         }

@@ -3,10 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
+    comparison::Comparison,
     disruption::{Disruption, DisruptionState, InRouterFiles, PodDisruption, PodInput},
     group::{Group, GuardInput, GuardedPod},
-    routers::{LOOK, Routers},
-    traffic::{StartupCheck, Symptom, TrafficCheck},
+    peers::Peers,
+    routers::Routers,
+    scrapes::Scrapes,
+    startup::awaits_first_scrapes,
+    traffic::{StartupCheck, TrafficCheck},
+    verdicts::Symptom,
 };
 use crate::{
     model::{BudgetState, PodId},
@@ -18,6 +23,7 @@ pub struct DisruptionMemory {
     groups: BTreeMap<String, GroupMemory>,
     /// The start of the last term of leading whose startup check is over.
     checked_term: Option<Time>,
+    comparison: Comparison,
 }
 
 #[derive(Debug, Default)]
@@ -49,7 +55,7 @@ impl DisruptionMemory {
     ) -> Vec<TrafficCheck<'a>> {
         let names: BTreeSet<_> = groups.iter().map(Group::name).collect();
         self.groups.retain(|name, _| names.contains(name.as_str()));
-        let startup = self.startup_check(input, groups, routers);
+        self.compare_members(input, groups, routers);
         let down_pod_explains_failures =
             groups.iter().flat_map(Group::members).any(|member| member.condition.is_down())
                 || self.groups.values().any(GroupMemory::has_a_down_pod_in_older_files);
@@ -64,34 +70,44 @@ impl DisruptionMemory {
             TrafficCheck {
                 policy: input.cluster.policy,
                 routers,
-                startup,
+                peers: Peers::from_scrapes(group, routers.scrapes),
+                startup: StartupCheck::Over,
+                comparing_since: self.comparison.running_since(),
+                last_failure: self.comparison.last_failure,
                 down_pod_explains_failures,
                 shares_routers,
                 others_disrupted_at: last_of_others.and_then(|&(time, _)| time),
                 clock: input.clock,
             }
         };
-        groups.iter().map(check).collect()
+        let mut checks: Vec<_> = groups.iter().map(check).collect();
+        if let Some(scrapes) = routers.scrapes.filter(|scrapes| self.checked_term != Some(scrapes.since)) {
+            let is_running = std::iter::zip(groups, &checks)
+                .any(|(group, check)| awaits_first_scrapes(group, check, scrapes.since));
+            if !is_running {
+                self.checked_term = Some(scrapes.since);
+            }
+            let startup = if is_running { StartupCheck::Running } else { StartupCheck::Ending };
+            checks.iter_mut().for_each(|check| check.startup = startup);
+        }
+        checks
     }
 
-    fn startup_check(&mut self, input: &GuardInput, groups: &[Group], routers: &Routers) -> StartupCheck {
-        let Some(scrapes) = routers.scrapes.filter(|scrapes| self.checked_term != Some(scrapes.since)) else {
-            return StartupCheck::Over;
+    /// The last time at which a pod of any group was disrupted.
+    pub(super) fn disrupted_at(&self) -> Option<Time> {
+        self.groups.values().filter_map(|group| group.disrupted_at).max()
+    }
+
+    fn compare_members(&mut self, input: &GuardInput, groups: &[Group], routers: &Routers) {
+        let disrupted_at = self.disrupted_at();
+        let all_take_writes_since = |time| {
+            groups.iter().all(|group| {
+                self.groups
+                    .get(group.name())
+                    .is_some_and(|memory| !memory.awaits_writes(group, routers.scrapes, time))
+            })
         };
-        let awaits_routers =
-            routers.are_in_doubt_since(scrapes.since) && !input.clock.has_reached(scrapes.since + LOOK);
-        // While a router fails, any member may be the cause, and two scrapes of each tell which.
-        let is_unscraped = |member: &GuardedPod| {
-            member.ready_since().is_some() && member.pod.is_some_and(|pod| scrapes.awaits_two_samples_of(pod))
-        };
-        let awaits_members = routers.last_failure.is_some()
-            && groups.iter().flat_map(Group::members).any(is_unscraped)
-            && !input.clock.has_reached(scrapes.since + input.cluster.policy.disruption_grace);
-        if awaits_routers || awaits_members || groups.iter().any(Group::is_frozen) {
-            return StartupCheck::Running;
-        }
-        self.checked_term = Some(scrapes.since);
-        StartupCheck::Ending
+        self.comparison.observe(routers, disrupted_at, all_take_writes_since, input.clock);
     }
 
     pub(super) fn observe(&mut self, group: &Group, check: &TrafficCheck) -> &mut GroupMemory {
@@ -144,19 +160,30 @@ impl GroupMemory {
         self.pods.get(pod).map_or("", |pod| &pod.zone)
     }
 
-    /// Whether it takes no writes although it is Ready, so that it may go whatever the state. One that only gives
-    /// no answer may be serving, so it goes only where that can cost no second zone.
+    /// Whether it takes no writes although it is Ready, so that it may go whatever the state. One that may still be
+    /// serving goes only where that can cost no second zone.
     pub fn is_expendable(&self, name: &str) -> bool {
         let Some(pod) = self.pods.get(name).filter(|pod| !pod.serves_only_queries) else { return false };
         let is_beside_it =
             |other: &String| other == name || (!pod.zone.is_empty() && self.zone_of(other) == pod.zone);
         match pod.state {
             DisruptionState::Unreachable { symptom: Symptom::NoWrite, .. } => true,
-            DisruptionState::Unreachable { symptom: Symptom::NoAnswer, .. } => {
+            DisruptionState::Unreachable { symptom: Symptom::NoAnswer | Symptom::WritesStopped, .. } => {
                 self.disruptions.keys().all(is_beside_it)
             }
             _ => false,
         }
+    }
+
+    /// Whether some member that seems sound has not shown a write since `time`.
+    pub fn awaits_writes(&self, group: &Group, scrapes: Option<&Scrapes>, time: Time) -> bool {
+        let lacks_a_write = |(name, member): (&&str, &GuardedPod)| {
+            let last_write = member.pod.and_then(|pod| scrapes?.for_receiver(pod)?.last_write.as_ref());
+            member.is_member
+                && !self.disruptions.contains_key(*name)
+                && last_write.is_none_or(|span| span.start < time)
+        };
+        !group.is_sharded() && group.pods.iter().any(lacks_a_write)
     }
 
     fn enter(&mut self, state: &BudgetState, now: Time) {
@@ -172,7 +199,6 @@ impl GroupMemory {
             }
         }
         let sets = group.input.cluster.snapshot.sets;
-        let peer_takes_writes = check.some_member_takes_writes(group);
         self.disruptions.clear();
         for (name, memory) in &mut self.pods {
             // An orphan that was evicted comes back with its StatefulSet.
@@ -182,7 +208,7 @@ impl GroupMemory {
             let pod = group.pods.get(name.as_str()).unwrap_or(&gone);
             let is_evicted = group.live_budget.is_some_and(|live| live.evicted.contains(name));
             let was_being_replaced = memory.is_being_replaced();
-            if let Some(disruption) = memory.step(&PodInput { pod, is_evicted, peer_takes_writes, check }) {
+            if let Some(disruption) = memory.step(&PodInput { pod, is_evicted, check }) {
                 self.disruptions.insert(name.clone(), disruption);
             }
             if memory.is_being_replaced() && !was_being_replaced {

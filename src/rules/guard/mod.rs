@@ -6,18 +6,25 @@
 //! | Module | Says |
 //! |---|---|
 //! | `group` | Which pods a budget covers |
-//! | `scrapes`, `routers`, `traffic` | What the pods' metrics show |
+//! | `scrapes`, `routers`, `peers`, `traffic` | What the pods' metrics show |
+//! | `startup`, `comparison`, `verdicts` | Which Ready members miss writes |
 //! | `disruption`, `memory` | Which pods are disrupted |
 //! | `scaling` | How far each retiring pod is |
+//! | `templates` | How far a new template may spread |
 //! | `spare_copies`, `removal`, `budget` | Who may leave the ring, and who else may stop |
 //! | `rollout` | Whom to evict |
-//! | `wanted_scrapes` | Whose metrics are needed |
+//! | `sizing` | How many series there are, and how many pods they need |
+//! | `wanted_scrapes` | Whose metrics are needed, and how often |
+//! | `forwarding` | How much of the routers' work fails |
 
 mod blocked;
 mod budget;
+mod comparison;
 mod disruption;
+mod forwarding;
 mod group;
 mod memory;
+mod peers;
 mod removal;
 mod replica;
 mod report;
@@ -25,19 +32,24 @@ mod rollout;
 mod routers;
 mod scaling;
 mod scrapes;
+mod sizing;
 mod spare_copies;
+mod startup;
+mod templates;
 mod traffic;
+mod verdicts;
 mod wanted_scrapes;
 
 #[cfg(test)]
 pub mod tests;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-pub use blocked::{Blocked, Why};
 use budget::BudgetDecision;
 pub use budget::DisruptedPod;
 pub use disruption::DisruptionCause;
+use forwarding::ForwardingMemory;
+pub use forwarding::{ForwardingReport, RouterShares};
 use group::Group;
 pub use group::{GuardInput, GuardSources, Refusals};
 use memory::DisruptionMemory;
@@ -45,16 +57,16 @@ pub use report::{GuardReport, Quorum};
 use rollout::RolloutPlanner;
 pub use rollout::{Eviction, Purpose};
 use routers::Routers;
-pub use scaling::{
-    ForeignChange, RetiringStep, ScaleReport, ScaleWrite, blocked_by_storage, blocked_in_ring, quiet_time,
-};
+pub use scaling::{ForeignChange, RetiringStep, ScaleReport, ScaleWrite, foreseen_wait, quiet_time};
 use scaling::{Retiring, ScalingMemory};
 use scrapes::WantedScrapes;
-pub use scrapes::{ScrapeTarget, Scrapes};
+pub use scrapes::{ScrapeRequest, Scrapes};
+use sizing::SizingMemory;
+pub use sizing::{LoadReport, PodLoad, Resize, shares};
 
 use crate::{
     model::{BudgetAuthor, BudgetWrite, Record, Warning, budget_writes},
-    thanos::Detail,
+    rules::limits::GuardLimits,
     words::Excerpt,
 };
 
@@ -62,6 +74,8 @@ use crate::{
 pub struct GuardMemory {
     disruptions: DisruptionMemory,
     scaling: ScalingMemory,
+    sizing: SizingMemory,
+    forwarding: ForwardingMemory,
 }
 
 #[derive(Debug, Default)]
@@ -73,22 +87,26 @@ pub struct GuardDecision {
     pub refused: Vec<String>,
     pub scales: Vec<ScaleWrite>,
     pub scrapes: WantedScrapes,
-    /// Of the pods that are due to leave their ring, those that may now.
-    pub may_leave: BTreeSet<String>,
+    pub limits: GuardLimits,
     /// Of each pod that is on its way, what the record should have as its `unshipped_tenant`.
     unshipped_tenants: BTreeMap<String, Option<String>>,
     pub reports: Vec<GuardReport>,
     pub scale_reports: Vec<ScaleReport>,
+    pub load_reports: Vec<LoadReport>,
+    pub forwarding: ForwardingReport,
+    /// The changes of size that have just been stored.
+    pub resizes: Vec<Resize>,
     pub warnings: Vec<Warning>,
 }
 
 impl GuardDecision {
-    /// Only a retiring pod needs a row for each tenant.
-    pub fn detail_for(&self, pod: &str) -> Detail {
-        if self.unshipped_tenants.contains_key(pod) { Detail::Tenants } else { Detail::Totals }
-    }
-
     pub fn add_to(&self, record: &mut Record) {
+        record.server_errors_since = self.forwarding.writes_fail_since;
+        for size in self.load_reports.iter().filter_map(|report| report.size.as_ref()) {
+            if size.chosen.is_some() {
+                record.sets.entry(size.set.clone()).or_default().chosen_replicas = size.chosen;
+            }
+        }
         for (pod, tenant) in &self.unshipped_tenants {
             if let Some(entry) = record.pods.get_mut(pod).filter(|entry| entry.retiring_from.is_some()) {
                 entry.unshipped_tenant.clone_from(tenant);
@@ -107,6 +125,8 @@ pub fn decide(input: &GuardInput, memory: &mut GuardMemory) -> GuardDecision {
     let routers = Routers::from_scrapes(input);
     let checks = memory.disruptions.traffic_checks(input, &groups, &routers);
     memory.scaling.observe(input);
+    memory.sizing.observe(input, &groups);
+    decision.scrapes = WantedScrapes::of_routers(&routers);
 
     let mut budgets = Vec::new();
     let mut all_retiring = Retiring::new();
@@ -116,19 +136,33 @@ pub fn decide(input: &GuardInput, memory: &mut GuardMemory) -> GuardDecision {
         decision.scrapes.add(group, disruptions, &retiring, check);
 
         let planner = RolloutPlanner::new(group, disruptions, &retiring, check.startup);
-        let budget =
-            BudgetDecision::new(group, disruptions, check.startup, |zone| planner.continues_in(zone));
+        let budget = BudgetDecision::new(group, disruptions, check, &planner);
+        decision.limits.kept_out.extend(planner.templates.kept_out(group, disruptions, check));
         let step = planner.next_step(&budget.state, budget.budget.as_ref());
         step.explain_held_flushes(&mut retiring);
         disruptions.remember(&budget.state, group, step.has_pods_to_evict());
 
         decision.reports.extend(report::for_rings(group, disruptions, &budget, &step, check.startup));
         decision.warnings.extend(warnings(group, &budget));
-        decision.may_leave.extend(budget.may_leave);
+        if let Some(sizing) = memory.sizing.decide(group, disruptions, check) {
+            decision.load_reports.push(sizing.report);
+            decision.resizes.extend(sizing.stored_resize);
+            decision.warnings.extend(sizing.warning);
+        }
+        decision.limits.may_leave.extend(budget.may_leave);
         decision.evictions.extend(step.evictions);
         decision.refused.extend(step.refused);
         budgets.extend(budget.budget);
         all_retiring.extend(retiring);
+    }
+    decision.forwarding = memory.forwarding.report(input, &routers, memory.disruptions.disrupted_at());
+    if decision.forwarding.observing {
+        decision.scrapes.hurry_routers();
+    }
+    if decision.forwarding.forwards_fail_at.is_some() {
+        for report in &mut decision.reports {
+            report.quorum.get_or_insert(Quorum::ForwardsFail);
+        }
     }
     decision.scales = memory.scaling.scale_writes(input, &all_retiring);
     decision.scale_reports = memory.scaling.reports(input, &all_retiring);

@@ -87,7 +87,7 @@ impl<'a> Replica<'a> {
     }
 
     pub fn is_updated(&self) -> bool {
-        self.pod.is_some_and(|pod| pod.revision == self.candidate.set.progress.update_revision)
+        self.pod.is_some_and(|pod| self.candidate.set.has_updated(pod))
     }
 
     pub fn is_outdated(&self) -> bool {

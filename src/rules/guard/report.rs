@@ -49,6 +49,8 @@ pub struct GuardReport {
 pub enum Quorum {
     RestsOnReconnecting,
     Lost,
+    /// By the pods it holds, but a router fails to forward and nothing explains that.
+    ForwardsFail,
 }
 
 impl GuardReport {
@@ -110,8 +112,11 @@ fn quorum(ring: &RingInput, group: &Group, memory: &GroupMemory) -> Option<Quoru
             .spare_copies(published, &published.endpoints.iter().map(member).collect::<Vec<_>>())
             .is_none()
     };
-    if !is_lost_without(&[DisruptionCause::Unreachable, DisruptionCause::Reconnecting])
-        || is_lost_without(&[])
+    if !is_lost_without(&[
+        DisruptionCause::Unreachable,
+        DisruptionCause::Reconnecting,
+        DisruptionCause::RefusesTenant,
+    ]) || is_lost_without(&[])
     {
         return None;
     }

@@ -8,6 +8,7 @@ use super::{
     memory::GroupMemory,
     replica::Replica,
     scaling::{Restart, Retiring},
+    templates::Templates,
     traffic::StartupCheck,
 };
 use crate::model::{Budget, BudgetState, Exclusion, StatefulSet};
@@ -76,6 +77,7 @@ pub struct RolloutPlanner<'a> {
     replicas: Vec<Replica<'a>>,
     /// The StatefulSets that have an available pod on their new template.
     proven: BTreeSet<&'a str>,
+    pub templates: Templates<'a>,
     startup: StartupCheck,
 }
 
@@ -91,7 +93,7 @@ impl<'a> RolloutPlanner<'a> {
             .iter()
             .filter(|replica| replica.is_updated() && replica.is_available && replica.tests_template());
         let proven = proving.map(|replica| replica.candidate.id.set).collect();
-        Self { group, memory, replicas, proven, startup }
+        Self { group, memory, templates: Templates::new(group, &replicas), replicas, proven, startup }
     }
 
     /// Whether a healthy pod of `zone` is next, so that the zone should stay open.
@@ -117,7 +119,12 @@ impl<'a> RolloutPlanner<'a> {
             Ok(chosen) => {
                 step.evictions = chosen.into_iter().filter_map(|replica| self.eviction(replica)).collect()
             }
-            Err(why @ (Why::DrainedPodBelow(_) | Why::NoBudgetOwner | Why::EvictionRefused(_))) => {
+            Err(
+                why @ (Why::DrainedPodBelow(_)
+                | Why::NoBudgetOwner
+                | Why::EvictionRefused(_)
+                | Why::TemplateHarmsStorage(_)),
+            ) => {
                 step.blocked = Some(why.needs_operator());
             }
             Err(why) if self.has_stalled() => step.blocked = Some(why.needs_operator()),
@@ -154,6 +161,9 @@ impl<'a> RolloutPlanner<'a> {
         }
         if let Some(set) = self.replicas.iter().map(|replica| replica.candidate.set).find(is_unobserved) {
             return Err(Why::SpecUnobserved(set.name.clone()));
+        }
+        if let Some(set) = self.templates.harmful_set() {
+            return Err(Why::TemplateHarmsStorage(set.into()));
         }
         if self.group.owner().is_none() && !self.group.makes_way() {
             return Err(Why::NoBudgetOwner);

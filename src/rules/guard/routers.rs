@@ -1,7 +1,7 @@
 //! The state of each router: its file, its flags and its failures. A router's counters do not say at whom it fails,
 //! so this is of all rings. Any container that reads the file counts as a router.
 
-use std::time::Duration;
+use std::{ops::Range, time::Duration};
 
 use super::{
     group::GuardInput,
@@ -46,11 +46,13 @@ pub struct RouterStatus<'a> {
     pub pod: &'a str,
     pub target: Option<ScrapeTarget>,
     pub window: ForwardingWindow,
-    scraped_at: Time,
+    pub scrapes: Option<&'a PodScrapes>,
+    pub scraped_at: Time,
     file: RouterFile,
     /// No clean window has followed its last failure. Failed scrapes do not change that.
     is_failing: bool,
-    last_failure: Option<Time>,
+    /// The last span within which it failed.
+    pub last_failure: Option<Range<Time>>,
     created: Option<Time>,
 }
 
@@ -104,10 +106,10 @@ impl<'a> Routers<'a> {
             clean_since: all.iter().map(RouterStatus::clean_since).min().flatten(),
             all_failed_since: all
                 .iter()
-                .map(|router| router.last_failure.max(router.created))
+                .map(|router| router.failed_after().max(router.created))
                 .min()
                 .flatten(),
-            last_failure: failing.filter_map(|router| Some((router.last_failure?, router.pod))).max(),
+            last_failure: failing.filter_map(|router| Some((router.failed_after()?, router.pod))).max(),
             undecided_after: undecided.min(),
             scraped_at: with_address.map(|router| router.scraped_at).min(),
             with_other_file: all
@@ -144,14 +146,15 @@ impl<'a> Routers<'a> {
             && self.all.iter().all(|router| router.file == RouterFile::Published && router.scraped_at >= time)
     }
 
-    /// Without a router that can be seen to fail, no rule reads a member's metrics.
+    /// Whether a member that takes no writes would show in their counters.
     pub fn can_show_failures(&self) -> bool {
-        self.all.iter().any(|router| {
-            !matches!(
+        let forwards = |router: &RouterStatus| {
+            matches!(
                 router.window,
-                ForwardingWindow::CapnProto | ForwardingWindow::UnknownFlags | ForwardingWindow::NoAnswer(_)
+                ForwardingWindow::Clean(_) | ForwardingWindow::Open | ForwardingWindow::OtherFile
             )
-        })
+        };
+        self.last_failure.is_some() || self.all.iter().any(forwards)
     }
 
     /// Of all the reasons for a failed scrape, only this one can be mended.
@@ -159,7 +162,8 @@ impl<'a> Routers<'a> {
         let is_blocked = |scrapes: &&PodScrapes| {
             let pod = input.cluster.snapshot.pod(&scrapes.target.pod);
             matches!(scrapes.error, Some(NoAnswer::NoConnection(_)))
-                && scrapes.latest().is_none()
+                // A pod that has just crashed refuses connections too.
+                && scrapes.latest().is_none_or(|latest| scrapes.heard_at > latest.taken.end + 3 * LOOK)
                 && pod.is_some_and(|pod| {
                     pod.condition == Condition::Available && scrapes.target.is_same_run(pod)
                 })
@@ -174,7 +178,7 @@ impl<'a> RouterStatus<'a> {
         name: &'a str,
         pod: &Pod,
         reader: &Reader,
-        scrapes: Option<&PodScrapes>,
+        scrapes: Option<&'a PodScrapes>,
         published: Option<Digests>,
     ) -> Self {
         let target = ScrapeTarget::new(name, pod, reader.http_port);
@@ -203,9 +207,14 @@ impl<'a> RouterStatus<'a> {
             scraped_at: scrapes.map_or(Time::EPOCH, |scrapes| scrapes.heard_at),
             file,
             is_failing: last_failure.is_some() && clean_since.is_none(),
-            last_failure: last_failure.map(|span| span.start),
+            last_failure,
+            scrapes,
             created: pod.created,
         }
+    }
+
+    fn failed_after(&self) -> Option<Time> {
+        Some(self.last_failure.as_ref()?.start)
     }
 
     fn clean_since(&self) -> Option<Time> {

@@ -9,15 +9,19 @@ use std::{
 
 use crate::{
     model::{Pod, Policy},
-    thanos::{Counters, Metrics, NoAnswer, Storage},
+    thanos::{Counters, Detail, Metrics, NoAnswer, NotableTenants, Storage},
     time::{Clock, Time},
 };
 
-const CALLS_AT_ONCE: usize = 8;
-/// Of each pod: a little over three minutes' worth.
+const CALLS_AT_ONCE: usize = 16;
+/// Pods are spread over their interval in slots of this length, so that one step serves many scrapes.
+const SLOT: Duration = Duration::from_secs(3);
+const PODS_IN_A_SLOT: usize = 16;
+/// Of each pod. The last two samples stay longer.
+const SAMPLES_KEPT_FOR: Duration = Duration::from_mins(3);
 const MOST_SAMPLES: usize = 64;
-/// A router's sample from before a pod went down must last until the pod is back.
-const KEPT_FOR: Duration = Duration::from_mins(15);
+/// After a pod was last scraped.
+const KEPT_FOR: Duration = Duration::from_mins(5);
 
 /// One run of one process. Another pod or container counts from zero.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -28,11 +32,36 @@ pub struct ScrapeTarget {
     restarts: u32,
 }
 
-/// The pods whose metrics a rule needs now.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum ScrapeInterval {
+    /// A rule waits for the answer.
+    Short,
+    /// Of routers, and of members while a router fails.
+    Medium,
+    Long,
+}
+
+#[derive(Debug)]
+pub struct WantedScrape {
+    pub target: ScrapeTarget,
+    pub interval: ScrapeInterval,
+    pub detail: Detail,
+}
+
 #[derive(Debug, Default)]
 pub struct WantedScrapes {
-    pub routers: Vec<ScrapeTarget>,
-    pub receivers: Vec<ScrapeTarget>,
+    pub routers: Vec<WantedScrape>,
+    pub receivers: Vec<WantedScrape>,
+    /// Some pod may be refusing these, so every pod is asked for their appended samples.
+    pub watched_tenants: Vec<String>,
+}
+
+/// One call to make.
+#[derive(Debug)]
+pub struct ScrapeRequest {
+    pub target: ScrapeTarget,
+    pub detail: Detail,
+    pub watched_tenants: Vec<String>,
 }
 
 #[derive(Debug)]
@@ -47,8 +76,17 @@ pub struct PodScrapes {
     pub target: ScrapeTarget,
     /// The oldest first.
     samples: VecDeque<Sample>,
-    /// Of the latest sample only, since it grows with the tenants.
+    /// How many samples there have been.
+    pub answers: u32,
+    /// These two are of the latest sample only.
+    pub tenants: NotableTenants,
     pub storage: Option<Storage>,
+    /// The last span within which it took a write.
+    pub last_write: Option<Range<Time>>,
+    /// From then until the latest sample, it took none.
+    pub no_write_since: Time,
+    /// For each watched tenant, the start of the last span within which it appended a sample.
+    pub appended_after: BTreeMap<String, Time>,
     /// When the last call that has ended began.
     pub heard_at: Time,
     /// Why the last call brought no sample.
@@ -75,34 +113,66 @@ impl ScrapeTarget {
     }
 }
 
+impl ScrapeInterval {
+    pub fn length(self, policy: &Policy) -> Duration {
+        // A short delay must still have room for a few samples.
+        let short = (policy.reconnect_delay / 8).clamp(Duration::from_millis(250), SLOT);
+        let long = (policy.grow_after / 5).clamp(short, Duration::from_mins(1));
+        match self {
+            Self::Short => short,
+            Self::Medium => long.min(Duration::from_secs(15)),
+            Self::Long => long,
+        }
+    }
+
+    /// `index` is the pod's place in its list.
+    fn next_turn(self, last: Time, index: usize, policy: &Policy) -> Time {
+        let length = self.length(policy);
+        if self == Self::Short {
+            return last + length;
+        }
+        let (length, slot) = (length.as_millis(), SLOT.as_millis());
+        let offset = (index / PODS_IN_A_SLOT) as u128 * slot % length;
+        let elapsed = (last.since(Time::EPOCH).as_millis() + length - offset) % length;
+        last + Duration::from_millis((length - elapsed) as u64)
+    }
+}
+
 impl Scrapes {
     pub fn new(since: Time) -> Self {
         Self { since, by_address: BTreeMap::new() }
     }
 
     /// Those of `wanted` to scrape now.
-    pub fn start(&mut self, wanted: &WantedScrapes, policy: &Policy, clock: &Clock) -> Vec<ScrapeTarget> {
-        // A short delay must still have room for a few samples.
-        let period = (policy.reconnect_delay / 8).clamp(Duration::from_millis(250), Duration::from_secs(3));
+    pub fn start(&mut self, wanted: &WantedScrapes, policy: &Policy, clock: &Clock) -> Vec<ScrapeRequest> {
         self.by_address.retain(|_, scrapes| clock.now() < scrapes.started_at + KEPT_FOR);
         let mut due = Vec::new();
-        for (index, target) in wanted.routers.iter().chain(&wanted.receivers).enumerate() {
-            let turn = match self.by_address.get(&target.address) {
-                Some(scrapes) if scrapes.is_under_way => continue,
-                Some(scrapes) if scrapes.target == *target => scrapes.started_at + period,
-                _ => Time::EPOCH,
-            };
-            if clock.has_reached(turn) {
-                let is_receiver = index >= wanted.routers.len();
-                due.push(((is_receiver, turn), target));
+        for (is_receiver, list) in [(false, &wanted.routers), (true, &wanted.receivers)] {
+            for (index, scrape) in list.iter().enumerate() {
+                let turn = match self.by_address.get(&scrape.target.address) {
+                    Some(scrapes) if scrapes.is_under_way => continue,
+                    Some(scrapes) if scrapes.target == scrape.target => {
+                        scrape.interval.next_turn(scrapes.started_at, index, policy)
+                    }
+                    _ => Time::EPOCH,
+                };
+                if clock.has_reached(turn) {
+                    due.push(((is_receiver, turn), scrape));
+                }
             }
         }
         // Routers go first, or many slow receivers would keep them waiting.
         due.sort_by_key(|&(order, _)| order);
+        // A pod can be in both lists.
+        let detail_of = |address| {
+            let needs_tenants =
+                |scrape: &WantedScrape| scrape.detail == Detail::Tenants && scrape.target.address == address;
+            if wanted.receivers.iter().any(needs_tenants) { Detail::Tenants } else { Detail::Totals }
+        };
 
         let under_way = self.by_address.values().filter(|scrapes| scrapes.is_under_way).count();
         let mut started = Vec::new();
-        for (_, target) in due {
+        for (_, WantedScrape { target, .. }) in due {
             if under_way + started.len() >= CALLS_AT_ONCE {
                 break;
             }
@@ -115,7 +185,11 @@ impl Scrapes {
             }
             scrapes.started_at = clock.now();
             scrapes.is_under_way = true;
-            started.push(target.clone());
+            started.push(ScrapeRequest {
+                target: target.clone(),
+                detail: detail_of(target.address),
+                watched_tenants: wanted.watched_tenants.clone(),
+            });
         }
         started
     }
@@ -125,31 +199,13 @@ impl Scrapes {
         scrapes.is_under_way = false;
         scrapes.heard_at = scrapes.started_at;
         scrapes.error = answer.as_ref().err().cloned();
-        let Ok(Metrics { counters, storage }) = answer else { return };
-        scrapes.storage = storage;
-        // The process restarted, and its pod does not show that yet.
-        let has_fallen = |old: &Counters| {
-            counters.taken < old.taken || counters.forwarded < old.forwarded || counters.failed < old.failed
-        };
-        if scrapes.latest().is_some_and(|latest| has_fallen(&latest.counters)) {
-            scrapes.samples.clear();
+        if let Ok(metrics) = answer {
+            scrapes.add(metrics, now);
         }
-        if scrapes.samples.len() == MOST_SAMPLES {
-            scrapes.samples.pop_front();
-        }
-        scrapes.samples.push_back(Sample { taken: scrapes.started_at..now, counters });
     }
 
     pub fn for_receiver(&self, pod: &Pod) -> Option<&PodScrapes> {
         self.for_port(pod, pod.http_port)
-    }
-
-    /// A receiver that cannot be scraped is not waited for.
-    pub fn awaits_two_samples_of(&self, pod: &Pod) -> bool {
-        match self.for_receiver(pod) {
-            Some(scrapes) => scrapes.error.is_none() && scrapes.samples.len() < 2,
-            None => pod.ip.is_some() && pod.http_port.is_some(),
-        }
     }
 
     /// `None` until a call to this very process has ended.
@@ -169,12 +225,56 @@ impl PodScrapes {
         Self {
             target: target.clone(),
             samples: VecDeque::new(),
+            answers: 0,
+            tenants: NotableTenants::default(),
             storage: None,
+            last_write: None,
+            no_write_since: Time::EPOCH,
+            appended_after: BTreeMap::new(),
             heard_at: Time::EPOCH,
             error: None,
             started_at: Time::EPOCH,
             is_under_way: false,
         }
+    }
+
+    fn add(&mut self, Metrics { counters, tenants, storage }: Metrics, now: Time) {
+        // The process restarted, and its pod does not show that yet.
+        if self.latest().is_some_and(|latest| counters.have_fallen_since(&latest.counters)) {
+            *self = Self { heard_at: self.heard_at, started_at: self.started_at, ..Self::new(&self.target) };
+        }
+        let earlier = self.samples.back();
+        if counters.took_writes_since(&earlier.map(|earlier| earlier.counters).unwrap_or_default()) {
+            self.last_write = earlier.map(|earlier| earlier.taken.start..now);
+            self.no_write_since = now;
+        }
+        self.appended_after.retain(|name, _| tenants.appended_of(name).is_some());
+        for (name, appended) in &tenants.appended {
+            if let Some(earlier) = earlier
+                && self.tenants.appended_of(name).is_some_and(|before| before < *appended)
+            {
+                self.appended_after.insert(name.clone(), earlier.taken.start);
+            }
+        }
+        self.tenants = tenants;
+        self.storage = storage;
+        self.answers = self.answers.saturating_add(1);
+        self.samples.push_back(Sample { taken: self.started_at..now, counters });
+        while self.samples.len() > MOST_SAMPLES
+            || (self.samples.len() > 2 && self.samples[0].taken.end + SAMPLES_KEPT_FOR < now)
+        {
+            self.samples.pop_front();
+        }
+    }
+
+    /// The oldest first.
+    pub fn samples(&self) -> impl DoubleEndedIterator<Item = &Sample> {
+        self.samples.iter()
+    }
+
+    /// The latest sample, unless a scrape has failed since.
+    pub fn current(&self) -> Option<&Sample> {
+        if self.error.is_none() { self.latest() } else { None }
     }
 
     pub fn latest(&self) -> Option<&Sample> {
@@ -183,9 +283,18 @@ impl PodScrapes {
 
     /// The spans within which `counter` rose, the latest first.
     pub fn rises(&self, counter: fn(&Counters) -> u64) -> impl Iterator<Item = Range<Time>> {
+        self.spans(move |before, after| counter(after) > counter(before))
+    }
+
+    /// The same for its writes.
+    pub fn writes(&self) -> impl Iterator<Item = Range<Time>> {
+        self.spans(|before, after| after.took_writes_since(before))
+    }
+
+    fn spans(&self, has_changed: impl Fn(&Counters, &Counters) -> bool) -> impl Iterator<Item = Range<Time>> {
         std::iter::zip(&self.samples, self.samples.iter().skip(1))
             .rev()
-            .filter(move |(before, after)| counter(&after.counters) > counter(&before.counters))
+            .filter(move |(before, after)| has_changed(&before.counters, &after.counters))
             .map(|(before, after)| before.taken.start..after.taken.end)
     }
 

@@ -1,13 +1,6 @@
 //! Whether routers reach one Ready pod, by its own metrics and the routers'.
 
-use std::ops::Range;
-
-use super::{
-    blocked::Why,
-    group::{Group, GuardedPod},
-    routers::{LOOK, Routers},
-    scrapes::PodScrapes,
-};
+use super::{blocked::Why, group::GuardedPod, peers::Peers, routers::Routers, scrapes::PodScrapes};
 use crate::{
     model::Policy,
     time::{Clock, Time},
@@ -17,7 +10,12 @@ use crate::{
 pub struct TrafficCheck<'a> {
     pub policy: &'a Policy,
     pub routers: &'a Routers<'a>,
+    pub peers: Peers<'a>,
     pub startup: StartupCheck,
+    /// Since when a router's failure, which no disrupted pod explains, is being looked into.
+    pub comparing_since: Option<Time>,
+    /// When a router was last seen to have failed.
+    pub last_failure: Time,
     /// A receiver of some ring is down, and routers may list it.
     pub down_pod_explains_failures: bool,
     /// Whether routers also forward to other rings.
@@ -34,14 +32,6 @@ pub enum StartupCheck {
     /// In this pass every member is judged again.
     Ending,
     Over,
-}
-
-/// Why a member counts as unreachable.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Symptom {
-    NoWrite,
-    /// It may well be taking writes.
-    NoAnswer,
 }
 
 impl<'a> TrafficCheck<'a> {
@@ -102,42 +92,11 @@ impl<'a> TrafficCheck<'a> {
     }
 
     pub fn takes_writes(&self, pod: &GuardedPod, since: Time) -> bool {
-        self.last_write(pod).is_some_and(|span| span.start >= since)
+        let last_write = self.scrapes(pod).and_then(|scrapes| scrapes.last_write.as_ref());
+        last_write.is_some_and(|span| span.start >= since)
     }
 
-    /// Whether some member takes writes now, so that one which takes none stands out.
-    pub fn some_member_takes_writes(&self, group: &Group) -> bool {
-        let lately = self.clock.now() - self.routers.lead_time;
-        self.routers.last_failure.is_some()
-            && !group.is_sharded()
-            && group.members().any(|member| self.last_write(member).is_some_and(|span| span.end >= lately))
-    }
-
-    /// Whether it was scraped a moment ago, and had no write to show. An older answer says nothing about now.
-    pub fn shows_no_writes(&self, pod: &GuardedPod) -> bool {
-        let Some(scrapes) = self.scrapes(pod) else { return false };
-        let look = LOOK.min(self.policy.reconnect_delay);
-        let has_stopped = scrapes.steady_since(|counters| counters.taken) <= Some(scrapes.heard_at - look);
-        (has_stopped || self.symptom(pod).is_some()) && !self.clock.has_reached(scrapes.heard_at + look)
-    }
-
-    /// A count from before a failed scrape says nothing about now.
-    pub fn symptom(&self, pod: &GuardedPod) -> Option<Symptom> {
-        let scrapes = self.scrapes(pod)?;
-        if scrapes.latest().is_some_and(|sample| sample.counters.taken > 0) {
-            None
-        } else if scrapes.error.is_some() {
-            Some(Symptom::NoAnswer)
-        } else {
-            Some(Symptom::NoWrite)
-        }
-    }
-
-    fn last_write(&self, pod: &GuardedPod) -> Option<Range<Time>> {
-        self.scrapes(pod)?.rises(|counters| counters.taken).next()
-    }
-
-    fn scrapes(&self, pod: &GuardedPod) -> Option<&'a PodScrapes> {
+    pub fn scrapes(&self, pod: &GuardedPod) -> Option<&'a PodScrapes> {
         self.routers.scrapes?.for_receiver(pod.pod?)
     }
 }

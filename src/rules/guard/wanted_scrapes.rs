@@ -1,4 +1,4 @@
-//! Whom to scrape. Nobody, unless a rule needs the answer soon.
+//! Whom to scrape, and how often: every router and member all the time, and more often while a rule waits for them.
 
 use std::time::Duration;
 
@@ -6,19 +6,29 @@ use super::{
     disruption::{DisruptionState, InRouterFiles},
     group::{Group, GuardedPod},
     memory::GroupMemory,
-    routers::LOOK,
+    routers::{LOOK, Routers},
     scaling::{Retiring, RetiringProgress},
-    scrapes::{ScrapeTarget, WantedScrapes},
+    scrapes::{ScrapeInterval, ScrapeTarget, WantedScrape, WantedScrapes},
     traffic::{StartupCheck, TrafficCheck},
 };
-use crate::time::Time;
+use crate::thanos::Detail;
 
 /// For how long routers are scraped when a pod goes down, so that their later failures are known to be new.
 const BASELINE: Duration = Duration::from_secs(1);
-/// How many other members are scraped to see whether their ring gets writes at all.
-const PEERS: usize = 3;
+const MOST_WATCHED_TENANTS: usize = 64;
 
 impl WantedScrapes {
+    pub(super) fn of_routers(routers: &Routers) -> Self {
+        let targets = routers.all.iter().filter_map(|router| router.target.clone());
+        let scrape =
+            |target| WantedScrape { target, interval: ScrapeInterval::Medium, detail: Detail::Totals };
+        Self { routers: targets.map(scrape).collect(), ..Self::default() }
+    }
+
+    pub(super) fn hurry_routers(&mut self) {
+        self.routers.iter_mut().for_each(|router| router.interval = ScrapeInterval::Short);
+    }
+
     pub(super) fn add(
         &mut self,
         group: &Group,
@@ -26,70 +36,100 @@ impl WantedScrapes {
         retiring: &Retiring,
         check: &TrafficCheck,
     ) {
-        let mut needs_routers = retiring.values().any(RetiringProgress::needs_routers);
-        self.receivers.extend(retiring.values().filter_map(|progress| progress.scrape.clone()));
-        if !check.routers.all.is_empty() && !group.is_frozen() {
-            needs_routers |= check.startup == StartupCheck::Running;
-            needs_routers |= self.add_members(group, memory, check);
+        if check.routers.scrapes.is_none() || group.is_frozen() {
+            return;
         }
-        if needs_routers && self.routers.is_empty() {
-            self.routers.extend(check.routers.all.iter().filter_map(|router| router.target.clone()));
+        if retiring.values().any(RetiringProgress::needs_routers) || waits_for_routers(group, memory, check) {
+            self.hurry_routers();
         }
-    }
-
-    /// Returns whether the routers are needed too.
-    fn add_members(&mut self, group: &Group, memory: &GroupMemory, check: &TrafficCheck) -> bool {
-        let (routers, clock) = (check.routers, check.clock);
-        let some_router_fails = routers.last_failure.is_some();
-        let mut needs_routers = false;
-        let mut needs_peers = false;
-        for (name, disruption) in &memory.pods {
-            if let InRouterFiles::Left(left) = disruption.in_files {
-                needs_routers |= disruption.has_open_calls
-                    || clock.has_reached(left + check.policy.reconnect_delay - LOOK);
-            }
-            let Some(pod) = group.pods.get(name.as_str()).filter(|pod| pod.is_member) else { continue };
-            if let Some(since) = disruption.state.since() {
-                needs_routers |= check.shares_routers && clock.now() < since + BASELINE;
-            }
-            let Some(ready) = pod.ready_since() else { continue };
-            let is_in_question = match disruption.state {
-                DisruptionState::Reconnecting { .. } => {
-                    clock.has_reached(check.earliest_end(pod, ready) - routers.lead_time)
-                }
-                DisruptionState::Overdue { .. } | DisruptionState::Unreachable { .. } => true,
-                DisruptionState::Undisrupted | DisruptionState::Down { .. } => false,
-            };
-            needs_routers |= is_in_question;
-            let lacks_a_write =
-                is_in_question && routers.can_show_failures() && !check.takes_writes(pod, ready);
-            if lacks_a_write || (check.startup == StartupCheck::Running && some_router_fails) {
-                self.receivers.extend(target(name, pod));
-                needs_peers |= match disruption.state {
-                    DisruptionState::Reconnecting { until, .. } => clock.has_reached(until - LOOK),
-                    DisruptionState::Overdue { .. } => true,
-                    _ => false,
-                };
-            }
-        }
-        if needs_peers && some_router_fails && !group.is_sharded() {
-            self.add_peers(group, memory, check);
-        }
-        needs_routers
-    }
-
-    /// One that turns out to have nothing to tell makes way for the next.
-    fn add_peers(&mut self, group: &Group, memory: &GroupMemory, check: &TrafficCheck) {
-        let may_take_writes = |name: &str, pod: &GuardedPod| {
-            pod.is_member
-                && !check.shows_no_writes(pod)
-                && (!memory.disruptions.contains_key(name) || check.takes_writes(pod, Time::EPOCH))
+        let usual = if compares_members(group, memory, check) {
+            ScrapeInterval::Short
+        } else if check.routers.last_failure.is_some() {
+            ScrapeInterval::Medium
+        } else {
+            ScrapeInterval::Long
         };
-        let peers = group.pods.iter().filter(|(name, pod)| may_take_writes(name, pod));
-        self.receivers.extend(peers.filter_map(|(name, pod)| target(name, pod)).take(PEERS));
+        for (name, pod) in group.pods.iter().filter(|(_, pod)| pod.is_member) {
+            let (Some(ready), Some(disruption)) = (pod.ready_since(), memory.pods.get(*name)) else {
+                continue;
+            };
+            let Some(target) = pod.pod.and_then(|pod| ScrapeTarget::new(name, pod, pod.http_port)) else {
+                continue;
+            };
+            let is_awaited = match disruption.state {
+                DisruptionState::Unreachable { .. } => true,
+                state => is_in_question(pod, state, check) && !check.takes_writes(pod, ready),
+            };
+            let interval = if is_awaited { ScrapeInterval::Short } else { usual };
+            self.receivers.push(WantedScrape { target, interval, detail: Detail::Totals });
+            for (tenant, _) in check.heads_in_the_future(pod) {
+                if self.watched_tenants.len() < MOST_WATCHED_TENANTS && !self.watched_tenants.contains(tenant)
+                {
+                    self.watched_tenants.push(tenant.clone());
+                }
+            }
+        }
+        for target in retiring.values().filter_map(|progress| progress.scrape.clone()) {
+            self.receivers.push(WantedScrape {
+                target,
+                interval: ScrapeInterval::Short,
+                detail: Detail::Tenants,
+            });
+        }
     }
 }
 
-fn target(name: &str, pod: &GuardedPod) -> Option<ScrapeTarget> {
-    ScrapeTarget::new(name, pod.pod?, pod.pod?.http_port)
+/// Whether its wait may end soon.
+fn is_in_question(pod: &GuardedPod, state: DisruptionState, check: &TrafficCheck) -> bool {
+    let Some(ready) = pod.ready_since() else { return false };
+    match state {
+        DisruptionState::Reconnecting { .. } => {
+            check.clock.has_reached(check.earliest_end(pod, ready) - check.routers.lead_time.max(LOOK))
+        }
+        DisruptionState::Overdue { .. } | DisruptionState::Unreachable { .. } => true,
+        DisruptionState::Undisrupted | DisruptionState::Down { .. } => false,
+    }
+}
+
+fn waits_for_routers(group: &Group, memory: &GroupMemory, check: &TrafficCheck) -> bool {
+    let clock = check.clock;
+    let mut waits = check.startup == StartupCheck::Running;
+    for (name, disruption) in &memory.pods {
+        if let InRouterFiles::Left(left) = disruption.in_files {
+            waits |=
+                disruption.has_open_calls || clock.has_reached(left + check.policy.reconnect_delay - LOOK);
+        }
+        let Some(pod) = group.pods.get(name.as_str()).filter(|pod| pod.is_member) else { continue };
+        if let Some(since) = disruption.state.since() {
+            waits |= check.shares_routers && clock.now() < since + BASELINE;
+        }
+        waits |= is_in_question(pod, disruption.state, check);
+    }
+    waits
+}
+
+/// Whether some member's metrics must be held against those of the others.
+fn compares_members(group: &Group, memory: &GroupMemory, check: &TrafficCheck) -> bool {
+    if check.startup == StartupCheck::Running {
+        return true;
+    }
+    if group.is_sharded() {
+        return false;
+    }
+    let needs_peers = |(name, pod): (&&str, &GuardedPod)| {
+        let (Some(ready), Some(disruption)) = (pod.ready_since(), memory.pods.get(*name)) else {
+            return false;
+        };
+        let may_refuse_a_tenant = check.suspect_tenants(pod).next().is_some();
+        let lacks_a_write = !check.takes_writes(pod, ready);
+        match disruption.state {
+            DisruptionState::Reconnecting { until, .. } => {
+                may_refuse_a_tenant || (lacks_a_write && check.clock.has_reached(until - LOOK))
+            }
+            DisruptionState::Overdue { .. } => may_refuse_a_tenant || lacks_a_write,
+            DisruptionState::Undisrupted => check.has_just_stopped_taking_writes(pod),
+            DisruptionState::Down { .. } | DisruptionState::Unreachable { .. } => false,
+        }
+    };
+    check.comparing_since.is_some() || group.pods.iter().filter(|(_, pod)| pod.is_member).any(needs_peers)
 }

@@ -19,7 +19,7 @@ pub use ring::{ChangeReason, Reason};
 #[cfg(test)]
 pub use tests::{World, reader};
 
-use super::history::PodHistories;
+use super::{history::PodHistories, limits::GuardLimits};
 use crate::{
     model::{ClusterInput, LookUp, ReaderGroup, Record, Warning},
     thanos::{Loadable, check_file},
@@ -51,16 +51,15 @@ impl MembershipDecision {
     }
 }
 
-/// `may_leave` are the serving pods that the guard lets leave their ring now. It is `None` without the guard.
 pub fn decide(
     cluster: &ClusterInput,
     memory: &MembershipMemory,
     histories: &PodHistories,
-    may_leave: Option<&BTreeSet<String>>,
+    guard: Option<&GuardLimits>,
     clock: &Clock,
 ) -> MembershipDecision {
     let snapshot = cluster.snapshot;
-    let context = MembershipContext { memory, histories, clock: &histories.clock, may_leave };
+    let context = MembershipContext { memory, histories, clock: &histories.clock, guard };
     let (rings, choices) = file::choose(cluster, context);
     let record = file::record(cluster, &rings, &choices.rings, context, clock);
     let file = check_file(rings, &snapshot.published.rings, &memory.readers, snapshot.room);

@@ -58,6 +58,22 @@ impl<'a> Layout<'a> {
         }
     }
 
+    /// For each endpoint, the share of the ring's series that it has a copy of.
+    pub fn shares(&self) -> Vec<f64> {
+        let endpoints = self.ring.endpoints.len();
+        let Scheme::Ketama { points, .. } = &self.scheme else {
+            return vec![self.copies as f64 / endpoints as f64; endpoints];
+        };
+        let mut shares = vec![0.0; endpoints];
+        let mut previous = points.last().map_or(0, |&(point, _)| point);
+        for &(point, _) in points {
+            let arc = point.wrapping_sub(previous) as f64 / u64::MAX as f64;
+            self.owners(point).into_iter().for_each(|owner| shares[owner] += arc);
+            previous = point;
+        }
+        shares
+    }
+
     /// Each set of endpoints that shares some series.
     #[cfg(test)]
     pub fn replica_sets(&self) -> std::collections::BTreeSet<Vec<usize>> {
@@ -165,6 +181,24 @@ mod tests {
             // The answers have four decimals.
             let difference = share - answer["share_of_copies_moved"].as_f64().unwrap();
             assert!(difference.abs() < 0.0001, "{share} for {answer}");
+        }
+    }
+
+    #[test]
+    fn each_share_is_that_of_the_series_which_land_there() {
+        let pods = ["a0", "a1", "a2", "b0", "b1", "b2", "c0"];
+        let ring: Ring =
+            from_value(json!({"endpoints": pods.map(|pod| json!({"address": pod, "az": pod[..1]}))}))
+                .unwrap();
+        let layout = Layout::new(&ring, Algorithm::Ketama, 3).unwrap();
+        let owners: Vec<_> = (0..20_000).flat_map(|number| layout.owners(sample_series(number))).collect();
+        for (index, share) in layout.shares().into_iter().enumerate() {
+            let counted = owners.iter().filter(|&&owner| owner == index).count() as f64 / 20_000.0;
+            let usual = ring.zone_sizes().usual_share(&pods[index][..1], 3);
+            assert!(
+                (share - counted).abs() < 0.01 && (share - usual).abs() < 0.04,
+                "{share} {counted} {usual}"
+            );
         }
     }
 

@@ -38,6 +38,15 @@ impl<'a> ZoneSizes<'a> {
         self.smallest() * self.count() == self.total()
     }
 
+    /// About what share of a ketama ring's series each endpoint of `zone` gets. Every zone gets the same number of
+    /// copies, and the rest are spread over all endpoints.
+    pub fn usual_share(&self, zone: &str, copies: usize) -> f64 {
+        let zones = self.count().max(1);
+        let of_zone = (copies / zones) as f64 / self.of(zone) as f64;
+        let of_rest = (copies % zones) as f64 / self.total() as f64;
+        (of_zone + of_rest).min(1.0)
+    }
+
     pub(super) fn smallest(&self) -> usize {
         self.0.values().copied().min().unwrap_or(0)
     }

@@ -11,7 +11,7 @@ use crate::{
     k8s::{Api, Caches, ConfigMapWrite, HashringsMap, Leadership, Target, Tasks, View, Watches},
     model::{
         Candidate, ClusterInput, Condition, Pod, Pods, Publication, ReplicasRequest, RingInput, SliceEntry,
-        Slices, Snapshot, StatefulSets, Wanted,
+        Slices, Snapshot, StatefulSets,
     },
     status::Status,
     thanos::{FileError, Hashrings},
@@ -153,11 +153,15 @@ impl PlannedCluster {
         if !self.target.policy.manages_disruptions {
             return;
         }
-        let sets = self.sets.clone();
-        for (set, old) in std::iter::zip(self.sets.values_mut(), sets.values()) {
-            if let Some(Ok(wanted)) = Wanted::resolve(old, &sets) {
-                set.ordinals = set.ordinals_at(wanted.replicas.max(set.replicas()));
-            }
+        let (sets, published) = (self.sets.clone(), self.published());
+        let snapshot = Snapshot {
+            base: self.base().ok(),
+            ..Snapshot::without_base(&sets, Some(&self.pods), &published)
+        };
+        let requests = ClusterInput::new(&self.target.policy, &snapshot).replicas_requests;
+        let wanted: Vec<_> = sets.values().map(|set| Some(requests.get(set)?.ok()?.replicas)).collect();
+        for (set, wanted) in std::iter::zip(self.sets.values_mut(), wanted) {
+            set.ordinals = set.ordinals_at(wanted.unwrap_or(0).max(set.replicas()));
         }
     }
 

@@ -6,9 +6,13 @@ use strum::VariantArray;
 
 use crate::{
     cli::commands::terminal::ring_name,
-    rules::membership::{ChangeReason, Reason, RingChange, RingReport},
+    model::Warning,
+    rules::{
+        guard::{LoadReport, shares},
+        membership::{ChangeReason, Reason, RingChange, RingReport},
+    },
     thanos::{Algorithm, Hashrings, Layout, Readers, Ring, routes, share_moved},
-    words::{members, printable, some_of},
+    words::{Excerpt, members, printable, quantity, some_of},
 };
 
 pub fn plan(
@@ -16,6 +20,7 @@ pub fn plan(
     wanted: &Hashrings,
     all_changes: &[RingChange],
     reports: &[RingReport],
+    load: &[LoadReport],
 ) -> Result<String, std::fmt::Error> {
     let mut ring_changes = all_changes.iter().filter(|change| change.members_after.is_some());
     let mut text = String::new();
@@ -23,9 +28,10 @@ pub fn plan(
         let is_same = before.is_some_and(|before| before.serves_as(after));
         let change = if is_same { None } else { ring_changes.next() };
         let mut lines = match (before, change) {
-            (Some(before), Some(change)) => {
-                changes(before, after, change).chain([cost(before, after, report)]).collect()
-            }
+            (Some(before), Some(change)) => changes(before, after, change)
+                .chain([cost(before, after, report)])
+                .chain(series_per_pod(after, report, load))
+                .collect(),
             (None, Some(change)) => changes(after, after, change).collect(),
             (_, None) => Vec::new(),
         };
@@ -91,17 +97,15 @@ pub fn crowded_zones(
     published: &Hashrings,
     next: &Hashrings,
     replication_factor: Option<usize>,
-) -> Vec<String> {
+) -> Vec<Warning> {
     let copies = replication_factor.unwrap_or(3);
     let warning = |(after, before): (&Ring, Option<&Ring>)| {
         let zones = after.zone_sizes().count();
-        (zones < before?.zone_sizes().count() && zones < copies && after.endpoints.iter().any(|member| !member.az.is_empty())).then(|| {
-            format!(
-                "ring {:?} would have {copies} copies of each series in only {zones} zone{}, so the loss of a zone \
-                 can fail writes; keep {copies} zones",
-                after.name,
-                if zones == 1 { "" } else { "s" }
-            )
+        let has_zones = after.endpoints.iter().any(|member| !member.az.is_empty());
+        (has_zones && zones < before?.zone_sizes().count() && zones < copies).then(|| Warning::FewZones {
+            ring: Excerpt::new(&after.name),
+            copies,
+            zones,
         })
     };
     std::iter::zip(&*next.0, next.counterparts(published)).filter_map(warning).collect()
@@ -150,6 +154,20 @@ fn waiting(report: &RingReport) -> impl Iterator<Item = String> {
         by_reason.entry(pod.reason).or_default().push(&pod.name);
     }
     by_reason.into_iter().map(|(reason, pods)| format!("? {}: {}", some_of(pods), reason.in_words()))
+}
+
+/// By the leader's estimate.
+fn series_per_pod(after: &Ring, report: &RingReport, load: &[LoadReport]) -> Option<String> {
+    let series = load.iter().find(|load| load.ring == after.name)?.series?;
+    let owned =
+        shares(after, report.replication_factor?).into_iter().map(|share| (share * series as f64) as u64);
+    let (least, most) = (owned.clone().min()?, owned.max()?);
+    Some(format!(
+        "each pod then owns {} to {} of about {} series",
+        quantity(least),
+        quantity(most),
+        quantity(series)
+    ))
 }
 
 fn cost(before: &Ring, after: &Ring, report: &RingReport) -> String {

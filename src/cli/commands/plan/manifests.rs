@@ -28,7 +28,7 @@ pub struct Manifests<'a> {
     flags: &'a Flags,
     objects: Vec<Manifest>,
     kept_bytes: usize,
-    pub warnings: Vec<String>,
+    pub warnings: Vec<Warning>,
 }
 
 /// An object of a kind that matters, and where it was found.
@@ -86,9 +86,9 @@ impl<'a> Manifests<'a> {
         }
         let templates = some_of(manifests.of_kind(Kind::Template).map(Manifest::place));
         if !templates.is_empty() {
-            manifests.warnings.push(format!(
+            manifests.warnings.push(Warning::UnusedManifest(format!(
                 "an OpenShift Template is not read: {templates}; pass the output of `oc process --local -f`"
-            ));
+            )));
         }
         Ok(manifests)
     }
@@ -157,9 +157,9 @@ impl<'a> Manifests<'a> {
                 let others = some_of(self.of_kind(Kind::ConfigMap).filter(is_other).map(Manifest::place));
                 if !others.is_empty() {
                     let base = format!("{}/{}", flags.namespace(), flags.base()?.name);
-                    self.warnings.push(format!(
+                    self.warnings.push(Warning::UnusedManifest(format!(
                         "the live base {base} stays, since no manifest has that name: {others}"
-                    ));
+                    )));
                 }
             }
         }
@@ -203,11 +203,7 @@ impl<'a> Manifests<'a> {
                 if stated.is_none()
                     && live.is_some_and(|live| live.applier_owns_replicas && live.replicas() > 1)
                 {
-                    warnings.push(format!(
-                        "StatefulSet {} has lost its `replicas` line, so applying it would scale it to 1; keep the \
-                         line, or first hand that field over as docs/scaling.md says",
-                        manifest.place()
-                    ));
+                    warnings.push(Warning::ReplicasLineLost(manifest.place()));
                 }
                 if let Some(live) = live {
                     let is_new_template = live.containers_hash != set.containers_hash;
@@ -233,10 +229,10 @@ impl<'a> Manifests<'a> {
         }
         self.warnings.extend(warnings);
         if !elsewhere.is_empty() {
-            self.warnings.push(format!(
+            self.warnings.push(Warning::UnusedManifest(format!(
                 "these StatefulSets are left out, as they are not in namespace {namespace}: {}; correct their namespace or --namespace",
                 some_of(elsewhere)
-            ));
+            )));
         }
         Ok(())
     }
@@ -301,14 +297,14 @@ impl<'a> Manifests<'a> {
     }
 }
 
-fn foreign_budget(set: &StatefulSet, body: &Value, budgets: &[(&str, Selector)]) -> Option<String> {
+fn foreign_budget(set: &StatefulSet, body: &Value, budgets: &[(&str, Selector)]) -> Option<Warning> {
     let pod = set.pod(set.ordinals.start).to_string();
     let mut labels =
         BTreeMap::deserialize(&body["spec"]["template"]["metadata"]["labels"]).unwrap_or_default();
     labels.insert(POD_NAME_LABEL.into(), pod.clone());
     let &(budget, _) = budgets.iter().find(|(_, selector)| selector.matches(&labels))?;
     let ring = Excerpt::new(set.ring.as_ref()?);
-    Some(Warning::ForeignBudget { ring, budget: budget.into(), pod, made_for: None }.to_string())
+    Some(Warning::ForeignBudget { ring, budget: budget.into(), pod, made_for: None })
 }
 
 /// Of a StatefulSet that has the replicas annotation.

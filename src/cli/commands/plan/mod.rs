@@ -10,23 +10,30 @@ use anyhow::{bail, ensure};
 use cluster::{Plan, PlannedCluster};
 use manifests::Manifests;
 
-use super::{discovery::Site, terminal};
+use super::{discovery::Site, leader, terminal};
 use crate::{
     cli::{
         arguments::{Output, PlanArgs},
         flags::Flags,
     },
+    model::Warning,
+    rules::guard::LoadReport,
     time::Time,
     words::printable,
 };
 
-pub async fn live(Site { api, flags, .. }: &Site, args: &PlanArgs) -> anyhow::Result<()> {
+pub async fn live(site: &Site, args: &PlanArgs) -> anyhow::Result<()> {
+    let Site { api, flags, .. } = site;
     let mut planned = PlannedCluster::live(api, flags).await?;
     let mut manifests = Manifests::read(flags, &args.files)?;
     if args.live {
         manifests.apply_to(&mut planned)?;
     }
-    conclude(planned, manifests.warnings, args)
+    let mut load = Vec::new();
+    if flags.disruptions.manage_disruptions && !site.daemons.is_empty() {
+        load = leader::ask(&site.home, &site.daemons).await.map(|status| status.load).unwrap_or_default();
+    }
+    conclude(planned, manifests.warnings, &load, args)
 }
 
 pub fn offline(flags: &Flags, args: &PlanArgs) -> anyhow::Result<()> {
@@ -37,10 +44,15 @@ pub fn offline(flags: &Flags, args: &PlanArgs) -> anyhow::Result<()> {
         let as_they_stand = planned.plan(Time::now())?;
         planned.carry_out(as_they_stand);
     }
-    conclude(planned, manifests.warnings, args)
+    conclude(planned, manifests.warnings, &[], args)
 }
 
-fn conclude(mut planned: PlannedCluster, mut warnings: Vec<String>, args: &PlanArgs) -> anyhow::Result<()> {
+fn conclude(
+    mut planned: PlannedCluster,
+    mut warnings: Vec<Warning>,
+    load: &[LoadReport],
+    args: &PlanArgs,
+) -> anyhow::Result<()> {
     for scale in &args.scale {
         planned.scale(scale)?;
     }
@@ -57,26 +69,23 @@ fn conclude(mut planned: PlannedCluster, mut warnings: Vec<String>, args: &PlanA
     terminal::print(&match args.output {
         Output::Json => rings.to_json(),
         Output::Table => {
-            describe::plan(published, rings, changes, &status.rings)?
+            describe::plan(published, rings, changes, &status.rings, load)?
                 + &describe::tenant_moves(published, planned.base()?, rings)
                 + &steps.collect::<String>()
         }
     })?;
-    warnings.extend(others.into_iter().chain(&retirements.warnings).map(ToString::to_string));
-    warnings.extend(describe::crowded_zones(
-        published,
-        rings,
-        status.rings.first().and_then(|ring| ring.replication_factor),
-    ));
+    warnings.extend(others.into_iter().chain(&retirements.warnings).cloned());
+    let copies = status.rings.first().and_then(|ring| ring.replication_factor);
+    warnings.extend(describe::crowded_zones(published, rings, copies));
     warn(&warnings);
     if !refusals.is_empty() {
-        let refusals: Vec<_> = refusals.iter().map(ToString::to_string).collect();
+        let refusals: Vec<_> = refusals.into_iter().map(Warning::in_full).collect();
         bail!("not all of this can be published:\n  {}", refusals.join("\n  "));
     }
     ensure!(!args.strict || warnings.is_empty(), "--strict allows no warning");
     Ok(())
 }
 
-fn warn(warnings: &[String]) {
-    warnings.iter().for_each(|warning| terminal::note(&format!("warning: {warning}")));
+fn warn(warnings: &[Warning]) {
+    warnings.iter().for_each(|warning| terminal::note(&format!("warning: {}", warning.in_full())));
 }

@@ -3,9 +3,8 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use crate::{
-    model::{Candidate, ClusterInput, RingInput, SetRecord, Warning},
-    rules::guard::{Blocked, RetiringStep, Why, blocked_by_storage, blocked_in_ring, quiet_time},
-    thanos::OutOfOrder,
+    model::{Candidate, ClusterInput, RingInput, Warning},
+    rules::guard::{RetiringStep, foreseen_wait, quiet_time},
     words::{some_of, span},
 };
 
@@ -29,7 +28,7 @@ impl Retirements {
                 let (from, to) = (set.ordinals.len(), set.ordinals.len() - pods.len());
                 plan.lines
                     .push(format!("StatefulSet {}: {from} -> {to} replicas, by retiring {names}", set.name));
-                if let Some(wait) = foreseen_wait(pods[0], input.snapshot.published.record.set(&set.name)) {
+                if let Some(wait) = foreseen_wait(pods[0], ring) {
                     plan.warnings
                         .push(Warning::RetiringHeld { pod: pods[0].name.clone(), why: wait.to_string() });
                 }
@@ -37,21 +36,6 @@ impl Retirements {
             plan.lines.extend(steps(ring, &retiring));
         }
         plan
-    }
-}
-
-fn foreseen_wait(candidate: &Candidate, record: &SetRecord) -> Option<Blocked> {
-    let set = candidate.set;
-    if let Some(reason) = candidate.reason_to_stay {
-        return Some(blocked_in_ring(reason, set, record));
-    }
-    match blocked_by_storage(set.storage) {
-        Some(blocked) => Some(blocked),
-        None if set.storage.may_compact || record.compaction.is_some() => {
-            Some(Why::MayHaveCompacted(None).needs_operator())
-        }
-        None if set.storage.out_of_order == OutOfOrder::FlushedWhenIdle => Some(Why::AwaitsIdleFlush.waits()),
-        None => None,
     }
 }
 

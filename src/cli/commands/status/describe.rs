@@ -1,11 +1,12 @@
 //! A status as tables.
 
+use super::load::{fullest_pods, load_lines, percent};
 use crate::{
     cli::commands::terminal::{ring_name, table},
     k8s::{Permission, how_to_grant},
     model::{ReaderGroup, RolloutProgress},
     rules::{
-        guard::{GuardReport, Quorum},
+        guard::{GuardReport, Quorum, RouterShares},
         membership::{Reason, RingReport},
     },
     status::{LoadedFile, ReaderPod, Role, Status},
@@ -78,6 +79,8 @@ pub fn status(status: &Status, now: Time) -> anyhow::Result<String> {
             status.rings.iter().map(|ring| ring_row(ring, status)),
         )?,
         table(["POD", "RING", "STATE", "CONDITION", "ENDS", "REASON", "MEANING"], pods)?,
+        list("Load", status.load.iter().flat_map(|report| load_lines(report, status.role))),
+        table(["MEMBER", "HEAD SERIES", "SHARE"], status.load.iter().flat_map(fullest_pods))?,
         list("Scaling", scaling),
         table(["RETIRING", "STEP", "ENDS", "WAITS BECAUSE"], retiring)?,
         list("Disruptions", status.disruptions.iter().flat_map(guard_lines)),
@@ -85,6 +88,14 @@ pub fn status(status: &Status, now: Time) -> anyhow::Result<String> {
         table(["DISRUPTED", "ZONE", "CAUSE", "ENDS", "WAITS BECAUSE"], disrupted)?,
         table(["READERS", "READY", "FLAGS"], status.readers.iter().map(group_row))?,
         table(["READER", "FLAGS", "FILE"], status.reader_pods.iter().map(reader_row))?,
+        table(
+            ["READER", "FAILED FORWARDS", "FAILED WRITES"],
+            status.forwarding.readers.iter().map(shares_row),
+        )?,
+        list(
+            "Failing",
+            status.forwarding.forwards_failure().into_iter().chain(status.forwarding.writes_failure()),
+        ),
         list(
             "Problems",
             status.problems.iter().map(|problem| format!("since {}: {}", problem.since, problem.message)),
@@ -109,6 +120,9 @@ fn ring_row(ring: &RingReport, status: &Status) -> [String; 6] {
         _ if ring.members == 0 => "placeholder",
         Some(true) if guard.is_some_and(|report| report.quorum == Some(Quorum::RestsOnReconnecting)) => {
             "rests on reconnecting pods"
+        }
+        Some(true) if guard.is_some_and(|report| report.quorum == Some(Quorum::ForwardsFail)) => {
+            "IN DOUBT: forwards fail"
         }
         Some(true) => "holds",
         Some(false) => "LOST",
@@ -151,6 +165,10 @@ fn guard_lines(report: &GuardReport) -> impl Iterator<Item = String> {
 
 fn group_row(group: &ReaderGroup) -> [String; 3] {
     [group.workload.clone(), format!("{}/{}", group.ready, group.pods), group.flags.to_string()]
+}
+
+fn shares_row(reader: &RouterShares) -> [String; 3] {
+    [reader.pod.clone(), percent(reader.failed_forwards), percent(reader.failed_writes)]
 }
 
 fn reader_row(reader: &ReaderPod) -> [String; 3] {

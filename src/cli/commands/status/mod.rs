@@ -1,6 +1,7 @@
 //! `status`: why is this pod not in the ring?
 
 mod describe;
+mod load;
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -23,9 +23,12 @@ use crate::{
 
 /// Neither time passing nor a router's reload shows in a watch.
 const LOOK_AGAIN_AFTER: Duration = Duration::from_secs(1);
+/// A pipeline runs `wait` soon after its change. Failures that began earlier than this before are not of that change.
+const AGE_OF_THE_CHANGE: Duration = Duration::from_mins(5);
 
 pub async fn run(site: &Site, invocation: &Invocation, args: &WaitArgs) -> anyhow::Result<()> {
     let deadline = Time::now() + args.timeout;
+    let server_errors_count_from = (!args.allow_failed_writes).then(|| Time::now() - AGE_OF_THE_CHANGE);
     let Site { api, flags, .. } = site;
     // The leader speaks for the guard, and a pipeline's Role need not show budgets.
     let target = Target { budget_owner: None, ..flags.target()? };
@@ -47,6 +50,7 @@ pub async fn run(site: &Site, invocation: &Invocation, args: &WaitArgs) -> anyho
                 ring: args.hashring.as_deref(),
                 target: &target,
                 leader: leader.status(),
+                server_errors_count_from,
                 trusts_leader: flags.disruptions.manage_disruptions
                     && invocation.flags.disruptions.reconnect_delay.is_none(),
                 knows_zones: site.source == FlagSource::Inherited || target.policy.zones != Zones::Off,

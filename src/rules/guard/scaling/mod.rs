@@ -10,7 +10,8 @@ mod tenants;
 
 use std::{collections::BTreeMap, time::Duration};
 
-pub use progress::{Restart, Retiring, RetiringProgress, RetiringStep, blocked_by_storage, blocked_in_ring};
+use progress::blocked_in_ring;
+pub use progress::{Restart, Retiring, RetiringProgress, RetiringStep, foreseen_wait};
 pub use replicas::ForeignChange;
 use replicas::ReplicasMemory;
 use report::RetiringPod;

@@ -6,12 +6,12 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, VariantArray};
 
 use crate::{
-    model::{ReasonToStay, SetRecord, StatefulSet},
+    model::{Candidate, ReasonToStay, RingInput, Server, SetRecord, StatefulSet},
     rules::guard::{
         blocked::{Blocked, Why},
         scrapes::ScrapeTarget,
     },
-    thanos::{Shipping, StorageSpec},
+    thanos::{OutOfOrder, Shipping, StorageSpec},
 };
 
 #[derive(
@@ -76,4 +76,24 @@ pub fn blocked_by_storage(spec: StorageSpec) -> Option<Blocked> {
         Shipping::ToBucket => return None,
     };
     Some(why.needs_operator())
+}
+
+/// What is known in advance to keep this pod from retiring in the usual time.
+pub fn foreseen_wait(candidate: &Candidate, ring: &RingInput) -> Option<Blocked> {
+    let set = candidate.set;
+    let record = ring.snapshot.published.record.set(&set.name);
+    if let Some(reason) = ring.reason_to_stay(set, candidate.pod) {
+        return Some(blocked_in_ring(reason, set, record));
+    }
+    match blocked_by_storage(set.storage) {
+        Some(blocked) => Some(blocked),
+        None if matches!(set.server, Server::Receive { has_http_config: true, .. }) => {
+            Some(Why::HttpConfig.needs_operator())
+        }
+        None if set.storage.may_compact || record.compaction.is_some() => {
+            Some(Why::MayHaveCompacted(None).needs_operator())
+        }
+        None if set.storage.out_of_order == OutOfOrder::FlushedWhenIdle => Some(Why::AwaitsIdleFlush.waits()),
+        None => None,
+    }
 }

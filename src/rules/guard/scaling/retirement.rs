@@ -185,7 +185,8 @@ impl Retirement {
             self.unshipped.pod_restarted();
         }
         let run = self.run.get_or_insert_with(|| Run::new(target, time));
-        let has_appended = std::mem::replace(&mut run.appended, storage.appended) != storage.appended;
+        let has_appended =
+            std::mem::replace(&mut run.appended, sample.counters.appended) != sample.counters.appended;
         let has_failed =
             std::mem::replace(&mut run.upload_failures, storage.upload_failures) != storage.upload_failures;
         if has_appended {

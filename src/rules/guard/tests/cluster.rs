@@ -142,12 +142,16 @@ impl GuardedWorld {
             let orders = self.executor.step(&self.decision, &reads, &clock);
             let sources = self.scrapes.start(&self.decision.scrapes, &self.world.policy, &clock);
             self.wake = clock.wake();
-            for source in &sources {
-                let storage = (self.decision.detail_for(&source.pod) == Detail::Tenants)
-                    .then(|| self.disks.answer(&source.pod, &self.world.pods[&source.pod]));
-                let answer =
-                    self.traffic.answer(source, &self.world).map(|counters| Metrics { counters, storage });
-                self.scrapes.finish(source.address, answer, now);
+            for ScrapeRequest { target, detail, .. } in &sources {
+                let mut answer = self
+                    .traffic
+                    .answer(target, &self.world)
+                    .map(|counters| Metrics { counters, ..Metrics::default() });
+                if let (Ok(metrics), Detail::Tenants) = (&mut answer, detail) {
+                    let (appended, storage) = self.disks.answer(&target.pod, &self.world.pods[&target.pod]);
+                    (metrics.counters.appended, metrics.storage) = (appended, Some(storage));
+                }
+                self.scrapes.finish(target.address, answer, now);
             }
             if orders.read_pods_since.is_some() {
                 (self.pods_read_at, self.pod_reads) = (now, self.pod_reads + 1);

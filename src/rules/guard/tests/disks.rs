@@ -84,7 +84,8 @@ impl Disks {
         })
     }
 
-    pub fn answer(&self, name: &str, pod: &Pod) -> Storage {
+    /// With the samples that it has appended.
+    pub fn answer(&self, name: &str, pod: &Pod) -> (u64, Storage) {
         let run = self.runs.get(&(pod.uid.clone(), pod.restarts)).copied().unwrap_or_default();
         let tenant = |claim: &Claim| {
             let &Claim { head, oldest_sample, .. } = claim;
@@ -97,6 +98,6 @@ impl Disks {
             (claim.tenant.clone(), tenant)
         };
         let tenants = self.claims.get(name).map(tenant).into_iter().collect();
-        Storage { is_open: true, appended: run.appended, upload_failures: run.failures, tenants }
+        (run.appended, Storage { is_open: true, upload_failures: run.failures, tenants })
     }
 }

@@ -26,12 +26,11 @@ fn evictions(cluster: &GuardedWorld) -> String {
 }
 
 #[test]
-fn the_next_zone_goes_within_ninety_seconds_and_nothing_is_asked_at_rest() {
+fn the_next_zone_goes_within_ninety_seconds_and_the_scrapes_slow_down_again() {
     let mut cluster = zoned("", &[35, 44]);
-    assert_eq!(cluster.wait(3_600).traffic.questions, 0);
-    let questions = cluster.release("2").wait(600).traffic.questions;
+    let questions = cluster.wait(3_600).release("2").wait(900).traffic.questions;
     assert_eq!(evictions(&cluster), "3600:a-1 3650:a-0 3786:b-1 3836:b-0 3972:c-1 4022:c-0");
-    assert_eq!(cluster.wait(86_400).traffic.questions, questions);
+    assert_eq!(cluster.wait(600).traffic.questions - questions, 2 * 600 / 15 + 6 * 600 / 60);
 }
 
 #[test]
@@ -185,22 +184,13 @@ fn members_that_had_no_write_to_show_earlier_are_asked_again() {
 }
 
 #[test]
-fn members_whose_writes_or_answers_have_stopped_make_way_for_one_that_takes_writes() {
-    for is_silent in [false, true] {
-        let mut cluster = GuardedWorld::new(FLAT, &[("r", 6)]);
-        cluster.routers(&[0]).wait(60);
-        for pod in ["r-0", "r-1", "r-2"] {
-            cluster.turn(pod, Unready).turn(pod, Available);
-        }
-        cluster.wait(100);
-        for pod in ["r-0", "r-1", "r-2"] {
-            match is_silent {
-                true => _ = cluster.traffic.silent.insert(pod.into()),
-                false => cluster.world.pods.get_mut(pod).unwrap().revision = Some("deaf".into()),
-            }
-        }
-        assert_eq!(cluster.release("deaf").wait(400).causes(), "r-5:unreachable", "{is_silent}");
-    }
+fn a_member_whose_answers_stop_as_a_router_begins_to_fail_is_the_suspect() {
+    let mut cluster = zoned("", &[0]);
+    cluster.wait(300).traffic.silent.insert("b-1".into());
+    assert_eq!(cluster.wait(300).causes(), "");
+    cluster.world.pods.get_mut("b-1").unwrap().revision = Some("deaf".into());
+    cluster.world.sets.get_mut("b").unwrap().updates.request = Some(RolloutRequest::Paused);
+    assert_eq!(cluster.wait(60).waits_because(), "it gives no answer, and router-x0 fails to forward");
 }
 
 #[test]
@@ -253,13 +243,10 @@ fn a_pod_that_has_left_counts_while_a_router_has_an_older_file_for_the_grace_at_
 }
 
 #[test]
-fn a_new_leader_evicts_nothing_until_it_has_asked_and_asks_members_only_if_a_reader_fails() {
+fn a_new_leader_evicts_nothing_until_it_has_scraped_routers_and_members() {
     let mut cluster = zoned("", &[0, 0]);
     cluster.restart().release("2").wait(14);
-    assert_eq!(
-        (evictions(&cluster).as_str(), cluster.traffic.questions, cluster.state().as_str()),
-        ("", 2 * 5, "open")
-    );
+    assert_eq!((evictions(&cluster).as_str(), cluster.state().as_str()), ("", "open"));
     assert_eq!(evictions(cluster.wait(1)), "15:a-1");
 
     let mut cluster = zoned("", &[0]);

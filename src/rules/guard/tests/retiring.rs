@@ -71,13 +71,12 @@ fn zones_are_flushed_one_after_another_and_go_after_the_store_delay() {
     let mut cluster = nine(ZONED);
     cluster.routers(&[40]).request("a", Some("2"));
     assert_eq!((cluster.world.size(), cluster.world.reason("a-2").0), (9, Reason::AwaitsTurn));
-    cluster.wait(30);
+    cluster.wait(40);
     assert_eq!((cluster.world.size(), cluster.world.reason("a-2").0), (6, Reason::Retiring));
     cluster.wait(1_200);
     assert_eq!(GuardedWorld::timeline(&cluster.evictions), "95:a-2 145:a-2 281:b-2 331:b-2 467:c-2 517:c-2");
     assert_eq!(GuardedWorld::timeline(&cluster.scales), "556:a=2 743:b=2 930:c=2");
-    let questions = cluster.traffic.questions;
-    assert_eq!((cluster.wait(600).traffic.questions, cluster.state().as_str()), (questions, "open"));
+    assert_eq!(cluster.state(), "open");
 }
 
 #[test]
@@ -159,7 +158,9 @@ fn without_evidence_it_holds_and_evicts_nothing() {
 fn a_template_that_is_paused_or_moves_the_data_flushes_nothing() {
     let mut cluster = nine(ZONED);
     cluster.world.sets.get_mut("a").unwrap().updates.request = Some(RolloutRequest::Paused);
-    cluster.world.sets.get_mut("b").unwrap().storage.data_dir = Some(DataDir(1));
+    let moved = cluster.world.sets.get_mut("b").unwrap();
+    moved.storage.data_dir = Some(DataDir(1));
+    moved.accepted_storage = Some(moved.storage.token.to_string());
     assert_eq!(cluster.request("a", Some("2")).wait(1_200).evicted(), "c-2 c-2");
     cluster.assert_warns("keeps b-2, because the newest template keeps its data in another place");
 }

@@ -47,7 +47,7 @@ fn a_bad_image_costs_the_ring_one_pod_for_good_and_its_revert_heals_at_once() {
             cluster.decision.reports[0].rollout.as_deref(),
             Some("5 outdated; waits for a-1 to turn available")
         );
-        assert_eq!(evictions(cluster.release("1").wait(3_600)), "0:a-1 7200:a-1", "{flags}");
+        assert_eq!(evictions(cluster.release("1").wait(3_600)), "0:a-1 7201:a-1", "{flags}");
         assert!(cluster.is_rolled_out());
     }
 }
@@ -170,16 +170,16 @@ fn an_image_that_crashes_after_turning_ready_stays_in_one_zone_or_on_one_pod_and
 fn an_updated_pod_that_dies_later_holds_the_rollout_even_once_it_has_left_the_ring() {
     let mut cluster = GuardedWorld::new(FLAT, &[("r", 6)]);
     cluster.release("2").wait(100).turn("r-5", Unready).wait(3_600);
-    assert_eq!((evictions(&cluster).as_str(), cluster.state().as_str()), ("0:r-5", "open"));
+    assert_eq!((evictions(&cluster).as_str(), cluster.state().as_str()), ("0:r-5", "closed"));
     assert_eq!(cluster.rollout(), "5 outdated; waits for r-5 to turn available");
 }
 
 #[test]
-fn a_rollout_that_is_held_by_a_bad_image_gives_up_its_zone_so_that_drains_go_on() {
+fn a_rollout_that_is_held_by_a_bad_image_lets_no_drain_spread_it() {
     let mut cluster = GuardedWorld::new(ZONED, &[("a", 3), ("b", 3), ("c", 3)]);
     assert_eq!(cluster.release("bad").wait(60).state(), "zone a");
-    assert_eq!(cluster.wait(3_600).state(), "open");
-    assert_eq!((evictions(&cluster).as_str(), cluster.admits("b-0")), ("0:a-2", true));
+    assert_eq!(cluster.wait(3_600).state(), "closed");
+    assert_eq!((evictions(&cluster).as_str(), cluster.admits("b-0")), ("0:a-2", false));
 }
 
 #[test]

@@ -59,7 +59,7 @@ impl Traffic {
                 let counters = self.counters.entry(run(&world.pods[name])).or_default();
                 counters.failed += failed;
                 counters.forwarded += taken;
-                member.inspect(|pod| self.counters.entry(run(pod)).or_default().taken += taken);
+                member.inspect(|pod| self.counters.entry(run(pod)).or_default().accepted += taken);
             }
         }
     }

@@ -47,6 +47,8 @@ pub(super) fn warnings(
             .chain(of_hazards(input))
             .chain(base::warnings(input))
             .chain(input.snapshot.sets.values().flat_map(|set| sets::of_set(set, input)).flatten())
+            .chain(input.snapshot.sets.values().flat_map(sets::of_annotations))
+            .chain(input.snapshot.sets.values().flat_map(|set| sets::of_template(set, input)))
             .chain(choices.rings.iter().flat_map(|choice| of_ring(choice, context)))
             .chain(choices.waiting.iter().flat_map(|choice| of_waiting_ring(choice, context))),
     )
@@ -118,6 +120,7 @@ fn of_ring(choice: &Choice, context: MembershipContext) -> Vec<Warning> {
         (has_zones && is_hashmod).then(|| Warning::ZonesDropped { ring: ring() }),
         obstacle::warning(choice, context.clock),
         obstacle::held_address(input),
+        sets::of_zone_sizes(choice),
     ];
 
     let orphans =

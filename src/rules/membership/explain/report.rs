@@ -10,9 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::obstacle;
 use crate::{
-    model::{
-        BadRequest, ClusterInput, Condition, Exclusion, Mode, RolloutProgress, StatefulSet, Wanted, Warning,
-    },
+    model::{BadRequest, ClusterInput, Condition, Exclusion, Mode, RolloutProgress, StatefulSet, Warning},
     rules::{
         clock::{PausableClock, Tick},
         membership::{
@@ -155,7 +153,7 @@ pub fn set_reports(cluster: &ClusterInput) -> Vec<SetReport> {
         has_published_ring: set.ring.as_ref().is_some_and(|ring| published.contains(ring))
             || snapshot.published.record.set(&set.name).removed_ring.is_some(),
         replicas: set.replicas(),
-        wanted: Wanted::resolve(set, snapshot.sets).map(|wanted| wanted.map(|wanted| wanted.replicas)),
+        wanted: cluster.replicas_requests.get(set).map(|wanted| wanted.map(|wanted| wanted.replicas)),
         min_ready: set.min_ready,
     };
     snapshot.sets.values().map(report).collect()

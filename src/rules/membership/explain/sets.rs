@@ -11,7 +11,7 @@ use crate::{
         clock::PausableClock,
         membership::ring::{Choice, RingPod},
     },
-    thanos::OutOfOrder,
+    thanos::{OutOfOrder, ZoneSizes},
     words::Excerpt,
 };
 
@@ -21,7 +21,7 @@ const SLICE_LAG: Duration = Duration::from_secs(5);
 pub(super) fn of_set(set: &StatefulSet, input: &ClusterInput) -> [Option<Warning>; 7] {
     let (name, addressing) = (|| set.name.clone(), &input.policy.addressing);
     let (host, port) = (format!("{}.{}", set.pod(set.ordinals.start), set.service), addressing.port.get());
-    let request = Wanted::resolve(set, input.snapshot.sets);
+    let request = input.replicas_requests.get(set);
     let is_removed = input.snapshot.published.record.set(&set.name).removed_ring == set.ring;
     let is_retiring = matches!(request, Some(Ok(Wanted { replicas: 0, .. })));
     let address = addressing.address(&host, addressing.suffix());
@@ -74,6 +74,58 @@ pub(super) fn of_set(set: &StatefulSet, input: &ClusterInput) -> [Option<Warning
     ]
 }
 
+pub(super) fn of_annotations(set: &StatefulSet) -> Vec<Warning> {
+    let mut warnings = Vec::new();
+    for slip in &set.unknown_annotations {
+        let key = Excerpt::new(&slip.key);
+        warnings.push(Warning::UnknownAnnotation { set: set.name.clone(), key, nearest: slip.nearest });
+    }
+    // Beside a range, it is a mistake in the replicas annotation.
+    if let (Some(Err(why)), None) = (&set.series_per_pod, set.replicas_range()) {
+        warnings.push(Warning::BadSeriesPerPod { set: set.name.clone(), why: why.clone() });
+    }
+    warnings
+}
+
+/// What its pod template would cost although it takes writes.
+pub(super) fn of_template(set: &StatefulSet, input: &ClusterInput) -> Vec<Warning> {
+    let mut warnings = Vec::new();
+    if let Some(harm) = input.snapshot.storage_harm(set) {
+        warnings.push(Warning::StorageChange { set: set.name.clone(), harm, token: set.storage.token });
+    }
+    let old_names = input.snapshot.storage_in_use(set).label_names;
+    if old_names.zip(set.storage.label_names).is_some_and(|(old, new)| old != new) {
+        warnings.push(Warning::LabelNamesChange { set: set.name.clone() });
+    }
+    let needs_metrics = input.policy.manages_disruptions || set.updates.request.is_some();
+    if needs_metrics && matches!(set.server, Server::Receive { has_http_config: true, .. }) {
+        warnings.push(Warning::HttpConfig { set: set.name.clone() });
+    }
+    warnings
+}
+
+/// By the pods that the ring should have, so that an outage changes nothing.
+pub(super) fn of_zone_sizes(choice: &Choice) -> Option<Warning> {
+    let (ring, copies) = (choice.input, choice.readers.replication_factor()?);
+    let desired = || choice.receivers.iter().filter(|pod| pod.is_desired());
+    if choice.readers.use_hashmod_for(ring.base)
+        || ring.base.ignores_zones()
+        || desired().any(|pod| pod.zone_is_guess)
+    {
+        return None;
+    }
+    let zones: ZoneSizes = desired().map(|pod| pod.zone).collect();
+    let (small, _) = zones.iter().min_by_key(|&(_, size)| size)?;
+    let (large, _) = zones.iter().max_by_key(|&(_, size)| size)?;
+    (zones.usual_share(small, copies) >= 2.0 * zones.usual_share(large, copies)).then(|| {
+        Warning::UnequalZones {
+            ring: Excerpt::new(ring.name),
+            small: Excerpt::new(small),
+            large: Excerpt::new(large),
+        }
+    })
+}
+
 /// Whether it is too early to say that no slice has an entry for this pod.
 fn awaits_entry(candidate: &Candidate, ring: &RingInput, clock: &PausableClock) -> bool {
     let Some(ready_changed) = candidate.pod.and_then(|pod| pod.ready_changed) else { return false };
@@ -111,9 +163,11 @@ pub(super) fn of_pods(ring: &RingInput, clock: &PausableClock) -> Vec<Warning> {
                 .then(|| Warning::OutOfOrderRollout { set: set.name.clone() }),
             has_pods(false).then(|| match has_pods(true) {
                 true => Warning::PartlyZoned { set: set.name.clone() },
-                false => {
-                    Warning::NoPodZone { set: set.name.clone(), by_node: ring.policy.zones == Zones::ByNode }
-                }
+                false => Warning::NoPodZone {
+                    set: set.name.clone(),
+                    keys: ring.policy.zone_keys.clone(),
+                    by_node: ring.policy.zones == Zones::ByNode,
+                },
             }),
             nameless.map(|candidate| Warning::NoDnsName {
                 pod: candidate.name.clone(),

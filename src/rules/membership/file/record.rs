@@ -25,7 +25,11 @@ pub fn record(
         add_departures(&mut pods, choice, context);
     }
     add_retiring_pods(&mut pods, input, file, choices);
-    Record { pods, sets: sets(input, file, clock) }
+    Record {
+        pods,
+        sets: sets(input, file, clock),
+        server_errors_since: input.snapshot.published.record.server_errors_since,
+    }
 }
 
 fn add_departures(pods: &mut BTreeMap<String, PodRecord>, choice: &Choice, context: MembershipContext) {
@@ -103,6 +107,9 @@ fn sets(input: &ClusterInput, file: &Hashrings, clock: &Clock) -> BTreeMap<Strin
                 || has_retiring_pod(set, &published.record)
         };
         record.removed_ring = set.ring.clone().filter(|ring| !in_file.contains(ring) && was_ours(ring));
+        if set.replicas_range().is_none() {
+            record.chosen_replicas = None;
+        }
         if !input.is_frozen() {
             observe_storage(&mut record, set, input, clock);
         }

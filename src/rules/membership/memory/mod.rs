@@ -4,7 +4,7 @@ mod candidate;
 mod ring;
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::BTreeMap,
     hash::{DefaultHasher, Hash, Hasher},
 };
 
@@ -16,6 +16,7 @@ use crate::{
     rules::{
         clock::{PausableClock, Tick},
         history::PodHistories,
+        limits::GuardLimits,
     },
     thanos::{Readers, RingId},
 };
@@ -114,5 +115,6 @@ pub struct MembershipContext<'a> {
     pub memory: &'a MembershipMemory,
     pub histories: &'a PodHistories,
     pub clock: &'a PausableClock,
-    pub may_leave: Option<&'a BTreeSet<String>>,
+    /// `None` without the guard.
+    pub guard: Option<&'a GuardLimits>,
 }

@@ -1,11 +1,14 @@
 //! A ring in the making: which receivers it lists, and whether Thanos could live with that.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use super::{pod::RingPod, reason::Reason};
 use crate::{
     model::MaxUnavailable,
-    rules::clock::{PausableClock, Tick},
+    rules::{
+        clock::{PausableClock, Tick},
+        limits::GuardLimits,
+    },
     thanos::{Defect, Member, Readers, Ring, ZoneSizes},
 };
 
@@ -29,8 +32,8 @@ pub(super) struct Limits<'a> {
     pub gives_way: Option<Tick>,
     pub last_join: Option<Tick>,
     pub clock: &'a PausableClock,
-    /// From the guard.
-    pub may_leave: Option<&'a BTreeSet<String>>,
+    /// `None` without the guard.
+    pub guard: Option<&'a GuardLimits>,
 }
 
 /// Whether members move to the zone that their pod is in now.

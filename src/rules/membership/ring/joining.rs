@@ -11,6 +11,7 @@ use crate::{
     model::{Mode, Policy, RingInput},
     rules::{
         clock::{PausableClock, Tick},
+        limits::TemplateDoubt,
         membership::memory::Batch,
     },
 };
@@ -22,12 +23,17 @@ const FIRST_SAMPLES: Duration = Duration::from_secs(15);
 pub type JoinWait = Option<(Reason, Tick)>;
 
 /// Who joins now. `ring` lists the published members.
-pub(super) fn admit(ring: &Draft, policy: &Policy, clock: &PausableClock) -> (Vec<Index>, JoinWait) {
+pub(super) fn admit(ring: &Draft, policy: &Policy, limits: Limits) -> (Vec<Index>, JoinWait) {
+    let clock = limits.clock;
+    let is_kept_out = |receiver: &RingPod| reason_to_keep_out(receiver, limits).is_some();
     if policy.mode == Mode::Static && ring.sizes().total() == 0 {
         return (ring.find(RingPod::is_pending), None);
     }
     let fit_since = |receiver: &RingPod| {
-        receiver.deadlines.may_join.filter(|&at| receiver.is_pending() && clock.has_reached(at))
+        receiver
+            .deadlines
+            .may_join
+            .filter(|&at| receiver.is_pending() && !is_kept_out(receiver) && clock.has_reached(at))
     };
     let fit = ring.find(|receiver| fit_since(receiver).is_some());
     let is_overdue = |receiver: &RingPod| receiver.batch == Batch::Overdue;
@@ -40,12 +46,13 @@ pub(super) fn admit(ring: &Draft, policy: &Policy, clock: &PausableClock) -> (Ve
     let is_awaited = |receiver: &RingPod| {
         receiver.is_pending()
             && fit_since(receiver).is_none()
+            && !is_kept_out(receiver)
             && !receiver.is_out()
             && receiver.batch == Batch::Awaited
     };
     let reason = if ring.receivers.iter().any(is_awaited) {
         Reason::Batching
-    } else if unbalances_zones(ring, &fit) {
+    } else if unbalances_zones(ring, &fit) && !ring.receivers.iter().any(is_kept_out) {
         Reason::Balancing
     } else {
         return (fit, None);
@@ -54,6 +61,13 @@ pub(super) fn admit(ring: &Draft, policy: &Policy, clock: &PausableClock) -> (Ve
     let early =
         fit.iter().copied().filter(|&index| is_overdue(&ring.receivers[index]) || is_first_member(index));
     (early.collect(), Some((reason, opened + policy.scale_up_wait)))
+}
+
+pub(super) fn reason_to_keep_out(receiver: &RingPod, limits: Limits) -> Option<Reason> {
+    match limits.guard?.kept_out.get(receiver.name)? {
+        TemplateDoubt::Untried => Some(Reason::UntriedTemplate),
+        TemplateDoubt::HarmsStorage => Some(Reason::StorageChange),
+    }
 }
 
 /// Whether one of `fit` has waited long enough and can join, so that the others go with it.

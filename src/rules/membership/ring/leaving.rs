@@ -46,7 +46,7 @@ pub(super) fn remove_orphans(draft: &mut Draft, clock: &PausableClock) {
 
 /// A router cuts the calls in flight to an endpoint that it loses, so for a pod that serves, to leave is like to stop.
 pub(super) fn await_turn(draft: &mut Draft, limits: Limits) {
-    let Some(may_leave) = limits.may_leave else { return };
+    let Some(guard) = limits.guard else { return };
     let mut waiting = draft.find(|receiver| {
         let is_planned = matches!(
             receiver.reason_to_leave(),
@@ -58,7 +58,7 @@ pub(super) fn await_turn(draft: &mut Draft, limits: Limits) {
             // On an old view, one that was down may be up again.
             _ => limits.clock.is_stopped(),
         };
-        receiver.is_member() && may_serve && is_planned && !may_leave.contains(receiver.name)
+        receiver.is_member() && may_serve && is_planned && !guard.may_leave.contains(receiver.name)
     });
     waiting.retain(|&index| !draft.lists(index));
     keep_if_usable(draft, &waiting, Reason::AwaitsTurn);

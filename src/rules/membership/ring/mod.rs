@@ -135,7 +135,7 @@ fn from_stateful_sets<'a>(
         gives_way,
         last_join,
         clock: context.clock,
-        may_leave: context.may_leave,
+        guard: context.guard,
     };
 
     let (draft, wait) = proposal::first_usable(input, &receivers, wanted, limits);

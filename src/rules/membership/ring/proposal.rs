@@ -43,7 +43,7 @@ fn propose<'a>(ring: &RingInput, start: &Draft<'a>, limits: Limits) -> (Draft<'a
         leaving::remove_unavailable(&mut draft, limits);
         draft
     };
-    let (joiners, mut wait) = joining::admit(start, ring.policy, limits.clock);
+    let (joiners, mut wait) = joining::admit(start, ring.policy, limits);
     let mut draft = with(&joiners);
 
     if let (Err(defect), false) = (draft.check(), joiners.is_empty()) {
@@ -70,6 +70,11 @@ fn propose<'a>(ring: &RingInput, start: &Draft<'a>, limits: Limits) -> (Draft<'a
         wait = joining::join_in_two_turns(&mut draft, ring, limits).or(wait);
         leaving::await_turn(&mut draft, limits);
         leaving::leave_zone_by_zone(&mut draft);
+    }
+    for (index, receiver) in start.receivers.iter().enumerate() {
+        if let Some(reason) = joining::reason_to_keep_out(receiver, limits) {
+            draft.hold(&[index], reason);
+        }
     }
     (draft, wait)
 }

@@ -31,6 +31,8 @@ pub enum Reason {
     NoZone,
     NoDnsName,
     NotReceive,
+    UntriedTemplate,
+    StorageChange,
 }
 
 impl Reason {
@@ -68,6 +70,10 @@ impl Reason {
                 "joins once its Service has an entry for it; check serviceName and the Service's selector"
             }
             Self::NotReceive => "runs another Thanos command, and so never joins",
+            Self::UntriedTemplate => {
+                "is from a template that has taken no write yet, which one zone tries first"
+            }
+            Self::StorageChange => "is from a template that moves the data or has no bucket; see the warning",
         }
     }
 }

@@ -10,8 +10,12 @@ fn ports(world: &World) -> Vec<&str> {
 fn a_port_that_the_pods_contradict_is_held_while_membership_goes_on_under_the_old() {
     let mut world = World::new(READY_ONLY, &[("r", 4)]);
     world.policy.addressing.port = 10_910.try_into().unwrap();
-    let server =
-        Server::Receive { grpc_port: Some(10_901), declared_ports: vec![10_902], local_endpoint: None };
+    let server = Server::Receive {
+        grpc_port: Some(10_901),
+        declared_ports: vec![10_902],
+        local_endpoint: None,
+        has_http_config: false,
+    };
     world.sets.get_mut("r").unwrap().server = server;
     world.put("r-4", Available);
     world.pods.values_mut().for_each(|pod| pod.misfit = Some(Misfit::OtherPort));
@@ -27,8 +31,12 @@ fn a_port_that_the_pods_contradict_is_held_while_membership_goes_on_under_the_ol
 
 #[test]
 fn a_port_that_is_declared_as_for_a_proxy_is_no_contradiction() {
-    let server =
-        Server::Receive { grpc_port: Some(10_901), declared_ports: vec![9_000], local_endpoint: None };
+    let server = Server::Receive {
+        grpc_port: Some(10_901),
+        declared_ports: vec![9_000],
+        local_endpoint: None,
+        has_http_config: false,
+    };
     assert_eq!([9_000, 10_901, 9_001].map(|port| server.misfit(port)), [None, None, Some(Misfit::OtherPort)]);
 }
 

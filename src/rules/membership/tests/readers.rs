@@ -90,6 +90,7 @@ fn with_nothing_known_the_warnings_say_what_is_at_stake() {
 #[test]
 fn arguments_that_contradict_the_address_are_warned_of() {
     let receive = |port, declared_ports, endpoint: Option<&str>| Server::Receive {
+        has_http_config: false,
         grpc_port: Some(port),
         declared_ports,
         local_endpoint: endpoint.map(Into::into),

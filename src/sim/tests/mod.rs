@@ -1,5 +1,8 @@
 //! Random histories, the drills, and the proof that each check can fail.
 
+mod health;
+mod sizing;
+
 use std::sync::Mutex;
 
 use fastrand::Rng;

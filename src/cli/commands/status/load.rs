@@ -1,0 +1,55 @@
+//! A ring's load and size in words.
+
+use std::cmp::Reverse;
+
+use crate::{
+    cli::commands::terminal::ring_name,
+    rules::guard::{LoadReport, PodLoad},
+    status::Role,
+    words::{quantity, some_of},
+};
+
+/// Of each ring. The JSON has them all.
+const PODS_SHOWN: usize = 24;
+
+pub fn load_lines(report: &LoadReport, role: Role) -> Vec<String> {
+    let mut lines = vec![match (report.series, &report.note) {
+        (Some(series), None) => format!("about {} series", quantity(series)),
+        (Some(series), Some(note)) => format!("about {} series when last known; {note}", quantity(series)),
+        (None, note) => format!("no estimate of its series: {}", note.as_deref().unwrap_or_default()),
+    }];
+    if !report.largest_tenants.is_empty() {
+        let tenants = report.largest_tenants.iter().map(|tenant| {
+            let change = match tenant.earlier_series {
+                Some(earlier) if earlier.abs_diff(tenant.series) <= earlier / 10 => String::new(),
+                Some(earlier) => format!(" ({} within the last hour)", quantity(earlier)),
+                None => " (new among these)".into(),
+            };
+            format!("{:?} {}{change}", tenant.name, quantity(tenant.series))
+        });
+        lines.push(format!("largest tenants: {}", some_of(tenants)));
+    }
+    if let Some(size) = &report.size {
+        let target = quantity(size.series_per_pod);
+        lines.extend(size.recommended.map(|replicas| {
+            format!("{target} series per pod needs {replicas} replicas in each StatefulSet")
+        }));
+        if let Some(chosen) = size.chosen {
+            let outlook = size.outlook.as_ref().map(|outlook| format!("; it {outlook}")).unwrap_or_default();
+            let dry_run = if role == Role::DryRun { "; --dry-run scales nothing" } else { "" };
+            lines.push(format!("the chosen size is {chosen}{outlook}{dry_run}"));
+        }
+    }
+    lines.into_iter().map(|line| format!("ring {}: {line}", ring_name(&report.ring))).collect()
+}
+
+pub fn fullest_pods(report: &LoadReport) -> impl Iterator<Item = [String; 3]> {
+    let mut pods: Vec<&PodLoad> = report.pods.iter().collect();
+    pods.sort_by_key(|pod| Reverse(pod.head_series));
+    pods.truncate(PODS_SHOWN);
+    pods.into_iter().map(|pod| [pod.name.clone(), quantity(pod.head_series), percent(pod.share)])
+}
+
+pub fn percent(share: Option<f64>) -> String {
+    share.map_or("-".into(), |share| format!("{:.1}%", 100.0 * share))
+}

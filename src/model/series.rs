@@ -1,0 +1,77 @@
+//! What sizing a ring by its series needs: a target for each pod, and a ring whose series can be estimated.
+
+use crate::{
+    thanos::{Readers, Ring},
+    words::Excerpt,
+};
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0:?} in its series-per-pod annotation is no number of series; write one such as 500k or 1.5M")]
+pub struct BadQuantity(Excerpt);
+
+/// Why a ring's series cannot be worked out from its pods' heads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum NoEstimate {
+    #[error("the ring uses hashmod; switch it to ketama")]
+    Hashmod,
+    #[error(
+        "the ring uses shuffle sharding, which gives each tenant its own pods; use a plain number of replicas"
+    )]
+    ShuffleSharded,
+    #[error("the replication factor is unknown; set --replication-factor")]
+    UnknownReplicationFactor,
+    #[error("its pods also serve another ring; give each ring its own")]
+    SharedPods,
+    #[error(
+        "fewer than half of the members answer with their metrics; let the controller reach their HTTP port"
+    )]
+    NoAnswers,
+}
+
+/// The replication factor, if the ring's settings allow an estimate.
+pub fn copies_for_estimate(ring: &Ring, readers: &Readers) -> Result<usize, NoEstimate> {
+    if readers.use_hashmod_for(ring) {
+        Err(NoEstimate::Hashmod)
+    } else if ring.active_sharding().is_some() {
+        Err(NoEstimate::ShuffleSharded)
+    } else {
+        readers.replication_factor().ok_or(NoEstimate::UnknownReplicationFactor)
+    }
+}
+
+/// Reads a Kubernetes quantity. A small `m` is refused: it means a thousandth, and was hardly meant so.
+pub fn series_per_pod(annotation: &str) -> Result<u64, BadQuantity> {
+    let text = annotation.trim();
+    let number = text.trim_end_matches(char::is_alphabetic);
+    let unit = match &text[number.len()..] {
+        "" => Some(1.0),
+        "k" | "K" => Some(1e3),
+        "M" => Some(1e6),
+        "G" => Some(1e9),
+        "Ki" => Some(1_024.0),
+        "Mi" => Some(1_048_576.0),
+        "Gi" => Some(1_073_741_824.0),
+        _ => None,
+    };
+    match (number.trim().parse::<f64>(), unit) {
+        (Ok(number), Some(unit)) if number * unit >= 1.0 => Ok((number * unit).round() as u64),
+        _ => Err(BadQuantity(Excerpt::new(text))),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_quantity_reads_as_people_type_it() {
+        for (text, expected) in
+            [("1.5M", 1_500_000), (" 500 K\r\n", 500_000), ("2Mi", 2_097_152), ("1e6", 1_000_000)]
+        {
+            assert_eq!(series_per_pod(text), Ok(expected));
+        }
+        for text in ["", "1.5m", "1,5M", "0", "-3", "many", "NaN", "inf", "1MB", "é"] {
+            assert!(series_per_pod(text).is_err(), "{text}");
+        }
+    }
+}

@@ -1,0 +1,109 @@
+//! Keeps a bad template from spreading. Kubernetes creates every new pod from the newest one, whether a rollout, a
+//! node drain or a scale-up asks for that pod.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{
+    blocked::Why,
+    group::{Group, GuardedPod},
+    memory::GroupMemory,
+    replica::Replica,
+    traffic::TrafficCheck,
+};
+use crate::{model::BudgetState, rules::limits::TemplateDoubt};
+
+pub struct Templates<'a> {
+    /// The StatefulSets whose newest template moves the data or drops the bucket.
+    harmful: BTreeSet<&'a str>,
+    /// The pods on the newest template that are down or unreachable, and their zones.
+    failing: Vec<(&'a str, &'a str)>,
+    /// The zones of the Ready pods that would come back on a new template.
+    outdated_zones: BTreeSet<&'a str>,
+}
+
+impl<'a> Templates<'a> {
+    pub fn new(group: &Group<'a>, replicas: &[Replica<'a>]) -> Self {
+        let snapshot = group.input.cluster.snapshot;
+        let mut harmful = group.sets();
+        harmful.retain(|_, set| snapshot.storage_harm(set).is_some());
+        let failing = replicas.iter().filter(|replica| replica.is_updated_but_unavailable());
+        let outdated = replicas.iter().filter(|replica| replica.is_ready() && !replica.is_updated());
+        Self {
+            harmful: harmful.into_keys().collect(),
+            failing: failing.map(|replica| (replica.candidate.name.as_str(), replica.zone())).collect(),
+            outdated_zones: outdated.map(Replica::zone).collect(),
+        }
+    }
+
+    pub fn harmful_set(&self) -> Option<&'a str> {
+        self.harmful.first().copied()
+    }
+
+    /// Why the budget must not be in this state, which the disrupted pods would allow.
+    pub fn reason_to_close(&self, allowed: &BudgetState) -> Option<Why> {
+        if let Some(set) = self.harmful_set() {
+            return Some(Why::TemplateHarmsStorage(set.into()));
+        }
+        let would_spread = match allowed {
+            BudgetState::Closed => false,
+            BudgetState::Open => !self.failing.is_empty() && !self.outdated_zones.is_empty(),
+            BudgetState::Zone(open) => {
+                self.outdated_zones.contains(open.as_str())
+                    && self.failing.iter().any(|(_, zone)| zone != open)
+            }
+        };
+        would_spread
+            .then(|| Why::TemplateMaySpread(self.failing.iter().map(|&(pod, _)| pod.into()).collect()))
+    }
+
+    /// The pods outside the ring whose template must not get more writes yet.
+    pub fn kept_out(
+        &self,
+        group: &Group,
+        memory: &GroupMemory,
+        check: &TrafficCheck,
+    ) -> BTreeMap<String, TemplateDoubt> {
+        let mut kept_out = BTreeMap::new();
+        let is_rolling = group.pods.values().any(is_outdated);
+        if group.members().next().is_none() || (!is_rolling && self.harmful.is_empty()) {
+            return kept_out;
+        }
+        // Where there are no zones, each pod is one.
+        let zone_of = |name| Some(memory.zone_of(name)).filter(|zone| !zone.is_empty()).unwrap_or(name);
+        let mut tried = BTreeSet::new();
+        let mut unsound_zones = BTreeSet::new();
+        for (&name, member) in group.pods.iter().filter(|(_, pod)| pod.is_member) {
+            let is_unreachable = memory.pods.get(name).is_some_and(|pod| pod.is_unreachable());
+            let takes_writes = member.ready_since().is_some_and(|ready| check.takes_writes(member, ready));
+            if !memory.disruptions.contains_key(name) || (takes_writes && !is_unreachable) {
+                tried.extend(revision(member));
+            } else {
+                unsound_zones.insert(zone_of(name));
+            }
+        }
+        for (&name, pod) in group.pods.iter().filter(|(_, pod)| !pod.is_member && !pod.condition.is_down()) {
+            let Some(candidate) = pod.candidate.filter(|candidate| candidate.is_wanted()) else { continue };
+            let updates = &candidate.set.updates;
+            if self.harmful.contains(candidate.id.set) && !is_outdated(pod) {
+                kept_out.insert(name.into(), TemplateDoubt::HarmsStorage);
+            } else if revision(pod).is_some_and(|revision| !tried.contains(&revision)) {
+                let will_be_replaced = is_outdated(pod) && updates.are_guarded() && !updates.are_paused();
+                if will_be_replaced || unsound_zones.iter().any(|&zone| zone != zone_of(name)) {
+                    kept_out.insert(name.into(), TemplateDoubt::Untried);
+                } else {
+                    unsound_zones.insert(zone_of(name));
+                }
+            }
+        }
+        kept_out
+    }
+}
+
+fn is_outdated(pod: &GuardedPod) -> bool {
+    pod.candidate.zip(pod.pod).is_some_and(|(candidate, pod)| !candidate.set.has_updated(pod))
+}
+
+/// With the name of its StatefulSet.
+fn revision<'a>(pod: &GuardedPod<'a>) -> Option<(&'a str, &'a str)> {
+    Some((pod.candidate?.id.set, pod.pod?.revision.as_deref()?))
+}

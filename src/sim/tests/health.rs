@@ -1,0 +1,192 @@
+//! Pods that are Ready and take no writes, bad templates, and routers that fail.
+
+use super::*;
+use crate::{
+    rules::guard::DisruptionCause,
+    sim::routers::{DUPLICATES, TINY},
+};
+
+impl Simulation {
+    fn with_cause(&self, cause: DisruptionCause) -> Vec<&str> {
+        let pods = self.controller.status.disruptions.iter().flat_map(|report| report.with_cause(cause));
+        pods.map(|pod| pod.name.as_str()).collect()
+    }
+
+    fn unreachable(&self) -> Vec<&str> {
+        self.with_cause(DisruptionCause::Unreachable)
+    }
+
+    /// As in `a-0, a-1`.
+    fn members_on(&self, template: api_server::PodTemplate) -> String {
+        let members = self.routers[0]
+            .listed
+            .iter()
+            .filter(|key| self.receivers.get(key).is_some_and(|pod| pod.template == template));
+        members.collect::<pods::PodSet>().to_string()
+    }
+
+    fn count_in_timeline(&self, words: &str) -> usize {
+        self.timeline.iter().filter(|line| line.contains(words)).count()
+    }
+
+    #[track_caller]
+    fn assert_loses_nothing(&mut self) {
+        self.assert_passes();
+        assert_eq!(self.failed_writes, 0, "{}", self.timeline.join("\n"));
+    }
+}
+
+fn with_routers(routers_are_visible: bool) -> Setup {
+    Setup { routers_are_visible, ..Setup::example() }
+}
+
+#[test]
+fn a_pod_that_goes_deaf_later_holds_the_other_zones_until_it_is_mended_or_replaced() {
+    for (routers_are_visible, seconds) in [(true, 30), (false, 135)] {
+        for (seed, operation) in [(1, DrainNode(0)), (2, Roll(Good(1)))] {
+            let mut sim = Simulation::new(with_routers(routers_are_visible), seed);
+            sim.run_for(300 + 23 * seed).suffer(GoesDeaf(pod("b-1"), 900)).run_for(seconds);
+            assert_eq!(sim.unreachable(), ["b-1"]);
+            sim.operate(operation).run_for(100).suffer(LeaderDies).assert_loses_nothing();
+        }
+    }
+}
+
+#[test]
+fn a_pod_that_goes_deaf_while_another_is_down_is_found_too() {
+    let mut sim = Simulation::new(Setup::example(), 1);
+    sim.suffer(Crash(pod("a-0"), 400)).run_for(100).suffer(GoesDeaf(pod("b-1"), 400)).run_for(60);
+    assert_eq!(sim.unreachable(), ["b-1"]);
+}
+
+#[test]
+fn a_rare_sender_hides_no_deaf_pod() {
+    for senders in [&[("rare", 300)][..], &[("rare", 300), (TINY, 1)]] {
+        for name in ["b-0", "b-1"] {
+            let mut sim = Simulation::new(Setup { senders, ..Setup::example() }, 1);
+            sim.run_for(700).suffer(GoesDeaf(pod(name), HOUR)).run_for(330);
+            assert!((0..20).all(|_| sim.run_for(45).unreachable() == [name]), "{senders:?} {name}");
+        }
+    }
+}
+
+#[test]
+fn odd_senders_and_router_restarts_raise_no_alarm() {
+    for senders in [
+        &[("steady", 1), ("big", 1), ("rare", 300), (DUPLICATES, 1)][..],
+        &[("rare", 300), (DUPLICATES, 1)],
+        &[("rare", 300), (TINY, 1)],
+    ] {
+        for routers_are_visible in [true, false] {
+            let mut sim = Simulation::new(Setup { senders, series: if senders.len() > 2 { 6_000 } else { 10 }, ..with_routers(routers_are_visible) }, 1);
+            sim.faults.clock_stays_ahead = true;
+            sim.run_for(600).suffer(FutureSample(5 * HOUR));
+            for router in [0, 1, 0] {
+                sim.suffer(RouterRestarts(router)).run_for(400);
+            }
+            sim.operate(Roll(Good(1))).run_for(1_500);
+            let alarms = ["unreachable", "refuses", "fails to forward writes", "5xx"]
+                .map(|words| sim.count_in_timeline(words));
+            assert_eq!(alarms, [0; 4], "{}", sim.timeline.join("\n"));
+        }
+    }
+}
+
+#[test]
+fn a_lasting_failure_of_one_tenant_closes_the_budget_once_and_starves_nothing() {
+    let mut sim = Simulation::new(Setup::example(), 1);
+    sim.suffer(BadRequests(5 * HOUR))
+        .run_for(600)
+        .operate(Roll(Good(1)))
+        .operate(DrainNode(2))
+        .assert_loses_nothing();
+    assert_eq!((sim.count_in_timeline("looking for a member"), sim.count_in_timeline("unreachable")), (1, 0));
+    assert!(sim.run_for(60).controller.status.forwarding.forwards_fail_at.is_some());
+}
+
+#[test]
+fn a_deaf_template_stays_in_one_zone_through_a_scale_up_and_node_drains() {
+    for routers_are_visible in [true, false] {
+        for (seed, scales_first) in [(1, false), (2, true)] {
+            let mut sim = Simulation::new(with_routers(routers_are_visible), seed);
+            sim.operate(Pause(scales_first)).operate(Roll(Deaf)).run_for(400).operate(Scale(3)).run_for(600);
+            sim.operate(Pause(false))
+                .operate(DrainNode(0))
+                .operate(DrainNode(1))
+                .run_for(300)
+                .suffer(LeaderDies)
+                .run_for(900);
+            assert_eq!(sim.members_on(Deaf), "a-0, a-1, a-2", "{}", sim.timeline.join("\n"));
+            sim.operate(Mend).assert_loses_nothing();
+        }
+    }
+}
+
+#[test]
+fn a_drain_does_not_spread_a_template_whose_first_pod_has_left_the_ring() {
+    let mut sim = Simulation::new(Setup::example(), 1);
+    sim.operate(Roll(NeverReady)).run_for(1_200).operate(DrainNode(1)).run_for(600);
+    assert_eq!(sim.receivers.values().filter(|pod| pod.template == NeverReady).count(), 1);
+    sim.operate(Mend).assert_loses_nothing();
+}
+
+#[test]
+fn a_template_that_moves_the_data_replaces_no_pod_until_it_is_accepted_or_reverted() {
+    for end in [AcceptStorage, Mend] {
+        let mut sim = Simulation::new(Setup::example(), 1);
+        sim.operate(Roll(MovesData)).run_for(5).operate(DrainNode(1)).operate(Scale(3));
+        sim.suffer(Crash(pod("a-0"), 300)).run_for(600).suffer(LeaderDies).run_for(900);
+        assert_eq!((sim.members_on(MovesData).as_str(), sim.count_in_timeline("evict")), ("", 0));
+        assert!(sim.controller.status.disruptions[0].rollout_held);
+        sim.operate(end).assert_loses_nothing();
+    }
+}
+
+#[test]
+fn a_sample_from_the_future_lets_no_rollout_take_writes_from_its_tenant() {
+    for routers_are_visible in [true, false] {
+        let mut sim = Simulation::new(with_routers(routers_are_visible), 1);
+        sim.suffer(FutureSample(1_800)).operate(Roll(Good(1))).run_for(600).suffer(LeaderDies).run_for(300);
+        assert_eq!(sim.with_cause(DisruptionCause::RefusesTenant), ["a-0", "a-1"]);
+        sim.assert_loses_nothing();
+    }
+}
+
+#[test]
+fn a_container_that_restarts_in_place_stays_in_the_ring_and_a_pod_that_hangs_leaves() {
+    for (fault, members) in
+        [(Crash(pod("a-0"), 400), 6), (Hang(pod("a-0"), 400), 5), (Crash(pod("a-0"), 900), 5)]
+    {
+        let mut sim = Simulation::new(Setup::example(), 1);
+        sim.suffer(fault);
+        assert_eq!(
+            (0..12).map(|_| sim.run_for(60).routers[0].listed.len()).min(),
+            Some(members),
+            "{fault:?}"
+        );
+    }
+}
+
+#[test]
+fn failed_writes_keep_the_time_at_which_they_began_through_new_routers_and_leaders() {
+    for (operation, remedy) in
+        [(RollRouters { is_bad: true }, RollRouters { is_bad: false }), (DropTenant, Mend)]
+    {
+        let mut sim = Simulation::new(Setup::example(), 1);
+        let failing_since = |sim: &mut Simulation| {
+            let report = &sim.controller.status.forwarding;
+            report.writes_fail_at.as_ref().and(report.writes_fail_since)
+        };
+        let began = sim.run_for(100).now;
+        sim.operate(operation).run_for(2);
+        while sim.controller.status.forwarding.observing {
+            sim.run_for(1);
+        }
+        let since = failing_since(&mut sim).unwrap();
+        assert!(since.since(began).as_secs() < 15);
+        sim.run_for(600).suffer(LeaderDies).suffer(RouterRestarts(0)).suffer(RouterRestarts(1)).run_for(100);
+        assert_eq!(failing_since(&mut sim), Some(since));
+        sim.operate(remedy).run_for(180);
+        assert_eq!(sim.controller.status.forwarding.writes_fail_since, None);
+    }
+}

@@ -1,0 +1,117 @@
+//! Rings that choose their own size. Each pod's target is 4,000 series, so a zone needs one pod for each 4,000.
+
+use super::*;
+
+const DAY: u64 = 24 * HOUR;
+
+fn sized(setup: Setup) -> Simulation {
+    let mut sim = Simulation::new(setup, 1);
+    sim.operate(SetRange("2-6")).run_for(60);
+    sim
+}
+
+impl Simulation {
+    fn size(&self) -> u32 {
+        self.api.sets[0].as_ref().unwrap().replicas
+    }
+
+    fn sizes_so_far(&self) -> Vec<u32> {
+        let changes = self.timeline.iter().filter_map(|line| line.split_once(": scaled StatefulSet a from"));
+        changes.map(|(_, rest)| rest.rsplit(' ').next().unwrap().parse().unwrap()).collect()
+    }
+
+    #[track_caller]
+    fn run_with_a_true_estimate(&mut self, seconds: u64) -> &mut Self {
+        for _ in 0..seconds / 10 {
+            let estimate = self.run_for(10).controller.status.load.first().and_then(|load| load.series);
+            let is_close = estimate.is_none_or(|estimate| estimate.abs_diff(self.series) < self.series / 10);
+            assert!(is_close, "{estimate:?}\n{}", self.timeline.join("\n"));
+        }
+        self
+    }
+}
+
+#[test]
+fn a_ring_grows_in_two_steps_when_its_series_triple_and_shrinks_back_through_new_leaders() {
+    let mut sim =
+        sized(Setup { more_flags: "--shrink-after=20m", tick: Duration::from_secs(3), ..Setup::example() });
+    sim.series *= 3;
+    while sim.run_for(10).size() == 2 {}
+    sim.suffer(LeaderDies).run_for(HOUR);
+    assert_eq!(sim.sizes_so_far(), [4, 5]);
+    sim.series /= 3;
+    while sim.run_for(10).routers[0].listed.len() == 15 {}
+    sim.suffer(LeaderDies).run_for(3 * HOUR);
+    assert_eq!((sim.sizes_so_far(), sim.failed_writes), (vec![4, 5, 4, 3, 2], 0));
+    sim.assert_passes();
+}
+
+#[test]
+fn pods_that_retire_rejoin_when_the_load_returns() {
+    let mut sim = Simulation::new(
+        Setup { replicas: 3, more_flags: "--shrink-after=10m --store-delay=1h", ..Setup::example() },
+        1,
+    );
+    sim.operate(SetRange("2-6"));
+    while sim.run_for(10).routers[0].listed.len() > 6 {}
+    sim.series = 11_000;
+    sim.run_for(1_500).assert_passes();
+    assert_eq!((sim.sizes_so_far(), sim.routers[0].listed.len()), (vec![], 9));
+}
+
+#[test]
+fn no_operation_changes_the_size_or_the_estimate_under_steady_load() {
+    let mut sim = sized(Setup::example());
+    sim.series = 7_500;
+    sim.run_for(120).operate(Roll(Good(1))).run_with_a_true_estimate(1_200);
+    sim.operate(DrainNode(1)).run_with_a_true_estimate(600);
+    sim.suffer(Hang(pod("c-0"), 900)).run_with_a_true_estimate(1_500);
+    sim.api.edit_set(0, |set| set.replicas = 4);
+    sim.run_with_a_true_estimate(1_500);
+    assert_eq!((sim.sizes_so_far(), sim.size()), (vec![2], 2));
+    for range in ["4-6", "3-3"] {
+        sim.operate(SetRange(range))
+            .run_with_a_true_estimate(200)
+            .suffer(LeaderDies)
+            .run_with_a_true_estimate(2_400);
+    }
+    assert_eq!(sim.sizes_so_far(), [2, 4, 3]);
+}
+
+#[test]
+fn at_the_maximum_a_warning_names_the_largest_tenant() {
+    let mut sim = sized(Setup::example());
+    sim.series = 30_000;
+    sim.run_for(1_800);
+    assert_eq!(sim.sizes_so_far(), [4, 6]);
+    assert!(
+        sim.controller.status.warnings[0].ends_with(r#"limit the largest tenants: ["big"] [at_maximum]"#)
+    );
+}
+
+#[test]
+fn over_a_week_the_size_changes_only_when_the_load_calls_for_it() {
+    let setup = Setup { tick: Duration::from_secs(20), routers_are_visible: false, ..Setup::example() };
+    let mut sim = sized(setup);
+    let mut sizes_by_day = Vec::new();
+    for day in 0..7 {
+        for time in (0..DAY).step_by(600) {
+            let is_working_hours = (8 * HOUR..16 * HOUR).contains(&time);
+            // Series that come and go pile up in a head, until it is cut every two hours.
+            let churn = time % (2 * HOUR) / 20;
+            sim.series = match day {
+                // Around the very number that two pods in each zone can hold.
+                0 | 1 => 7_800 + churn + sim.rng.u64(..100),
+                2 | 3 if is_working_hours => 14_000 + churn,
+                2 | 3 => 9_000 + churn,
+                4 => 9_000 + time / 10,
+                _ => 3_000 + churn,
+            };
+            sim.run_for(600);
+        }
+        sizes_by_day.push(sim.sizes_so_far());
+        sim.timeline.clear();
+    }
+    assert_eq!(sizes_by_day, [&[3][..], &[], &[4], &[3, 4], &[3, 4, 5], &[4, 3, 2], &[]]);
+    assert_eq!((sim.story(LINES_SHOWN), sim.failed_writes), (None, 0));
+}
