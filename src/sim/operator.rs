@@ -94,9 +94,9 @@ impl Simulation {
                 self.suffer(Fault::RouterRestarts(0)).suffer(Fault::RouterRestarts(1));
             }
             Operation::DropTenant => {
- self.has_dropped_a_tenant = true;
- self.api.set_base(WITHOUT_BIG);
- }
+                self.has_dropped_a_tenant = true;
+                self.api.set_base(WITHOUT_BIG);
+            }
             Operation::MistypeReplicas(text) | Operation::SetRange(text) => {
                 self.api.edit_set(0, |set| set.replicas_annotation = Some(text.into()))
             }

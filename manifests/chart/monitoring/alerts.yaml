@@ -192,3 +192,33 @@ spec:
             severity: warning
           annotations:
             summary: A StatefulSet in {{ $labels.namespace }} is not scaled as its replicas annotation asks.
+
+        - alert: ThanosReceiveControllerForwardsFailing
+          expr: max by (namespace, job) (thanos_receive_controller_forwards_failing) == 1
+          for: 2m
+          labels:
+            severity: warning
+          annotations:
+            summary: A router in {{ $labels.namespace }} fails over 5% of its forwards, and no disrupted pod explains that.
+
+        # Lost quorum explains such answers, and has its own alert.
+        - alert: ThanosReceiveControllerRemoteWritesFailing
+          expr: |
+            max by (namespace, job) (thanos_receive_controller_reader_failed_writes_ratio) > 0.05
+            unless on (namespace, job) (
+              thanos_receive_controller_hashring_write_quorum == 0
+              and on (namespace, job, name) thanos_receive_controller_hashring_desired_nodes > 0
+            )
+          for: 2m
+          labels:
+            severity: critical
+          annotations:
+            summary: A router in {{ $labels.namespace }} answers over 5% of the remote writes with a 5xx.
+
+        - alert: ThanosReceiveControllerRingAtMaximum
+          expr: max by (namespace, job) (thanos_receive_controller_warnings{severity="too_many_series"}) > 0
+          for: 5m
+          labels:
+            severity: warning
+          annotations:
+            summary: A ring in {{ $labels.namespace }} has too many series for the end of its range. Its Event and `status` name the largest tenants.

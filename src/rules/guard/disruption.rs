@@ -204,10 +204,13 @@ impl PodDisruption {
 
     fn expect_writes(&mut self, state: DisruptionState, pod: &GuardedPod, check: &TrafficCheck) {
         let expected = &mut self.expected_writes;
-        expected.usual_pause = check.longest_usual_pause(pod).or(expected.usual_pause);
+        if expected.usual_pause.is_none() || check.has_settled_rate(pod) {
+            expected.usual_pause = check.longest_usual_pause(pod);
+        }
         expected.from = match state {
-            DisruptionState::Reconnecting { until, .. } => until - LOOK.min(check.policy.reconnect_delay),
-            // The wait has ended early.
+            DisruptionState::Reconnecting { since, until, .. } if !check.takes_writes(pod, since) => {
+                until - LOOK.min(check.policy.reconnect_delay)
+            }
             _ => expected.from.min(check.clock.now()),
         };
     }
@@ -472,8 +475,11 @@ impl DisruptionState {
                     && !has_shown_writes
                     && expected.usual_pause.is_some()
                     && check.may_miss_writes(pod, expected);
-                let is_in_doubt = is_suspect || (routers.are_in_doubt_since(ready) && !check.down_pod_explains_failures);
-                if check.misses_writes(pod, expected, !has_shown_writes) || (is_suspect && clock.has_reached(until)) {
+                let is_in_doubt =
+                    is_suspect || (routers.are_in_doubt_since(ready) && !check.down_pod_explains_failures);
+                if check.misses_writes(pod, expected, !has_shown_writes)
+                    || (is_suspect && clock.has_reached(until))
+                {
                     unreachable(since, now)
                 } else if is_in_doubt && !clock.has_reached(until) {
                     self

@@ -5,10 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
     blocked::Why,
+    disruption::DisruptionCause,
     group::{Group, GuardedPod},
     memory::GroupMemory,
     replica::Replica,
-    traffic::TrafficCheck,
+    traffic::{StartupCheck, TrafficCheck},
 };
 use crate::{model::BudgetState, rules::limits::TemplateDoubt};
 
@@ -72,11 +73,22 @@ impl<'a> Templates<'a> {
         let zone_of = |name| Some(memory.zone_of(name)).filter(|zone| !zone.is_empty()).unwrap_or(name);
         let mut tried = BTreeSet::new();
         let mut unsound_zones = BTreeSet::new();
+        // The ring may need new members before such a one can leave, and no rollout goes on meanwhile.
+        let mut has_dead_member = false;
         for (&name, member) in group.pods.iter().filter(|(_, pod)| pod.is_member) {
-            let is_unreachable = memory.pods.get(name).is_some_and(|pod| pod.is_unreachable());
-            let takes_writes = member.ready_since().is_some_and(|ready| check.takes_writes(member, ready));
-            if !memory.disruptions.contains_key(name) || (takes_writes && !is_unreachable) {
+            let is_sound = match memory.disruptions.get(name) {
+                None if check.startup != StartupCheck::Running => true,
+                Some(disruption) if disruption.cause != DisruptionCause::Reconnecting => false,
+                _ => member.ready_since().is_some_and(|ready| check.takes_writes(member, ready)),
+            };
+            let outage = member.history.and_then(|history| history.outage);
+            let is_dead = outage.is_some_and(|outage| {
+                group.input.histories.clock.has_reached(outage.since + check.policy.disruption_grace)
+            });
+            if is_sound {
                 tried.extend(revision(member));
+            } else if is_dead && (member.pod.is_none() || is_outdated(member)) {
+                has_dead_member = true;
             } else {
                 unsound_zones.insert(zone_of(name));
             }
@@ -87,7 +99,8 @@ impl<'a> Templates<'a> {
             if self.harmful.contains(candidate.id.set) && !is_outdated(pod) {
                 kept_out.insert(name.into(), TemplateDoubt::HarmsStorage);
             } else if revision(pod).is_some_and(|revision| !tried.contains(&revision)) {
-                let will_be_replaced = is_outdated(pod) && updates.are_guarded() && !updates.are_paused();
+                let will_be_replaced =
+                    is_outdated(pod) && updates.are_guarded() && !updates.are_paused() && !has_dead_member;
                 if will_be_replaced || unsound_zones.iter().any(|&zone| zone != zone_of(name)) {
                     kept_out.insert(name.into(), TemplateDoubt::Untried);
                 } else {

@@ -144,6 +144,12 @@ impl<'a> TrafficCheck<'a> {
             && self.peers.took_a_write_within(pause)
     }
 
+    /// The first few writes of a new pod say little about its rate.
+    pub fn has_settled_rate(&self, pod: &GuardedPod) -> bool {
+        let latest = self.scrapes(pod).and_then(|scrapes| scrapes.latest());
+        latest.is_some_and(|latest| latest.counters.accepted >= 10 * u64::from(MISSED_WRITES))
+    }
+
     /// `None` if it has taken no write since it started.
     pub fn longest_usual_pause(&self, pod: &GuardedPod) -> Option<Duration> {
         let scrapes = self.scrapes(pod)?;

@@ -78,7 +78,14 @@ fn odd_senders_and_router_restarts_raise_no_alarm() {
         &[("rare", 300), (TINY, 1)],
     ] {
         for routers_are_visible in [true, false] {
-            let mut sim = Simulation::new(Setup { senders, series: if senders.len() > 2 { 6_000 } else { 10 }, ..with_routers(routers_are_visible) }, 1);
+            let mut sim = Simulation::new(
+                Setup {
+                    senders,
+                    series: if senders.len() > 2 { 6_000 } else { 10 },
+                    ..with_routers(routers_are_visible)
+                },
+                1,
+            );
             sim.faults.clock_stays_ahead = true;
             sim.run_for(600).suffer(FutureSample(5 * HOUR));
             for router in [0, 1, 0] {

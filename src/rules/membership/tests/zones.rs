@@ -23,7 +23,9 @@ fn members_move_to_their_own_zones_together() {
 #[test]
 fn zones_do_not_collapse_when_no_pod_names_one_any_more() {
     let mut world = by_pod(3);
-    world.assert_warns("no pod of StatefulSet r has a zone of its own; correct --pod-az-annotation-key=\"zone\"");
+    world.assert_warns(
+        "no pod of StatefulSet r has a zone of its own; correct --pod-az-annotation-key=\"zone\"",
+    );
     world.zone("r-0", Some("a")).zone("r-1", Some("b")).zone("r-2", Some("c")).zone("r-0 r-1", None);
     assert_eq!(zones(world.turn("r-2", Unready).wait(600)), ["a", "b", "c"]);
     assert_eq!(
