@@ -22,13 +22,15 @@ const CALM: Duration = Duration::from_millis(1_200);
 type Scenario = fn(&ControlPlane);
 
 fn main() {
-    let scenarios: [(&str, Scenario); 8] = [
+    let scenarios: [(&str, Scenario); 10] = [
         ("scale-down", scale_down),
         ("eviction", eviction),
         ("rollout", rollouts),
         ("asking", asking),
         ("rest", at_rest),
         ("takeover", takeover),
+        ("tenants", many_tenants),
+        ("scraping", scraping),
         ("size", sizes),
         ("unrelated", unrelated),
     ];
@@ -218,11 +220,6 @@ fn asking(plane: &ControlPlane) {
     let requests = || pages.iter().map(MetricsPage::requests).sum::<usize>();
     let daemon = leading(&namespace, "--manage-disruptions --query-delay=0");
     eventually("the survey's end", || daemon.status()["disruptions"][0]["surveying"] == false);
-    sleep(CALM);
-    let at_rest = requests();
-    sleep(Duration::from_secs(30));
-    row("Requests to pods in 30 s at rest", &(requests() - at_rest).to_string(), "none");
-
     for page in &pages {
         page.behave(Counting(&[Counter::Taken, Counter::Forwarded, Counter::Failed]));
         page.pad(20_000_000);
@@ -238,6 +235,52 @@ fn asking(plane: &ControlPlane) {
     });
     let time = format!("{:.1} ms, beside {} answers", median(times.collect()), requests() - before);
     row("Scale-down while 50 pods answer with 20 MB each", &time, "under 50 ms");
+    row("Peak memory in that run", &format!("{:.1} MiB", daemon.memory_mib("VmHWM")), "under 24 MiB");
+}
+
+/// Each pod answers with these tenants' lines. Returns the daemon once it has scraped them all, and the pods' pages.
+fn scraping_daemon(namespace: &Namespace, count: u32, tenants: usize) -> (Daemon, Vec<MetricsPage>) {
+    let families = ["head_min_time", "head_samples_appended_total", "head_series", "blocks_loaded"];
+    let line = |family, n| format!("prometheus_tsdb_{family}{{tenant=\"tenant-{n}\"}} {}\n", 1_000 + n % 997);
+    let lines: String =
+        families.iter().flat_map(|family| (0..tenants).map(move |n| line(family, n))).collect();
+    let pages = pods("r", 0..count).into_iter().map(|pod| {
+        let page = MetricsPage::start(Counting(&[Counter::Taken]));
+        page.show(&lines);
+        // The rest of a real page.
+        page.pad(140_000);
+        namespace.place(&pod, page.address);
+        page
+    });
+    let pages: Vec<_> = pages.collect();
+    namespace.grant_disruptions();
+    let daemon = leading(namespace, "--manage-disruptions --reconnect-delay=24s");
+    eventually("the first scrapes", || daemon.status()["disruptions"][0]["surveying"] == false);
+    (daemon, pages)
+}
+
+fn many_tenants(plane: &ControlPlane) {
+    let namespace = plane.namespace();
+    namespace.deploy(&receiving(stateful_set("r", 60)));
+    let (daemon, pages) = scraping_daemon(&namespace, 60, 40_000);
+    sleep(Duration::from_secs(65));
+    assert!(pages.iter().all(|page| page.requests() > 1));
+    let peak = format!("{:.1} MiB", daemon.memory_mib("VmHWM"));
+    row("Peak memory, 60 pods with 40,000 tenants each", &peak, "under 48 MiB");
+}
+
+fn scraping(plane: &ControlPlane) {
+    const REST: Duration = Duration::from_mins(2);
+    plane.kill_stateful_set_controller();
+    let namespace = ready_ring(plane, 1_000);
+    let (daemon, pages) = scraping_daemon(&namespace, 1_000, 10);
+    sleep(Duration::from_secs(30));
+    let requests = || pages.iter().map(MetricsPage::requests).sum::<usize>();
+    let (before, cpu) = (requests(), daemon.cpu_seconds());
+    sleep(REST);
+    let load = 100.0 * (daemon.cpu_seconds() - cpu) / REST.as_secs_f64();
+    let result = format!("{load:.1}% of a core, {} scrapes", requests() - before);
+    row("Two minutes at rest with the guard, 1,000 pods", &result, "under 5%");
     row("Peak memory in that run", &format!("{:.1} MiB", daemon.memory_mib("VmHWM")), "under 24 MiB");
 }
 
@@ -389,7 +432,7 @@ fn create_ready_pod(namespace: &Namespace, name: &str) {
     namespace.create(&json!({
         "apiVersion": "v1", "kind": "Pod",
         "metadata": {"name": name, "labels": {"statefulset.kubernetes.io/pod-name": name, "controller-revision-hash": "r-1234567890"}},
-        "spec": {"containers": [{"name": "receive", "image": "thanos:1", "env": env}]},
+        "spec": {"containers": [{"name": "receive", "image": "thanos:1", "args": ["receive"], "env": env}]},
     }));
     namespace.ready(name);
     if name == "r-0" {

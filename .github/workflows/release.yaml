@@ -1,4 +1,4 @@
-# On a tag such as v0.2.0, publishes the binaries, the image and the chart under this repository.
+# On a tag such as v0.3.0, publishes the binaries, the image and the chart under this repository.
 name: Release
 
 on:
@@ -31,6 +31,7 @@ jobs:
         run: |
           version=${GITHUB_REF_NAME#v}
           grep -qxF "version = \"$version\"" Cargo.toml
+          grep -qxF "version: $version" manifests/chart/Chart.yaml
           grep -qxF "appVersion: $version" manifests/chart/Chart.yaml
           # A registry takes only lower case.
           printf '%s\n' "VERSION=$version" "IMAGE=ghcr.io/${GITHUB_REPOSITORY,,}" >> "$GITHUB_ENV"

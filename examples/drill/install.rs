@@ -7,11 +7,12 @@ use serde_json::{Value, json};
 use crate::{
     Options,
     cluster::{Cluster, run},
+    operations::Operation,
 };
 
 /// Marks the pods that only watch, and that no operation touches.
 pub const OBSERVER_LABEL: &str = "drill-observer";
-const THANOS: &str = "thanosio/thanos:v0.41.0";
+pub const THANOS: &str = "thanosio/thanos:v0.41.0";
 /// How often the store gateway looks for blocks here, and the delay that suits it.
 const STORE_FLAGS: [&str; 2] = ["--sync-block-duration=30s", "--store-delay=1m"];
 const CONTAINER: &str = "/spec/template/spec/containers/0";
@@ -39,6 +40,12 @@ pub fn example(cluster: &Cluster, options: &Options) -> anyhow::Result<()> {
         store["spec"]["template"]["spec"]["volumes"] = volumes;
         objects.extend([store, service]);
         query.push(format!("--endpoint={}", endpoints("store", cluster)));
+    }
+    if options.operations.contains(&Operation::Series) {
+        // Short blocks let a head forget a series within minutes, and not hours.
+        let flags = |flags: [&str; 2]| flags.map(|flag| add(&format!("{CONTAINER}/args/-"), json!(flag)));
+        receivers.extend(flags(["--tsdb.min-block-duration=1m", "--tsdb.max-block-duration=1m"]));
+        controller.extend(flags(["--grow-after=45s", "--shrink-after=1m"]));
     }
     objects.extend(observer("query", json!(query)));
     if options.without_guard {

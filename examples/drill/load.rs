@@ -92,6 +92,32 @@ pub fn works(cluster: &Cluster) -> bool {
     log.failures.into_inner().unwrap().len() + gaps.samples.len() + gaps.failed_queries == 0
 }
 
+/// Another tenant writes half as many series meanwhile. Its failures end the drill.
+pub fn with_more_series(
+    cluster: &Cluster,
+    operation: impl FnOnce() -> anyhow::Result<()>,
+) -> anyhow::Result<()> {
+    let (address, path) = cluster.service("thanos-receive-router", 19291);
+    let is_over = AtomicBool::new(false);
+    thread::scope(|scope| {
+        let writer = scope.spawn(|| {
+            for batch in
+                (2 * BATCHES..2 * BATCHES + BATCHES / 2).cycle().take_while(|_| !is_over.load(Relaxed))
+            {
+                remote_write::send_at(&format!("{address}{path}"), "more", batch, unix_millis())?;
+                thread::sleep(2 * PERIOD);
+            }
+            Ok::<_, String>(())
+        });
+        let result = operation();
+        is_over.store(true, Relaxed);
+        if let Ok(Err(answer)) = writer.join() {
+            anyhow::bail!("a write of the other tenant failed: {answer}");
+        }
+        result
+    })
+}
+
 fn write(cluster: &Cluster, log: &Log) {
     thread::scope(|scope| {
         for batch in (0..BATCHES).cycle().take_while(|_| !log.is_over.load(Relaxed)) {

@@ -31,7 +31,7 @@ pub struct Options {
     /// Allow the operation `nodes`, which evicts other people's pods too
     #[arg(long)]
     drain_nodes: bool,
-    /// A folder that all nodes share and anyone may write, as the bucket. The operation `scale` needs it
+    /// A folder that all nodes share and anyone may write, as the bucket. `scale` and `series` need it
     #[arg(long, value_name = "PATH")]
     bucket_dir: Option<PathBuf>,
     #[arg(required = true)]
@@ -46,8 +46,12 @@ fn main() -> anyhow::Result<ExitCode> {
         "`nodes` drains every node that has a receiver; pass --drain-nodes"
     );
     ensure!(
-        options.bucket_dir.is_some() || !has(Operation::Scale),
-        "`scale` needs a bucket; pass --bucket-dir"
+        options.bucket_dir.is_some() || !(has(Operation::Scale) || has(Operation::Series)),
+        "`scale` and `series` need a bucket; pass --bucket-dir"
+    );
+    ensure!(
+        !options.without_guard || !has(Operation::Series),
+        "`series` needs the guard; drop --without-guard"
     );
 
     let cluster = Cluster::enter(&options.context)?;

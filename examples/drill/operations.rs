@@ -8,7 +8,7 @@ use testbed::RING_LABEL;
 use crate::{
     Options,
     cluster::{Cluster, pause, run, wait_until},
-    install::OBSERVER_LABEL,
+    install::{OBSERVER_LABEL, THANOS},
     load,
 };
 
@@ -28,6 +28,10 @@ pub enum Operation {
     Scale,
     /// A template whose pods are Ready but unreachable, and its revert five minutes later
     Unreachable,
+    /// A pod that routers cannot reach for four minutes, long after its start, and meanwhile a rollout of another zone
+    Deaf,
+    /// Half as many series again, until the ring has grown by itself, and then as few as before, until it has shrunk
+    Series,
 }
 
 impl Operation {
@@ -42,6 +46,13 @@ impl Operation {
                 pause("before anyone notices", 300)?;
                 listen_on(cluster, "0.0.0.0")?;
             }
+            Self::Deaf => {
+                cut_off_from_routers(cluster, "thanos-receive-ingester-b-1", 240)?;
+                pause("before anyone does anything else", 60)?;
+                cluster.kubectl("rollout restart statefulset/thanos-receive-ingester-a")?;
+                pause("until routers reach that pod again", 180)?;
+            }
+            Self::Series => follow_series(cluster)?,
         }
         await_rollouts(cluster)?;
         pause("for routers to find the last pod", 45)
@@ -96,6 +107,45 @@ fn scale(cluster: &Cluster, options: &Options, replicas: usize) -> anyhow::Resul
         false => format!("annotate statefulsets --overwrite {REPLICAS_ANNOTATION}={replicas}"),
     };
     cluster.kubectl(&format!("{how} -l {RING_LABEL}"))?;
+    await_size(cluster, replicas)
+}
+
+fn follow_series(cluster: &Cluster) -> anyhow::Result<()> {
+    let annotate = |zone, annotations: &str| {
+        cluster.kubectl(&format!(
+            "annotate --overwrite statefulset/thanos-receive-ingester-{zone} {annotations}"
+        ))
+    };
+    for zone in ["b", "c"] {
+        annotate(zone, &format!("{REPLICAS_ANNOTATION}=thanos-receive-ingester-a"))?;
+    }
+    annotate("a", &format!("{REPLICAS_ANNOTATION}=2-4 controller.receive.thanos.io/series-per-pod=3k"))?;
+    load::with_more_series(cluster, || await_size(cluster, 3))?;
+    await_size(cluster, 2)
+}
+
+/// An ephemeral container takes away the pod's routes to the routers for a while. Its probes go on passing.
+fn cut_off_from_routers(cluster: &Cluster, pod: &str, seconds: u64) -> anyhow::Result<()> {
+    let routers = cluster.kubectl(
+        "get pods -l app.kubernetes.io/name=thanos-receive-router -o jsonpath={.items[*].status.podIP}",
+    )?;
+    let routes = |verb| format!("for ip in {routers}; do busybox route {verb} -host $ip reject; done");
+    let context = json!({"runAsUser": 0, "runAsNonRoot": false, "capabilities": {"add": ["NET_ADMIN"]}});
+    let script = format!("{}; sleep {seconds}; {}", routes("add"), routes("del"));
+    let name = format!("cut-{}", testbed::remote_write::unix_millis());
+    let container =
+        json!({"name": name, "image": THANOS, "command": ["sh", "-c", script], "securityContext": context});
+    let mut body = tempfile::NamedTempFile::new()?;
+    let mut object: Value = serde_json::from_str(&cluster.kubectl(&format!("get pod {pod} -o json"))?)?;
+    let mut containers = object["spec"]["ephemeralContainers"].as_array().cloned().unwrap_or_default();
+    containers.push(container);
+    object["spec"]["ephemeralContainers"] = containers.into();
+    serde_json::to_writer(&mut body, &object)?;
+    let path = format!("/api/v1/namespaces/{}/pods/{pod}/ephemeralcontainers", cluster.namespace);
+    run(cluster.command(&format!("replace --raw {path} -f")).arg(body.path())).map(drop)
+}
+
+fn await_size(cluster: &Cluster, replicas: usize) -> anyhow::Result<()> {
     wait_until(&format!("{} receivers in the ring, and no others", 3 * replicas), || {
         let file = cluster.kubectl("get configmap thanos-receive-hashrings-generated -o jsonpath={.data}")?;
         Ok([file.matches(":10901").count(), cluster.list(&format!("pods -l {RECEIVERS}"))?.len()]

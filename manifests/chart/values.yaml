@@ -87,7 +87,8 @@ resources:
 # longer time-out than this one. Its ServiceAccount, Role and RoleBinding are named NAME-wait.
 waitHook:
   enabled: false
-  timeout: 30m
+  # A scale-down takes about an hour.
+  timeout: 2h
 
 serviceAccount:
   create: true

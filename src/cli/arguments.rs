@@ -113,6 +113,9 @@ pub struct PlanArgs {
     /// Try those manifests against the cluster, as if they had been applied
     #[arg(long, requires = "files")]
     pub live: bool,
+    /// Compare with this hashrings file instead of the published one, such as the one that your routers read today
+    #[arg(long, value_name = "FILE")]
+    pub against: Option<PathBuf>,
     /// Exit 1 on any warning
     #[arg(long)]
     pub strict: bool,

@@ -547,3 +547,90 @@ tests:
       - alertname: ThanosReceiveControllerNotScaling
         eval_time: 6m
         exp_alerts: []
+
+  - name: a router cannot reach the receivers
+    interval: 1m
+    input_series:
+      - series: 'thanos_receive_controller_forwards_failing{namespace="ns", job="thanos-receive-controller"}'
+        values: 1x60
+    alert_rule_test:
+      - alertname: ThanosReceiveControllerForwardsFailing
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {namespace: ns, job: thanos-receive-controller, severity: warning}
+            exp_annotations:
+              summary: A router in ns fails over 5% of its forwards, and no disrupted pod explains that.
+
+  - name: forwards fail until a crash is noticed
+    interval: 1m
+    input_series:
+      - series: 'thanos_receive_controller_forwards_failing{namespace="ns", job="thanos-receive-controller"}'
+        values: 1 0x60
+    alert_rule_test:
+      - alertname: ThanosReceiveControllerForwardsFailing
+        eval_time: 3m
+        exp_alerts: []
+
+  - name: a tenant has no ring, beside a ring that has retired
+    interval: 1m
+    input_series:
+      - series: 'thanos_receive_controller_reader_failed_writes_ratio{namespace="ns", job="thanos-receive-controller", reader="r"}'
+        values: 0.2+0x60
+      - series: 'thanos_receive_controller_hashring_write_quorum{namespace="ns", job="thanos-receive-controller", name="main"}'
+        values: 0x60
+      - series: 'thanos_receive_controller_hashring_desired_nodes{namespace="ns", job="thanos-receive-controller", name="main"}'
+        values: 0x60
+    alert_rule_test:
+      - alertname: ThanosReceiveControllerRemoteWritesFailing
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {namespace: ns, job: thanos-receive-controller, severity: critical}
+            exp_annotations:
+              summary: A router in ns answers over 5% of the remote writes with a 5xx.
+
+  - name: lost quorum explains the failed writes
+    interval: 1m
+    input_series:
+      - series: 'thanos_receive_controller_reader_failed_writes_ratio{namespace="ns", job="thanos-receive-controller", reader="r"}'
+        values: 0.2+0x60
+      - series: 'thanos_receive_controller_hashring_write_quorum{namespace="ns", job="thanos-receive-controller", name="main"}'
+        values: 0x60
+      - series: 'thanos_receive_controller_hashring_desired_nodes{namespace="ns", job="thanos-receive-controller", name="main"}'
+        values: 6x60
+    alert_rule_test:
+      - alertname: ThanosReceiveControllerRemoteWritesFailing
+        eval_time: 3m
+        exp_alerts: []
+
+  - name: a few remote writes fail
+    interval: 1m
+    input_series:
+      - series: 'thanos_receive_controller_reader_failed_writes_ratio{namespace="ns", job="thanos-receive-controller", reader="r"}'
+        values: 0.04+0x60
+    alert_rule_test:
+      - alertname: ThanosReceiveControllerRemoteWritesFailing
+        eval_time: 3m
+        exp_alerts: []
+
+  - name: a ring stays over its target at the end of its range
+    interval: 1m
+    input_series:
+      - series: 'thanos_receive_controller_warnings{namespace="ns", job="thanos-receive-controller", kind="at_maximum", severity="too_many_series"}'
+        values: 1x60
+    alert_rule_test:
+      - alertname: ThanosReceiveControllerRingAtMaximum
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {namespace: ns, job: thanos-receive-controller, severity: warning}
+            exp_annotations:
+              summary: A ring in ns has too many series for the end of its range. Its Event and `status` name the largest tenants.
+
+  - name: a ring is over its target for a moment
+    interval: 1m
+    input_series:
+      - series: 'thanos_receive_controller_warnings{namespace="ns", job="thanos-receive-controller", kind="at_maximum", severity="too_many_series"}'
+        values: 1 1 0x60
+    alert_rule_test:
+      - alertname: ThanosReceiveControllerRingAtMaximum
+        eval_time: 6m
+        exp_alerts: []

@@ -5,16 +5,22 @@
 {{ if ne (toString .Values.enabled) "false" }}true{{ end }}
 {{- end }}
 
+{{/* A parent chart's alias takes the place of the chart's name, and may have capitals and underscores. */}}
+{{- define "thanos-receive-controller.chartName" -}}
+{{ .Chart.Name | trunc 58 | trimAll "-_" }}
+{{- end }}
+
 {{- define "thanos-receive-controller.name" -}}
-{{- if contains .Chart.Name .Release.Name -}}
+{{- $chart := include "thanos-receive-controller.chartName" . | lower | replace "_" "-" -}}
+{{- if contains $chart .Release.Name -}}
 {{ .Release.Name }}
 {{- else -}}
-{{ printf "%s-%s" (.Release.Name | trunc 37 | trimSuffix "-") .Chart.Name }}
+{{ printf "%s-%s" (.Release.Name | trunc 37 | trimSuffix "-") $chart | trunc 63 | trimSuffix "-" }}
 {{- end -}}
 {{- end }}
 
 {{- define "thanos-receive-controller.selectorLabels" -}}
-app.kubernetes.io/name: {{ .Chart.Name }}
+app.kubernetes.io/name: {{ include "thanos-receive-controller.chartName" . }}
 app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- end }}
 

@@ -1,5 +1,6 @@
 {{- if and (include "thanos-receive-controller.enabled" .) (.Values.networkPolicy | default dict).enabled }}
 {{- $policy := .Values.networkPolicy }}
+{{- $chart := include "thanos-receive-controller.chartName" . }}
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 {{ include "thanos-receive-controller.metadata" . }}
@@ -9,7 +10,7 @@ spec:
     matchLabels:
       app.kubernetes.io/instance: {{ .Release.Name | quote }}
     matchExpressions:
-      - {key: app.kubernetes.io/name, operator: In, values: [{{ .Chart.Name }}, {{ .Chart.Name }}-wait]}
+      - {key: app.kubernetes.io/name, operator: In, values: [{{ $chart }}, {{ $chart }}-wait]}
   policyTypes: [Ingress, Egress]
   ingress:
     # Prometheus, and the API server's proxy.
@@ -25,8 +26,12 @@ spec:
       {{- with $policy.apiServer }}
       to: {{ toJson . }}
       {{- end }}
-    # To check a new cluster domain.
-    - ports: [{port: 53, protocol: UDP}, {port: 53, protocol: TCP}]
+    # To check a new cluster domain. A policy sees the port of the DNS pod, which is 5353 on OpenShift.
+    - ports:
+        {{- range list 53 5353 }}
+        - {port: {{ . }}, protocol: UDP}
+        - {port: {{ . }}, protocol: TCP}
+        {{- end }}
     {{- if .Values.manageDisruptions }}
     # The metrics of routers and receivers.
     - to: [{podSelector: {}}]

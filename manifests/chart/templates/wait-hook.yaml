@@ -45,8 +45,10 @@ subjects:
 ---
 apiVersion: batch/v1
 kind: Job
-{{- /* Argo CD runs this hook after each sync. A failed Job stays until the next, for its log. */}}
+{{- /* A failed Job stays until the next, for its log. */}}
 {{- $hook := dict "helm.sh/hook" "post-upgrade" "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" }}
+{{- /* Argo CD would take it as PostSync, which never starts while a pod is not Ready. It applies Jobs after StatefulSets. */}}
+{{- $_ := set $hook "argocd.argoproj.io/hook" "Sync" }}
 {{ include "thanos-receive-controller.namedMetadata" (list . (dict "name" $name "annotations" $hook)) }}
 spec:
   backoffLimit: 0
@@ -57,10 +59,13 @@ spec:
         onPodConditions: [{type: DisruptionTarget, status: "True"}]
   template:
     metadata:
+      {{- with .Values.podAnnotations }}
+      annotations: {{ toJson . }}
+      {{- end }}
       labels:
         {{- /* Another name keeps it out of the controller's Service and budget. */}}
         {{- $labels := include "thanos-receive-controller.labelsWith" (list . .Values.podLabels) | fromYaml }}
-        {{- set $labels "app.kubernetes.io/name" (printf "%s-wait" .Chart.Name) | toYaml | nindent 8 }}
+        {{- set $labels "app.kubernetes.io/name" (printf "%s-wait" (include "thanos-receive-controller.chartName" .)) | toYaml | nindent 8 }}
     spec:
       restartPolicy: Never
       serviceAccountName: {{ $name }}
@@ -72,5 +77,5 @@ spec:
             - wait
             - --namespace=$(NAMESPACE)
             - --configmap-name={{ .Values.configMaps.base }}
-            - --timeout={{ .Values.waitHook.timeout | default "30m" }}
+            - --timeout={{ .Values.waitHook.timeout | default "2h" }}
 {{- end }}

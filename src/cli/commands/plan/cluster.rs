@@ -1,14 +1,17 @@
 //! A copy of the cluster that can be changed at no cost.
 
-use std::time::Duration;
+use std::{fs::File, io::Read, path::Path, time::Duration};
 
-use anyhow::{anyhow, bail};
+use anyhow::{anyhow, bail, ensure};
+use k8s_openapi::api::core::v1::ConfigMap;
 
 use super::retiring::Retirements;
 use crate::{
     cli::{flags::Flags, values::ScaleArgument},
     daemon::{Call, Core, CoreSettings, Results, Update},
-    k8s::{Api, Caches, ConfigMapWrite, HashringsMap, Leadership, Target, Tasks, View, Watches},
+    k8s::{
+        Api, Caches, ConfigMapWrite, HashringsMap, Leadership, MAX_FILE_BYTES, Target, Tasks, View, Watches,
+    },
     model::{
         Candidate, ClusterInput, Condition, Pod, Pods, Publication, ReplicasRequest, RingInput, SliceEntry,
         Slices, Snapshot, StatefulSets,
@@ -92,6 +95,20 @@ impl PlannedCluster {
 
     pub fn published(&self) -> Publication {
         self.generated.as_ref().and_then(HashringsMap::publication).unwrap_or_default()
+    }
+
+    pub fn take_as_published(&mut self, path: &Path) -> anyhow::Result<()> {
+        let mut text = String::new();
+        File::open(path)?.take(MAX_FILE_BYTES as u64 + 1).read_to_string(&mut text)?;
+        ensure!(text.len() <= MAX_FILE_BYTES, "it is larger than the 1 MiB that a ConfigMap holds");
+        let data = [(self.target.generated.key.clone(), text)].into();
+        let map =
+            self.target.generated.read_generated(ConfigMap { data: Some(data), ..ConfigMap::default() });
+        if let Err(error) = &map.file {
+            bail!("{error}");
+        }
+        self.generated = Some(map);
+        Ok(())
     }
 
     pub fn carry_out(&mut self, plan: Plan) {

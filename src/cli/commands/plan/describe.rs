@@ -101,8 +101,7 @@ pub fn crowded_zones(
     let copies = replication_factor.unwrap_or(3);
     let warning = |(after, before): (&Ring, Option<&Ring>)| {
         let zones = after.zone_sizes().count();
-        let has_zones = after.endpoints.iter().any(|member| !member.az.is_empty());
-        (has_zones && zones < before?.zone_sizes().count() && zones < copies).then(|| Warning::FewZones {
+        (zones > 0 && zones < before?.zone_sizes().count() && zones < copies).then(|| Warning::FewZones {
             ring: Excerpt::new(&after.name),
             copies,
             zones,

@@ -6,7 +6,7 @@ mod documents;
 mod manifests;
 mod retiring;
 
-use anyhow::{bail, ensure};
+use anyhow::{Context, bail, ensure};
 use cluster::{Plan, PlannedCluster};
 use manifests::Manifests;
 
@@ -53,6 +53,9 @@ fn conclude(
     load: &[LoadReport],
     args: &PlanArgs,
 ) -> anyhow::Result<()> {
+    if let Some(path) = &args.against {
+        planned.take_as_published(path).with_context(|| format!("cannot compare with {}", path.display()))?;
+    }
     for scale in &args.scale {
         planned.scale(scale)?;
     }
