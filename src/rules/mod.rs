@@ -23,6 +23,8 @@ pub struct Rules {
     histories: PodHistories,
     membership: MembershipMemory,
     guard: GuardMemory,
+    /// Nobody may leave, and those that the last step kept out stay out.
+    standing_limits: GuardLimits,
 }
 
 #[derive(Debug)]
@@ -48,15 +50,16 @@ impl Rules {
         };
 
         let decisions = if let Some(sources) = sources {
-            // A pod that serves leaves its ring only once the guard lets it.
-            let mut membership = decide_membership(Some(&GuardLimits::default()));
+            // The guard must know who is due to leave, and that depends on who may join.
+            let mut membership = decide_membership(Some(&self.standing_limits));
             let readers = self.membership.readers();
             let due_to_leave = &membership.pods_awaiting_turn();
             let input = GuardInput { cluster, histories, readers, due_to_leave, sources, clock };
             let guard = guard::decide(&input, &mut self.guard);
-            if guard.limits != GuardLimits::default() {
+            if guard.limits != self.standing_limits {
                 membership = decide_membership(Some(&guard.limits));
             }
+            self.standing_limits.kept_out.clone_from(&guard.limits.kept_out);
             guard.add_to(&mut membership.record);
             Decisions { membership, guard: Some(guard) }
         } else {

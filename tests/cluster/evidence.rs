@@ -99,7 +99,6 @@ impl Scene {
 #[test]
 fn the_wait_ends_early_once_the_router_reaches_the_pod_and_so_does_the_command() {
     let mut scene = scene("--query-delay=0");
-    assert!(scene.receivers.values().all(|page| page.requests() == 0));
     let relay = scene.expose_daemon();
     scene.router.behave(FAILING);
     assert_eq!(scene.ns.evict("a-0"), 201);
@@ -116,10 +115,52 @@ fn the_wait_ends_early_once_the_router_reaches_the_pod_and_so_does_the_command()
     // The timer would take three minutes, which is longer than any test waits.
     scene.router.behave(CLEAN);
     assert_eq!(waiting.await_exit(), Some(0));
-    eventually_eq(|| annotation(&scene.ns, "state"), "closed");
-    let requests = scene.router.requests();
+    assert_eq!(annotation(&scene.ns, "state"), "open");
+}
+
+#[test]
+fn a_pod_that_goes_deaf_later_holds_the_other_zones_until_it_takes_writes_again() {
+    let scene = scene("--reconnect-delay=4s --grow-after=5s");
+    scene.receivers["b-1"].behave(DEAF);
+    scene.router.behave(FAILING);
+    scene.await_disrupted("b-1 unreachable: it takes no writes, and router fails to forward");
+    eventually_eq(|| evictable(&scene.ns), ["b-0", "b-1"]);
+    eventually_eq(|| events(&scene.ns, "PodUnreachable").len(), 1);
+
+    scene.receivers["b-1"].behave(SERVING);
+    scene.router.behave(CLEAN);
     eventually_eq(|| evictable(&scene.ns), ALL);
-    assert_eq!((scene.router.requests(), scene.receivers["b-0"].requests()), (requests, 0));
+    assert_eq!(scene.ns.writes_of("configmaps"), 1);
+}
+
+#[test]
+fn routers_that_fail_show_in_the_status_and_fail_the_command() {
+    let scene = scene("--reconnect-delay=4s --grow-after=5s");
+    let relay = scene.expose_daemon();
+    let wait = |flags: &str| program().run(&scene.wait_command(&relay, &format!("--timeout=0 {flags}")));
+    scene.router.show(r#"http_requests_total{code="500",handler="receive"} RISING"#);
+    eventually("the 5xx", || wait("").stderr.contains("router answers remote writes with a 5xx"));
+    assert_eq!(scene.daemon.metric(r#"reader_failed_writes_ratio{reader="router"}"#), Some(1.0));
+    eventually_eq(|| wait("--allow-failed-writes").code, 0);
+
+    scene.router.behave(FAILING);
+    eventually("the forwards", || wait("--allow-failed-writes").stderr.contains("router fails to forward writes"));
+    assert_contains(&program().run(&format!("status --url={}", scene.daemon.address())).stdout, "IN DOUBT");
+    assert_eq!(scene.daemon.metric("forwards_failing"), Some(1.0));
+}
+
+#[test]
+fn a_tenant_that_was_dropped_long_ago_fails_no_later_wait() {
+    let mut scene = scene("--reconnect-delay=4s --grow-after=5s");
+    scene.router.show(r#"http_requests_total{code="500",handler="receive"} RISING"#);
+    scene.daemon.signal("KILL");
+    let record = r#"{"version":1,"pods":{},"server_errors_since":"2020-01-01T00:00:00Z"}"#;
+    let annotations = serde_json::json!({"controller.receive.thanos.io/record": record});
+    scene.ns.patch("configmaps/generated", serde_json::json!({"metadata": {"annotations": annotations}}));
+    scene.daemon = program().start(&scene.ns, &scene.flags);
+    eventually_eq(|| scene.daemon.status()["forwarding"]["writes_fail_at"].clone(), "router");
+    let relay = scene.expose_daemon();
+    eventually_eq(|| program().run(&scene.wait_command(&relay, "--timeout=0")).code, 0);
 }
 
 #[test]
@@ -130,7 +171,7 @@ fn a_template_that_takes_no_writes_stays_in_its_zone_through_a_restart_and_its_r
     scene.router.behave(FAILING);
     ["a-1", "a-0"].into_iter().for_each(|pod| scene.replace(pod, DEAF));
     eventually_eq(|| scene.daemon.metric(r#"hashring_unreachable_nodes{name="main"}"#), Some(2.0));
-    scene.await_disrupted("a-0 unreachable: it has taken no write, and router fails to forward");
+    scene.await_disrupted("a-0 unreachable: it takes no writes, and router fails to forward");
     eventually_eq(|| events(&scene.ns, "PodUnreachable").len(), 2);
     let refusal = program().run(&scene.wait_command(&relay, "--reconnect-delay=0 --timeout=0"));
     assert_contains(&refusal.stderr, "a-0 is unreachable");

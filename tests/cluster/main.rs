@@ -18,6 +18,8 @@ mod roles;
 mod safety;
 mod scaling;
 mod shipping;
+mod sizing;
+mod templates;
 
 use serde_json::Value;
 use testbed::{ControlPlane, Daemon, History, Namespace, Program, pods, stateful_set};

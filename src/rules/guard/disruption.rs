@@ -204,8 +204,9 @@ impl PodDisruption {
 
     fn expect_writes(&mut self, state: DisruptionState, pod: &GuardedPod, check: &TrafficCheck) {
         let expected = &mut self.expected_writes;
-        if expected.usual_pause.is_none() || check.has_settled_rate(pod) {
-            expected.usual_pause = check.longest_usual_pause(pod);
+        if let Some(pause) = check.longest_usual_pause(pod) {
+            let earlier = expected.usual_pause.filter(|_| !check.has_settled_rate(pod));
+            expected.usual_pause = Some(earlier.map_or(pause, |earlier| earlier.min(pause)));
         }
         expected.from = match state {
             DisruptionState::Reconnecting { since, until, .. } if !check.takes_writes(pod, since) => {

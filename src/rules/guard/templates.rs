@@ -9,6 +9,7 @@ use super::{
     group::{Group, GuardedPod},
     memory::GroupMemory,
     replica::Replica,
+ spare_copies::can_spare_zone,
     traffic::{StartupCheck, TrafficCheck},
 };
 use crate::{model::BudgetState, rules::limits::TemplateDoubt};
@@ -69,27 +70,29 @@ impl<'a> Templates<'a> {
         if group.members().next().is_none() || (!is_rolling && self.harmful.is_empty()) {
             return kept_out;
         }
-        // Where there are no zones, each pod is one.
-        let zone_of = |name| Some(memory.zone_of(name)).filter(|zone| !zone.is_empty()).unwrap_or(name);
+        // Where the ring cannot spare a zone, each pod stands for one.
+        let mut zones: BTreeSet<_> = group.pods.keys().map(|name| memory.zone_of(name)).collect();
+        zones.retain(|zone| can_spare_zone(zone, group, memory));
+        let zone_of = |name| zones.get(memory.zone_of(name)).copied().unwrap_or(name);
         let mut tried = BTreeSet::new();
         let mut unsound_zones = BTreeSet::new();
         // The ring may need new members before such a one can leave, and no rollout goes on meanwhile.
         let mut has_dead_member = false;
         for (&name, member) in group.pods.iter().filter(|(_, pod)| pod.is_member) {
-            let is_sound = match memory.disruptions.get(name) {
-                None if check.startup != StartupCheck::Running => true,
-                Some(disruption) if disruption.cause != DisruptionCause::Reconnecting => false,
-                _ => member.ready_since().is_some_and(|ready| check.takes_writes(member, ready)),
-            };
+            let disruption = memory.disruptions.get(name);
+            let is_sound = disruption.is_none() && check.startup != StartupCheck::Running;
+            let takes_writes = disruption.is_none_or(|disruption| disruption.cause == DisruptionCause::Reconnecting)
+                && member.ready_since().is_some_and(|ready| check.takes_writes(member, ready));
             let outage = member.history.and_then(|history| history.outage);
             let is_dead = outage.is_some_and(|outage| {
                 group.input.histories.clock.has_reached(outage.since + check.policy.disruption_grace)
             });
-            if is_sound {
+            if is_sound || takes_writes {
                 tried.extend(revision(member));
-            } else if is_dead && (member.pod.is_none() || is_outdated(member)) {
+            }
+            if is_dead && (member.pod.is_none() || is_outdated(member)) {
                 has_dead_member = true;
-            } else {
+            } else if !is_sound {
                 unsound_zones.insert(zone_of(name));
             }
         }

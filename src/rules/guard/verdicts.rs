@@ -6,7 +6,7 @@
 //! | Routers | Sign |
 //! |---|---|
 //! | One has just begun to fail, and no disrupted pod explains that | The member is known to own series |
-//! | One fails | The member is far behind its usual rate, or has taken nothing since its restart |
+//! | One fails | The member is far behind its usual rate, or has shown no write since it or the leader started |
 //! | None can be seen | The member is far behind its usual rate |
 
 use std::{ops::Range, time::Duration};
@@ -42,7 +42,7 @@ pub struct ExpectedWrites {
 }
 
 impl<'a> TrafficCheck<'a> {
-    /// `has_just_started` is for a pod whose reconnect delay has ended without proof that routers reach it.
+    /// `has_just_started` is for a pod whose reconnect delay, or a new leader's first look, has shown no write.
     pub fn misses_writes(&self, pod: &GuardedPod, expected: ExpectedWrites, has_just_started: bool) -> bool {
         let (Some(scrapes), Some(ready)) = (self.scrapes(pod), pod.ready_since()) else { return false };
         let now = self.clock.now();
@@ -62,7 +62,7 @@ impl<'a> TrafficCheck<'a> {
         }
         let owns_series = expected.usual_pause.is_some() || self.peers.have_many_series;
         let is_far_behind = match expected.usual_pause {
-            _ if has_just_started && router_fails && !latest.counters.has_taken_writes() => true,
+            _ if has_just_started && router_fails => true,
             Some(usual) => latest.taken.start >= scrapes.no_write_since.max(ready) + usual,
             None => owns_series,
         };
@@ -84,11 +84,14 @@ impl<'a> TrafficCheck<'a> {
 
     /// Of a member that misses writes.
     pub fn symptom(&self, pod: &GuardedPod) -> Symptom {
-        match self.scrapes(pod).and_then(|scrapes| scrapes.current()) {
-            None => Symptom::NoAnswer,
-            Some(_) if self.routers.last_failure.is_some() => Symptom::NoWrite,
-            Some(latest) if latest.counters.has_taken_writes() => Symptom::WritesStopped,
-            Some(_) => Symptom::NoWrite,
+        let Some(scrapes) = self.scrapes(pod) else { return Symptom::NoAnswer };
+        match scrapes.current() {
+            Some(latest) if !latest.counters.has_taken_writes() => Symptom::NoWrite,
+            // Its first answers after a silence show no pause yet.
+            Some(latest) if latest.taken.start >= scrapes.no_write_since + self.shortest_pause() => {
+                if self.routers.last_failure.is_some() { Symptom::NoWrite } else { Symptom::WritesStopped }
+            }
+            _ => Symptom::NoAnswer,
         }
     }
 
@@ -140,8 +143,11 @@ impl<'a> TrafficCheck<'a> {
     }
 
     fn stands_out(&self, pause: &Range<Time>) -> bool {
-        pause.end >= pause.start + ScrapeInterval::Short.length(self.policy) * LEAST_SCRAPES
-            && self.peers.took_a_write_within(pause)
+        pause.end >= pause.start + self.shortest_pause() && self.peers.took_a_write_within(pause)
+    }
+
+    fn shortest_pause(&self) -> Duration {
+        ScrapeInterval::Short.length(self.policy) * LEAST_SCRAPES
     }
 
     /// The first few writes of a new pod say little about its rate.

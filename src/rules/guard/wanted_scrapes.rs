@@ -36,7 +36,7 @@ impl WantedScrapes {
         retiring: &Retiring,
         check: &TrafficCheck,
     ) {
-        if check.routers.scrapes.is_none() || group.is_frozen() {
+        if check.routers.scrapes.is_none() {
             return;
         }
         if retiring.values().any(RetiringProgress::needs_routers) || waits_for_routers(group, memory, check) {

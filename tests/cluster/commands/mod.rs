@@ -2,7 +2,7 @@
 
 mod discovery;
 mod manifests;
-mod plan;
+pub mod plan;
 mod status;
 mod sync;
 mod wait;

@@ -310,21 +310,61 @@ fn the_example_carries_a_ring_of_three_zones_to_a_routers_file() {
     );
 }
 
-#[test]
-fn the_chart_works_as_a_subchart_beside_templates_of_common_names() {
+/// A chart that depends on ours under this name.
+fn parent_chart(alias: &str) -> tempfile::TempDir {
     let parent = tempfile::tempdir().unwrap();
     let place = |path: &str| parent.path().join(path);
     ["charts", "templates"].iter().for_each(|folder| fs::create_dir(place(folder)).unwrap());
     tool("cp", &format!("-R manifests/chart {}", place("charts").join(NAME).display()));
-    let dependency =
-        json!({"name": NAME, "version": env!("CARGO_PKG_VERSION"), "condition": format!("{NAME}.enabled")});
-    fs::write(
-        place("Chart.yaml"),
-        json!({"apiVersion": "v2", "name": "parent", "version": "1.0.0", "dependencies": [dependency]})
-            .to_string(),
-    )
-    .unwrap();
+    let version = env!("CARGO_PKG_VERSION");
+    let dependency = json!({"name": NAME, "alias": alias, "version": version, "condition": format!("{alias}.enabled")});
+    let chart = json!({"apiVersion": "v2", "name": "parent", "version": "1.0.0", "dependencies": [dependency]});
+    fs::write(place("Chart.yaml"), chart.to_string()).unwrap();
     fs::write(place("templates/_helpers.tpl"), r#"{{ define "controller.name" }}clash{{ end }}"#).unwrap();
+    parent
+}
+
+#[test]
+fn any_alias_gives_names_that_kubernetes_takes() {
+    for alias in ["receiveController", "receive_controller_", &"A".repeat(70)] {
+        let (parent, ns) = (parent_chart(alias), restricted_namespace());
+        let values = ["waitHook", "networkPolicy", "monitoring"].map(|part| format!("{alias}.{part}.enabled=true")).join(",");
+        let text = tool("helm", &format!("template all {} -n {} --set={values}", parent.path().display(), ns.name));
+        install(&ns, &yaml_documents(&text).into_iter().filter(Value::is_object).collect::<Vec<_>>());
+        assert_eq!(ns.list("services").len(), 1);
+    }
+}
+
+#[test]
+fn the_hook_fits_a_mesh_a_scale_down_and_argo_cd_and_dns_works_on_openshift() {
+    let objects = helm("ns", "--set=waitHook.enabled=true,networkPolicy.enabled=true,podAnnotations.mesh=off").unwrap();
+    let hook = find(&objects, "Job", &format!("{NAME}-wait"));
+    assert_eq!(hook["spec"]["template"]["metadata"]["annotations"], json!({"mesh": "off"}));
+    assert_eq!(hook["metadata"]["annotations"]["argocd.argoproj.io/hook"], "Sync");
+    assert_contains(&hook["spec"].to_string(), "--timeout=2h");
+    assert_contains(&find(&objects, "NetworkPolicy", NAME)["spec"]["egress"].to_string(), r#"{"port":5353,"protocol":"UDP"}"#);
+}
+
+#[test]
+fn the_quickstart_passes_a_strict_plan_and_can_retire_its_pods() {
+    let rendered = kustomize("quickstart");
+    let plan = |more| {
+        let flags = "--manage-disruptions --use-az-aware-hashring --store-delay=1m --strict";
+        program().run_with_input(&format!("plan {flags} {more} -f -"), &rendered)
+    };
+    assert_eq!(plan("").stdout.lines().next(), Some("ring default: new, 6 members"));
+    let smaller = plan("--scale=thanos-receive-ingester-a=1");
+    assert_eq!((smaller.code, smaller.stdout.matches("by retiring").count()), (0, 3), "{}", smaller.stderr);
+
+    let ns = restricted_namespace();
+    let objects = yaml_documents(&rendered.replace("namespace: thanos\n", &format!("namespace: {}\n", ns.name)));
+    let is_workload = |object: &Value| object["kind"] == "Deployment" || object["kind"] == "ServiceAccount";
+    install(&ns, &objects.into_iter().filter(is_workload).collect::<Vec<_>>());
+}
+
+#[test]
+fn the_chart_works_as_a_subchart_beside_templates_of_common_names() {
+    let parent = parent_chart(NAME);
     let render = |values: &str| tool("helm", &format!("template all {} {values}", parent.path().display()));
     assert!(
         render("--set=global.a=b").contains("name: all-thanos-receive-controller")

@@ -1,7 +1,7 @@
 use std::{collections::BTreeSet, fs};
 
 use serde_json::{Value, json};
-use testbed::{eventually, yaml_documents};
+use testbed::{Behaviour, Counter, MetricsPage, eventually, receiving, yaml_documents};
 
 use super::{manifests::helm, read, tool};
 use crate::*;
@@ -70,20 +70,28 @@ fn every_query_of_the_dashboard_is_valid() {
     fs::write(&file, json!({"groups": [{"name": "dashboard", "rules": rules}]}).to_string()).unwrap();
     assert_contains(
         &tool("promtool", &format!("check rules {}", file.path().display())),
-        "SUCCESS: 20 rules",
+        "SUCCESS: 28 rules",
     );
 }
 
 #[test]
 fn every_metric_that_is_used_is_exported_and_every_one_exported_is_documented() {
-    let ns = healthy(3);
+    let ns = namespace();
+    ns.deploy(&receiving(stateful_set("r", 3)));
     ns.grant_disruptions();
-    ns.run_router("router", "--receive.replication-factor=3");
-    ns.request_replicas("r", Some("3"));
-    let (daemon, _) = running(&ns, &format!("{READY_ONLY} --manage-disruptions"));
+    ns.run_router("router", "--receive.replication-factor=3 --receive.hashrings-algorithm=ketama");
+    for pod in ["r-0", "r-1", "r-2", "router"] {
+        let page = MetricsPage::start(Behaviour::Counting(&[Counter::Taken, Counter::Forwarded]));
+        page.show(r#"http_requests_total{code="200",handler="receive"} RISING"#);
+        ns.place(pod, page.address);
+    }
+    ns.request_replicas("r", Some("3-3"));
+    ns.patch("statefulsets/r", json!({"metadata": {"annotations": {"controller.receive.thanos.io/series-per-pod": "1M"}}}));
+    let (daemon, _) = running(&ns, &format!("{READY_ONLY} --manage-disruptions --reconnect-delay=1s --grow-after=1s"));
     let sync = program().start(&ns, &format!("sync --output={}", ns.scratch("file").display()));
     eventually("both to have the file", || {
-        daemon.metric(r#"hashring_disrupted_nodes{name="main"}"#).is_some()
+        daemon.metric(r#"hashring_series{name="main"}"#).is_some()
+            && daemon.metric(r#"reader_failed_writes_ratio{reader="router"}"#).is_some()
             && sync.metric("sync_file_hash").is_some()
     });
     let page = daemon.get("/metrics").1;
@@ -111,7 +119,7 @@ fn every_severity_of_warning_that_an_alert_names_exists() {
     let (daemon, _) = running(&ns, "");
     let (alerts, page) = (read(ALERTS), daemon.get("/metrics").1);
     let severities = names_after("warnings{severity=\"", &alerts);
-    assert_eq!(severities.len(), 4);
+    assert_eq!(severities.len(), 5);
     for severity in severities {
         assert_contains(&page, &format!(r#"severity="{severity}"}}"#));
     }
