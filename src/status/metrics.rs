@@ -194,11 +194,9 @@ fn add_disruptions(page: &Page, status: &Status) -> prometheus::Result<()> {
         "Since when drains have waited, or 0.",
         |report| timestamp(report.shut_since),
     )?;
-    gauge(
-        "hashring_unreachable_nodes",
-        "Members that are Ready, but that routers fail to reach.",
-        |report| report.with_cause(DisruptionCause::Unreachable).count() as f64,
-    )?;
+    gauge("hashring_unreachable_nodes", "Members that are Ready, but take no writes.", |report| {
+        report.with_cause(DisruptionCause::Unreachable).count() as f64
+    })?;
     gauge("hashring_outdated_nodes", "Pods that a managed rollout has still to replace.", |report| {
         report.outdated as f64
     })?;

@@ -144,7 +144,9 @@ fn routers_that_fail_show_in_the_status_and_fail_the_command() {
     eventually_eq(|| wait("--allow-failed-writes").code, 0);
 
     scene.router.behave(FAILING);
-    eventually("the forwards", || wait("--allow-failed-writes").stderr.contains("router fails to forward writes"));
+    eventually("the forwards", || {
+        wait("--allow-failed-writes").stderr.contains("router fails to forward writes")
+    });
     assert_contains(&program().run(&format!("status --url={}", scene.daemon.address())).stdout, "IN DOUBT");
     assert_eq!(scene.daemon.metric("forwards_failing"), Some(1.0));
 }

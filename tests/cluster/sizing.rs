@@ -2,7 +2,8 @@
 
 use serde_json::json;
 use testbed::{
-    BASE, Behaviour::Counting, Counter::Taken, MetricsPage, eventually, eventually_eq, managed_stateful_set, storing,
+    BASE, Behaviour::Counting, Counter::Taken, MetricsPage, eventually, eventually_eq, managed_stateful_set,
+    storing,
 };
 
 use crate::{
@@ -65,14 +66,26 @@ fn it_grows_to_what_the_series_need_and_a_new_leader_keeps_that_size() {
     drop(daemon);
     ns.scale("r", 5);
     let _daemon = start(&ns, "");
-    eventually_eq(|| program().run(&format!("wait {} {} --timeout=0", ns.flags(), flags(""))).stderr.contains("r has 5 replicas, and is to have 3"), true);
+    eventually_eq(
+        || {
+            program()
+                .run(&format!("wait {} {} --timeout=0", ns.flags(), flags("")))
+                .stderr
+                .contains("r has 5 replicas, and is to have 3")
+        },
+        true,
+    );
 }
 
 #[test]
 fn at_the_end_of_its_range_it_names_the_largest_tenants() {
     let ns = ring(["2-2", "r"], Some("1k"));
     answer(&ns);
-    assert_scales_nothing(&ns, &start(&ns, ""), r#"limit the largest tenants: ["big", "small"] [at_maximum]"#);
+    assert_scales_nothing(
+        &ns,
+        &start(&ns, ""),
+        r#"limit the largest tenants: ["big", "small"] [at_maximum]"#,
+    );
 }
 
 #[test]
@@ -103,13 +116,20 @@ fn a_mistake_in_the_annotations_scales_nothing_and_is_named() {
 fn a_ring_whose_series_cannot_be_estimated_is_not_scaled() {
     for (settings, cause) in [
         (json!({"algorithm": "hashmod"}), "the ring uses hashmod"),
-        (json!({"algorithm": "ketama", "shuffle_sharding_config": {"shard_size": 3}}), "the ring uses shuffle sharding"),
+        (
+            json!({"algorithm": "ketama", "shuffle_sharding_config": {"shard_size": 3}}),
+            "the ring uses shuffle sharding",
+        ),
     ] {
         let (ns, mut base) = (ring(["3-8", "r"], Some("1k")), settings);
         base["hashring"] = "main".into();
         ns.put_file(BASE, &json!([base]).to_string());
         answer(&ns);
-        assert_scales_nothing(&ns, &start(&ns, ""), &format!("a range needs an estimate of the series, but {cause}"));
+        assert_scales_nothing(
+            &ns,
+            &start(&ns, ""),
+            &format!("a range needs an estimate of the series, but {cause}"),
+        );
     }
 }
 
@@ -118,7 +138,11 @@ fn pods_that_do_not_answer_scale_nothing() {
     let ns = ring(["2-8", "r"], Some("1k"));
     let page = MetricsPage::start(testbed::Behaviour::Unauthorized);
     ["r-0", "r-1", "s-0"].iter().for_each(|pod| ns.place(pod, page.address));
-    assert_scales_nothing(&ns, &start(&ns, ""), "is not sized by its series, because fewer than half of the members answer");
+    assert_scales_nothing(
+        &ns,
+        &start(&ns, ""),
+        "is not sized by its series, because fewer than half of the members answer",
+    );
 }
 
 #[test]

@@ -27,7 +27,8 @@ fn plan_live(ns: &Namespace, set: &Value) -> testbed::Finished {
 }
 
 fn warnings_of(set: &Value, flags: &str) -> String {
-    offline(flags, &json!([base(&json!([{"hashring": "main", "algorithm": "ketama"}])), set]).to_string()).stderr
+    offline(flags, &json!([base(&json!([{"hashring": "main", "algorithm": "ketama"}])), set]).to_string())
+        .stderr
 }
 
 #[test]
@@ -50,7 +51,10 @@ fn a_template_that_moves_the_data_or_drops_the_bucket_rolls_only_with_its_token(
         eventually("the hold", || daemon.status()["disruptions"][0]["rollout_held"] == true);
         ns.ready("r-0");
         eventually_eq(|| ns.try_evict("r-1"), 429);
-        assert_contains(&program().run(&format!("wait {} {} --timeout=0", ns.flags(), flags(""))).stderr, token);
+        assert_contains(
+            &program().run(&format!("wait {} {} --timeout=0", ns.flags(), flags(""))).stderr,
+            token,
+        );
         assert_eq!(terminating(&ns).len(), 0);
 
         set["metadata"]["annotations"]["controller.receive.thanos.io/accept-storage"] = token.into();
@@ -81,13 +85,19 @@ fn a_pod_with_its_own_address_and_folder_is_scraped_and_retires() {
 fn only_a_pod_that_reads_the_file_must_call_itself_by_its_listed_address() {
     let endpoint = "--receive.local-endpoint=127.0.0.1:10901";
     assert_eq!(warnings_of(&set_with(&[endpoint]), "--manage-disruptions"), "");
-    assert_contains(&warnings_of(&set_with(&[endpoint, "--receive.hashrings-file=/f"]), ""), "[wrong_local_endpoint]");
+    assert_contains(
+        &warnings_of(&set_with(&[endpoint, "--receive.hashrings-file=/f"]), ""),
+        "[wrong_local_endpoint]",
+    );
 }
 
 #[test]
 fn pods_that_cannot_be_scraped_are_named_at_once() {
     let set = set_with(&["--http.config=/tls.yaml"]);
-    assert_contains(&warnings_of(&set, "--manage-disruptions"), "no pod can retire; remove that flag [http_config]");
+    assert_contains(
+        &warnings_of(&set, "--manage-disruptions"),
+        "no pod can retire; remove that flag [http_config]",
+    );
     let ns = deployed(&set);
     let (daemon, _) = running(&ns, &flags(""));
     eventually_eq(|| daemon.warnings("http_config"), Some(1.0));
@@ -107,7 +117,9 @@ fn a_slip_in_an_annotations_key_gets_the_nearest_known_one() {
 fn a_slip_in_the_zones_key_is_quoted() {
     let ns = healthy(3);
     let (daemon, _) = running(&ns, &format!("{READY_ONLY} --use-az-aware-hashring --pod-az-label-key=zoen"));
-    eventually("the warning", || daemon.status()["warnings"].to_string().contains(r#"--pod-az-label-key=\"zoen\""#));
+    eventually("the warning", || {
+        daemon.status()["warnings"].to_string().contains(r#"--pod-az-label-key=\"zoen\""#)
+    });
 }
 
 #[test]
@@ -131,7 +143,10 @@ fn a_plan_against_the_routers_present_file_shows_lost_zones_before_they_move_ser
     drop(running(&ns, READY_ONLY));
 
     let against = format!("--strict --against={}", present.display());
-    assert_eq!(plan(&format!("{against} --use-az-aware-hashring")).stdout, "ring main: no change, 6 members\n");
+    assert_eq!(
+        plan(&format!("{against} --use-az-aware-hashring")).stdout,
+        "ring main: no change, 6 members\n"
+    );
     let without_zones = plan(&against);
     assert_contains(&without_zones.stdout, "series copies that move: ");
     assert_contains(&without_zones.stderr, "[few_zones]");

@@ -9,7 +9,7 @@ use super::{
     group::{Group, GuardedPod},
     memory::GroupMemory,
     replica::Replica,
- spare_copies::can_spare_zone,
+    spare_copies::can_spare_zone,
     traffic::{StartupCheck, TrafficCheck},
 };
 use crate::{model::BudgetState, rules::limits::TemplateDoubt};
@@ -81,7 +81,8 @@ impl<'a> Templates<'a> {
         for (&name, member) in group.pods.iter().filter(|(_, pod)| pod.is_member) {
             let disruption = memory.disruptions.get(name);
             let is_sound = disruption.is_none() && check.startup != StartupCheck::Running;
-            let takes_writes = disruption.is_none_or(|disruption| disruption.cause == DisruptionCause::Reconnecting)
+            let takes_writes = disruption
+                .is_none_or(|disruption| disruption.cause == DisruptionCause::Reconnecting)
                 && member.ready_since().is_some_and(|ready| check.takes_writes(member, ready));
             let outage = member.history.and_then(|history| history.outage);
             let is_dead = outage.is_some_and(|outage| {

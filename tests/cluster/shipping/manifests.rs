@@ -317,8 +317,10 @@ fn parent_chart(alias: &str) -> tempfile::TempDir {
     ["charts", "templates"].iter().for_each(|folder| fs::create_dir(place(folder)).unwrap());
     tool("cp", &format!("-R manifests/chart {}", place("charts").join(NAME).display()));
     let version = env!("CARGO_PKG_VERSION");
-    let dependency = json!({"name": NAME, "alias": alias, "version": version, "condition": format!("{alias}.enabled")});
-    let chart = json!({"apiVersion": "v2", "name": "parent", "version": "1.0.0", "dependencies": [dependency]});
+    let dependency =
+        json!({"name": NAME, "alias": alias, "version": version, "condition": format!("{alias}.enabled")});
+    let chart =
+        json!({"apiVersion": "v2", "name": "parent", "version": "1.0.0", "dependencies": [dependency]});
     fs::write(place("Chart.yaml"), chart.to_string()).unwrap();
     fs::write(place("templates/_helpers.tpl"), r#"{{ define "controller.name" }}clash{{ end }}"#).unwrap();
     parent
@@ -328,8 +330,11 @@ fn parent_chart(alias: &str) -> tempfile::TempDir {
 fn any_alias_gives_names_that_kubernetes_takes() {
     for alias in ["receiveController", "receive_controller_", &"A".repeat(70)] {
         let (parent, ns) = (parent_chart(alias), restricted_namespace());
-        let values = ["waitHook", "networkPolicy", "monitoring"].map(|part| format!("{alias}.{part}.enabled=true")).join(",");
-        let text = tool("helm", &format!("template all {} -n {} --set={values}", parent.path().display(), ns.name));
+        let values = ["waitHook", "networkPolicy", "monitoring"]
+            .map(|part| format!("{alias}.{part}.enabled=true"))
+            .join(",");
+        let text =
+            tool("helm", &format!("template all {} -n {} --set={values}", parent.path().display(), ns.name));
         install(&ns, &yaml_documents(&text).into_iter().filter(Value::is_object).collect::<Vec<_>>());
         assert_eq!(ns.list("services").len(), 1);
     }
@@ -337,12 +342,16 @@ fn any_alias_gives_names_that_kubernetes_takes() {
 
 #[test]
 fn the_hook_fits_a_mesh_a_scale_down_and_argo_cd_and_dns_works_on_openshift() {
-    let objects = helm("ns", "--set=waitHook.enabled=true,networkPolicy.enabled=true,podAnnotations.mesh=off").unwrap();
+    let objects =
+        helm("ns", "--set=waitHook.enabled=true,networkPolicy.enabled=true,podAnnotations.mesh=off").unwrap();
     let hook = find(&objects, "Job", &format!("{NAME}-wait"));
     assert_eq!(hook["spec"]["template"]["metadata"]["annotations"], json!({"mesh": "off"}));
     assert_eq!(hook["metadata"]["annotations"]["argocd.argoproj.io/hook"], "Sync");
     assert_contains(&hook["spec"].to_string(), "--timeout=2h");
-    assert_contains(&find(&objects, "NetworkPolicy", NAME)["spec"]["egress"].to_string(), r#"{"port":5353,"protocol":"UDP"}"#);
+    assert_contains(
+        &find(&objects, "NetworkPolicy", NAME)["spec"]["egress"].to_string(),
+        r#"{"port":5353,"protocol":"UDP"}"#,
+    );
 }
 
 #[test]
@@ -357,7 +366,8 @@ fn the_quickstart_passes_a_strict_plan_and_can_retire_its_pods() {
     assert_eq!((smaller.code, smaller.stdout.matches("by retiring").count()), (0, 3), "{}", smaller.stderr);
 
     let ns = restricted_namespace();
-    let objects = yaml_documents(&rendered.replace("namespace: thanos\n", &format!("namespace: {}\n", ns.name)));
+    let objects =
+        yaml_documents(&rendered.replace("namespace: thanos\n", &format!("namespace: {}\n", ns.name)));
     let is_workload = |object: &Value| object["kind"] == "Deployment" || object["kind"] == "ServiceAccount";
     install(&ns, &objects.into_iter().filter(is_workload).collect::<Vec<_>>());
 }

@@ -86,8 +86,12 @@ fn every_metric_that_is_used_is_exported_and_every_one_exported_is_documented() 
         ns.place(pod, page.address);
     }
     ns.request_replicas("r", Some("3-3"));
-    ns.patch("statefulsets/r", json!({"metadata": {"annotations": {"controller.receive.thanos.io/series-per-pod": "1M"}}}));
-    let (daemon, _) = running(&ns, &format!("{READY_ONLY} --manage-disruptions --reconnect-delay=1s --grow-after=1s"));
+    ns.patch(
+        "statefulsets/r",
+        json!({"metadata": {"annotations": {"controller.receive.thanos.io/series-per-pod": "1M"}}}),
+    );
+    let (daemon, _) =
+        running(&ns, &format!("{READY_ONLY} --manage-disruptions --reconnect-delay=1s --grow-after=1s"));
     let sync = program().start(&ns, &format!("sync --output={}", ns.scratch("file").display()));
     eventually("both to have the file", || {
         daemon.metric(r#"hashring_series{name="main"}"#).is_some()

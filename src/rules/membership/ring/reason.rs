@@ -48,7 +48,7 @@ impl Reason {
             Self::Replacement => "is being replaced, and stays while quorum holds",
             Self::Budget => "is due to leave, but more would be out than --max-unavailable allows",
             Self::Orphaned => {
-                "its StatefulSet is gone or names no ring; it stays for the grace, and while the ring needs it"
+                "its StatefulSet is gone or names no ring; it stays for --disruption-grace, and while the ring needs it"
             }
             Self::Unusable => "waits, because Thanos could not use the ring after this change",
             Self::Frozen => "nothing changes while the pods cannot be seen",

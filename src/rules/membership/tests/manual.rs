@@ -1,4 +1,4 @@
-//! The rules and worked cases of docs/membership.md, in their order.
+//! The rules and worked cases of docs/membership.md.
 
 use super::world::*;
 
@@ -8,6 +8,22 @@ fn is_listed_after(world: &mut World, pod: &str, seconds: u64) -> [bool; 2] {
 
 const JOINS: [bool; 2] = [false, true];
 const LEAVES: [bool; 2] = [true, false];
+
+#[test]
+fn the_cases_with_the_query_delay() {
+    let flags = format!("{READY_ONLY} --query-delay=70s");
+    let mut world = World::new(&flags, &[("r", 6)]);
+    assert_eq!(is_listed_after(world.scale("r", 7).turn("r-6", Available), "r-6", 70), JOINS);
+    assert!(world.wait(530).turn("r-6", Unready).wait(20).turn("r-6", Available).has("r-6"));
+    assert_eq!(is_listed_after(world.wait(580).turn("r-6", Unready), "r-6", 30), LEAVES);
+    assert_eq!(is_listed_after(world.wait(270).turn("r-6", Available), "r-6", 5), JOINS);
+
+    for (second, seconds) in [(Available, 90), (Unready, 130)] {
+        let mut world = World::new(&flags, &[("r", 6)]);
+        world.scale("r", 8).turn("r-6", Available).wait(20).turn("r-7", second);
+        assert_eq!((is_listed_after(&mut world, "r-6", seconds - 20), world.writes), (JOINS, 1));
+    }
+}
 
 #[test]
 fn the_cases_of_joining() {
