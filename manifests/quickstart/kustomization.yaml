@@ -11,6 +11,9 @@ resources:
   - store.yaml
 components:
   - ../replicas
+# The one sender would use only one router. Beside an idle router, every restart waits for the whole --reconnect-delay.
+replicas:
+  - {name: thanos-receive-router, count: 1}
 images:
   - name: thanosio/thanos
     newTag: v0.41.0

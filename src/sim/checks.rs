@@ -79,6 +79,13 @@ impl Simulation {
         let has_failed = |key: &PodKey| self.outages.get(key).is_some_and(PodOutage::is_fault);
         let failed: PodSet = listed_before.iter().filter(has_failed).collect();
         let is_rescue = !listed_before.contains(key) && failed.len() > (self.setup.copies - 1) / 2;
+        // Nothing shows that a pod takes no writes until routers send it some.
+        if let Some(outage) = self.outages.get_mut(&key)
+            && outage.blame == Blame::HiddenFault
+            && !listed_before.contains(key)
+        {
+            outage.since = self.now;
+        }
         let change = PodOutage { since: self.now, blame: if is_rescue { Blame::Fault } else { Blame::Plan } };
         self.listing_changes.insert(key, self.outages.get(&key).copied().unwrap_or(change));
     }

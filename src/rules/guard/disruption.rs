@@ -41,7 +41,7 @@ pub struct PodDisruption {
     pub has_open_calls: bool,
     /// It is outside the ring, and queries may still need its samples.
     pub serves_only_queries: bool,
-    expected_writes: ExpectedWrites,
+    pub expected_writes: ExpectedWrites,
     pub state: DisruptionState,
 }
 
@@ -172,6 +172,9 @@ impl PodDisruption {
         self.changes = pod.changes();
         self.serves_only_queries = pod.is_retiring || self.may_be_queried(event, pod, check);
         self.has_open_calls |= event == PodEvent::TurnedReady;
+        if event == PodEvent::Joined {
+            self.expected_writes.joined = check.clock.now();
+        }
         self.observe_files(pod, check);
         self.observe_zone(pod, check);
         self.state = match pod.ready_since() {
@@ -471,7 +474,7 @@ impl DisruptionState {
             }
             Self::Overdue { .. } if !pod.is_member => Self::Undisrupted,
             Self::Overdue { since, until } => {
-                let has_shown_writes = check.takes_writes(pod, ready);
+                let has_shown_writes = check.has_shown_writes(pod, expected);
                 let is_suspect = !routers.can_show_failures()
                     && !has_shown_writes
                     && expected.usual_pause.is_some()

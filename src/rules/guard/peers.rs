@@ -5,8 +5,8 @@ use std::{collections::BTreeMap, ops::Range};
 use super::{group::Group, scrapes::Scrapes};
 use crate::time::Time;
 
-/// With this many series on one member, ketama leaves no other without any.
-const ENOUGH_SERIES: u64 = 20;
+/// With this many series on the average member, ketama leaves fewer than one member in a hundred without any.
+const ENOUGH_SERIES: u64 = 5;
 
 #[derive(Default)]
 pub struct Peers<'a> {
@@ -23,15 +23,19 @@ impl<'a> Peers<'a> {
         let mut peers = Self::default();
         // A member of such a ring may rightly get no writes.
         let Some(scrapes) = scrapes.filter(|_| !group.is_sharded()) else { return peers };
+        let (mut answers, mut series) = (0, 0_u64);
         for member in group.members().filter_map(|member| scrapes.for_receiver(member.pod?)) {
             peers.writes.extend(member.writes());
-            peers.have_many_series |=
-                member.latest().is_some_and(|sample| sample.counters.head_series >= ENOUGH_SERIES);
+            if let Some(sample) = member.latest() {
+                answers += 1;
+                series = series.saturating_add(sample.counters.head_series);
+            }
             for (tenant, &after) in &member.appended_after {
                 let latest = peers.appended_after.entry(tenant).or_default();
                 *latest = after.max(*latest);
             }
         }
+        peers.have_many_series = series.checked_div(answers) >= Some(ENOUGH_SERIES);
         peers.writes.sort_unstable_by_key(|span| span.start);
         peers
     }

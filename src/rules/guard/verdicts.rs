@@ -18,15 +18,17 @@ use crate::time::Time;
 const MISSED_WRITES: u32 = 10;
 /// A pause of fewer short scrape intervals may be a hiccup.
 const LEAST_SCRAPES: u32 = 3;
+/// A shorter pause may end by itself, and an eviction past a closed budget would turn it into a long one.
+const LASTING_PAUSE: Duration = Duration::from_mins(1);
 /// For how long after its start a pod is held for refusing a tenant.
 const LONGEST_REFUSAL: Duration = Duration::from_hours(1);
 
 /// Why a member counts as unreachable.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Symptom {
-    /// A router fails, or the pod has taken no write since it started.
+    /// It has taken no write since it started, or for a long time while a router fails.
     NoWrite,
-    /// No router confirms it, so the pod may be sound.
+    /// The pod may be sound, or be so again in a moment.
     WritesStopped,
     /// It may well be taking writes.
     NoAnswer,
@@ -37,6 +39,8 @@ pub enum Symptom {
 pub struct ExpectedWrites {
     /// Before this, routers need not have reached it.
     pub from: Time,
+    /// When it was last seen to join. Writes from before say nothing about it.
+    pub joined: Time,
     /// The longest pause that its rate of writes explains, or that of an earlier pod of its name.
     pub usual_pause: Option<Duration>,
 }
@@ -82,6 +86,11 @@ impl<'a> TrafficCheck<'a> {
             && self.refused_tenant(pod).is_none()
     }
 
+    /// Whether it has taken a write since it turned Ready, and since it joined.
+    pub fn has_shown_writes(&self, pod: &GuardedPod, expected: ExpectedWrites) -> bool {
+        pod.ready_since().is_some_and(|ready| self.takes_writes(pod, ready.max(expected.joined)))
+    }
+
     /// Of a member that misses writes.
     pub fn symptom(&self, pod: &GuardedPod) -> Symptom {
         let Some(scrapes) = self.scrapes(pod) else { return Symptom::NoAnswer };
@@ -89,7 +98,12 @@ impl<'a> TrafficCheck<'a> {
             Some(latest) if !latest.counters.has_taken_writes() => Symptom::NoWrite,
             // Its first answers after a silence show no pause yet.
             Some(latest) if latest.taken.start >= scrapes.no_write_since + self.shortest_pause() => {
-                if self.routers.last_failure.is_some() { Symptom::NoWrite } else { Symptom::WritesStopped }
+                let is_lasting = latest.taken.start >= scrapes.no_write_since + LASTING_PAUSE;
+                if is_lasting && self.routers.last_failure.is_some() {
+                    Symptom::NoWrite
+                } else {
+                    Symptom::WritesStopped
+                }
             }
             _ => Symptom::NoAnswer,
         }

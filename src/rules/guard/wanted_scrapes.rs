@@ -50,7 +50,7 @@ impl WantedScrapes {
             ScrapeInterval::Long
         };
         for (name, pod) in group.pods.iter().filter(|(_, pod)| pod.is_member) {
-            let (Some(ready), Some(disruption)) = (pod.ready_since(), memory.pods.get(*name)) else {
+            let Some(disruption) = memory.pods.get(*name).filter(|_| pod.ready_since().is_some()) else {
                 continue;
             };
             let Some(target) = pod.pod.and_then(|pod| ScrapeTarget::new(name, pod, pod.http_port)) else {
@@ -58,7 +58,10 @@ impl WantedScrapes {
             };
             let is_awaited = match disruption.state {
                 DisruptionState::Unreachable { .. } => true,
-                state => is_in_question(pod, state, check) && !check.takes_writes(pod, ready),
+                state => {
+                    is_in_question(pod, state, check)
+                        && !check.has_shown_writes(pod, disruption.expected_writes)
+                }
             };
             let interval = if is_awaited { ScrapeInterval::Short } else { usual };
             self.receivers.push(WantedScrape { target, interval, detail: Detail::Totals });
@@ -117,11 +120,11 @@ fn compares_members(group: &Group, memory: &GroupMemory, check: &TrafficCheck) -
         return false;
     }
     let needs_peers = |(name, pod): (&&str, &GuardedPod)| {
-        let (Some(ready), Some(disruption)) = (pod.ready_since(), memory.pods.get(*name)) else {
+        let Some(disruption) = memory.pods.get(*name).filter(|_| pod.ready_since().is_some()) else {
             return false;
         };
         let may_refuse_a_tenant = check.suspect_tenants(pod).next().is_some();
-        let lacks_a_write = !check.takes_writes(pod, ready);
+        let lacks_a_write = !check.has_shown_writes(pod, disruption.expected_writes);
         match disruption.state {
             DisruptionState::Reconnecting { until, .. } => {
                 may_refuse_a_tenant || (lacks_a_write && check.clock.has_reached(until - LOOK))

@@ -60,6 +60,24 @@ fn a_pod_that_goes_deaf_while_another_is_down_is_found_too() {
 }
 
 #[test]
+fn a_short_pause_of_an_outdated_pod_does_not_become_a_restart_beside_another_zone() {
+    let mut sim = Simulation::new(Setup::example(), 1);
+    sim.suffer(Crash(pod("a-0"), 400)).run_for(100).operate(Roll(Good(1))).run_for(100);
+    sim.suffer(GoesDeaf(pod("b-1"), 55)).run_for(55);
+    assert_eq!((sim.unreachable(), sim.count_in_timeline("evicted b-1")), (vec!["b-1"], 0));
+}
+
+#[test]
+fn a_pod_that_went_deaf_outside_the_ring_is_found_when_it_rejoins() {
+    let setup = Setup { replicas: 3, more_flags: "--store-delay=1h", ..with_routers(false) };
+    let mut sim = Simulation::new(setup, 1);
+    sim.operate(Scale(2));
+    while sim.run_for(5).routers[0].listed.len() == 9 {}
+    sim.suffer(GoesDeaf(pod("a-2"), 1_200)).operate(Scale(3)).run_for(30).operate(DrainNode(1));
+    sim.assert_loses_nothing();
+}
+
+#[test]
 fn a_rare_sender_hides_no_deaf_pod() {
     for senders in [&[("rare", 300)][..], &[("rare", 300), (TINY, 1)]] {
         for name in ["b-0", "b-1"] {
@@ -114,8 +132,8 @@ fn a_lasting_failure_of_one_tenant_closes_the_budget_once_and_starves_nothing() 
 #[test]
 fn a_deaf_template_stays_in_one_zone_through_a_scale_up_and_node_drains() {
     for routers_are_visible in [true, false] {
-        for (seed, scales_first) in [(1, false), (2, true)] {
-            let mut sim = Simulation::new(with_routers(routers_are_visible), seed);
+        for (seed, scales_first, series) in [(1, false, 30), (2, true, 6_000)] {
+            let mut sim = Simulation::new(Setup { series, ..with_routers(routers_are_visible) }, seed);
             sim.operate(Pause(scales_first)).operate(Roll(Deaf)).run_for(400).operate(Scale(3)).run_for(600);
             sim.operate(Pause(false))
                 .operate(DrainNode(0))

@@ -22,8 +22,8 @@ pub fn load_lines(report: &LoadReport, role: Role) -> Vec<String> {
         let tenants = report.largest_tenants.iter().map(|tenant| {
             let change = match tenant.earlier_series {
                 Some(earlier) if earlier.abs_diff(tenant.series) <= earlier / 10 => String::new(),
-                Some(earlier) => format!(" ({} within the last hour)", quantity(earlier)),
-                None => " (new among these)".into(),
+                Some(earlier) => format!(" (was {} within the last hour)", quantity(earlier)),
+                None => " (new among the largest)".into(),
             };
             format!("{:?} {}{change}", tenant.name, quantity(tenant.series))
         });
