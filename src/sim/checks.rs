@@ -25,6 +25,7 @@ pub enum Check {
     EverySampleReadable,
     EveryOperationEnds,
     EveryFileIsSound,
+    NoScalePastTheLimit,
 }
 
 #[derive(Debug)]
@@ -63,6 +64,11 @@ impl Simulation {
         self.violation.get_or_insert(Violation { check, what });
     }
 
+    /// How many copies of a write may fail.
+    fn spare_copies(&self) -> usize {
+        (self.setup.copies - 1) / 2
+    }
+
     /// To stop a pod that is out already changes nothing, but a fault in such a pod makes its outage longer.
     pub(super) fn begin_outage(&mut self, key: PodKey, blame: Blame) {
         let outage = PodOutage { since: self.now, blame };
@@ -78,7 +84,7 @@ impl Simulation {
         // Once faults have cost quorum, a new pod joins without waiting for the querier.
         let has_failed = |key: &PodKey| self.outages.get(key).is_some_and(PodOutage::is_fault);
         let failed: PodSet = listed_before.iter().filter(has_failed).collect();
-        let is_rescue = !listed_before.contains(key) && failed.len() > (self.setup.copies - 1) / 2;
+        let is_rescue = !listed_before.contains(key) && failed.len() > self.spare_copies();
         // Nothing shows that a pod takes no writes until routers send it some.
         if let Some(outage) = self.outages.get_mut(&key)
             && outage.blame == Blame::HiddenFault
@@ -148,7 +154,7 @@ impl Simulation {
         }
         // Unless the operator has dropped it, a tenant without a ring is excused only if no ring could have served it.
         let failed = if owners.is_empty() { self.routers[router].listed } else { owners }.without(reached);
-        if self.is_controllers_doing(failed, (self.setup.copies - 1) / 2)
+        if self.is_controllers_doing(failed, self.spare_copies())
             && !self.has_lost_a_zone_since_stop(failed, router)
         {
             let what =
@@ -225,7 +231,7 @@ impl Simulation {
         let total: u32 = self.api.sets.iter().flatten().map(|set| set.replicas).sum();
         if total > 10_000 {
             self.violate(
-                Check::EveryOperationEnds,
+                Check::NoScalePastTheLimit,
                 format!("the controller has scaled to {total} pods, past its own limit"),
             );
         }

@@ -127,9 +127,11 @@ fn a_bad_image_costs_one_pod_also_after_it_has_left_the_ring_and_its_revert_heal
     release(&ns, "thanos:bad");
     ns.finish("a-1");
     ns.unready("a-1");
-    eventually("the pod to leave, and the ring to open", || {
-        history.versions().len() == 2 && annotation(&ns, "state") == "open"
+    eventually("the pod to leave, and the budget to hold the template back", || {
+        history.versions().len() == 2
+            && annotation(&ns, "reason").contains("would come back on the new template")
     });
+    assert_eq!(ns.evict("b-0"), 429);
     assert_eq!(
         (rollout(&daemon).as_str(), terminating(&ns).len()),
         ("5 outdated; waits for a-1 to turn available", 0)

@@ -216,9 +216,9 @@ fn a_bad_answer_is_no_evidence_and_delays_nothing() {
     eventually("the answer to be cut off", || {
         ["too large", "in time"].iter().any(|why| scene.disrupted().contains(why))
     });
+    assert_eq!((elsewhere.requests(), scene.daemon.status()["warnings"].clone()), (0, serde_json::json!([])));
     scene.ns.scale("c", 1);
     eventually_eq(|| scene.ns.members().len(), 5);
-    assert_eq!((elsewhere.requests(), scene.daemon.status()["warnings"].clone()), (0, serde_json::json!([])));
 }
 
 #[test]

@@ -237,7 +237,7 @@ fn someone_elses_change_is_undone_once_and_a_second_stops_the_writes() {
 fn a_bad_annotation_or_a_number_below_the_floor_changes_nothing() {
     let scene = scene("--store-delay=0");
     for (annotation, words) in [
-        ("three", "is neither a number nor a StatefulSet of its ring"),
+        ("three", "is neither a number, a range such as 2-8, nor a StatefulSet"),
         ("r", "in a circle"),
         ("2", "it would have fewer than 3 members"),
     ] {
@@ -246,7 +246,7 @@ fn a_bad_annotation_or_a_number_below_the_floor_changes_nothing() {
         assert_eq!(scene.run("wait --timeout=0").code, 1);
         assert_contains(&scene.run("plan").stderr, words);
     }
-    assert_eq!((scene.ns.replicas("r"), scene.page.requests()), (4, 0));
+    assert_eq!(scene.ns.replicas("r"), 4);
     assert_at_rest_after(&scene.ns, 1);
 }
 

@@ -136,8 +136,9 @@ fn a_ring_whose_series_cannot_be_estimated_is_not_scaled() {
 #[test]
 fn pods_that_do_not_answer_scale_nothing() {
     let ns = ring(["2-8", "r"], Some("1k"));
-    let page = MetricsPage::start(testbed::Behaviour::Unauthorized);
-    ["r-0", "r-1", "s-0"].iter().for_each(|pod| ns.place(pod, page.address));
+    for pod in ["r-0", "r-1", "s-0"] {
+        ns.place(pod, MetricsPage::start(testbed::Behaviour::Unauthorized).address);
+    }
     assert_scales_nothing(
         &ns,
         &start(&ns, ""),

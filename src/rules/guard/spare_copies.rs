@@ -16,15 +16,18 @@ pub fn spare_copies(
     memory: &GroupMemory,
     is_down: impl Fn(&str) -> bool,
 ) -> Vec<Option<usize>> {
-    let outsiders: Vec<_> = (memory.pods.iter().filter(|(_, pod)| pod.in_files != InRouterFiles::Member))
-        .filter(|(name, pod)| pod.is_needed() || memory.disruptions.contains_key(*name))
-        .map(|(name, pod)| Member { address: name, zone: &pod.zone, is_down: is_down(name) })
-        .collect();
-    let down_outsiders: Vec<_> = outsiders.iter().filter(|pod| pod.is_down).cloned().collect();
     if group.members().next().is_none() && memory.pods.values().any(|pod| pod.serves_only_queries) {
         // No file says any more which pods share a series, so they stop one at a time.
         return vec![None];
     }
+    let mut outsiders = Vec::new();
+    for (name, pod) in &memory.pods {
+        if pod.in_files != InRouterFiles::Member && (pod.is_needed() || memory.disruptions.contains_key(name))
+        {
+            outsiders.push(Member { address: name, zone: &pod.zone, is_down: is_down(name) });
+        }
+    }
+    let down_outsiders: Vec<_> = outsiders.iter().filter(|pod| pod.is_down).cloned().collect();
     let mut spares = Vec::new();
     for (ring, published) in group.rings.iter().filter_map(|ring| Some((ring, ring.published?))) {
         let member = |endpoint| Member::new(endpoint, ring.pod_name_at(endpoint).is_some_and(&is_down));
