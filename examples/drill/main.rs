@@ -59,8 +59,9 @@ fn main() -> anyhow::Result<ExitCode> {
     let (mut rows, mut is_clean) = (Vec::new(), true);
     for &operation in &options.operations {
         operations::await_rest(&cluster)?;
-        let began = Instant::now();
         eprintln!("{operation}: begins");
+        operation.cause_fault(&cluster)?;
+        let began = Instant::now();
         let tally = load::during(&cluster, || operation.run(&cluster, &options))?;
         is_clean &= tally.failed == 0 && tally.unreadable == 0;
         rows.push(format!("{operation}: {tally}, in {} s", began.elapsed().as_secs()));

@@ -28,13 +28,25 @@ pub enum Operation {
     Scale,
     /// A template whose pods are Ready but unreachable, and its revert five minutes later
     Unreachable,
-    /// A pod that routers cannot reach for four minutes, long after its start, and meanwhile a rollout of another zone
+    /// A rollout of one zone, while routers cannot reach a Ready pod of another
     Deaf,
     /// Half as many series again, until the ring has grown by itself, and then as few as before, until it has shrunk
     Series,
 }
 
 impl Operation {
+    /// A fault that comes first. No controller can prevent what that costs, so it is counted apart.
+    pub fn cause_fault(self, cluster: &Cluster) -> anyhow::Result<()> {
+        if self == Self::Deaf {
+            let tally = load::during(cluster, || {
+                cut_off_from_routers(cluster, "thanos-receive-ingester-b-1", 240)?;
+                pause("before anyone does anything else", 60)
+            })?;
+            eprintln!("  the fault alone: {tally}");
+        }
+        Ok(())
+    }
+
     pub fn run(self, cluster: &Cluster, options: &Options) -> anyhow::Result<()> {
         match self {
             Self::Rollout => _ = cluster.kubectl(&format!("rollout restart statefulsets -l {RING_LABEL}"))?,
@@ -47,8 +59,6 @@ impl Operation {
                 listen_on(cluster, "0.0.0.0")?;
             }
             Self::Deaf => {
-                cut_off_from_routers(cluster, "thanos-receive-ingester-b-1", 240)?;
-                pause("before anyone does anything else", 60)?;
                 cluster.kubectl("rollout restart statefulset/thanos-receive-ingester-a")?;
                 pause("until routers reach that pod again", 180)?;
             }

@@ -25,6 +25,8 @@ spec:
             - --endpoint=dnssrv+_grpc._tcp.thanos-receive-ingester.thanos.svc.cluster.local
             - --endpoint=thanos-store:10901
             - --query.replica-label=receive_replica
+            # The default skips a sample or two wherever one copy of a series has a gap.
+            - --deduplication.func=chain
           readinessProbe:
             httpGet:
               path: /-/ready

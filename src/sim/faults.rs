@@ -19,6 +19,8 @@ pub struct Faults {
     pub bad_requests_until: Time,
     /// The tenant that sent a sample from the future sends only such samples, so no head refuses them.
     pub clock_stays_ahead: bool,
+    /// No other node can run a pod of a node that is being drained, so its new pod starts only when that drain is over.
+    pub volumes_are_local: bool,
     /// For each [`CacheKind`].
     pub watches_stall_until: [Time; 5],
     /// For each [`Refusable`].

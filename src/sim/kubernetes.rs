@@ -13,6 +13,8 @@ use crate::{k8s::CacheKind, time::Time};
 
 /// It asks every 5 s to evict the pods that were on the node when it began.
 pub struct NodeDrain {
+    pub on_node: PodSet,
+    /// Those that are still to be evicted.
     pub pods: Vec<(PodKey, u32)>,
     pub next_try: Time,
 }
@@ -48,6 +50,12 @@ impl Simulation {
                     continue;
                 }
                 PodPhase::Stopping { .. } => _ = self.receivers.remove(&key),
+                PodPhase::Starting { .. }
+                    if self.faults.volumes_are_local
+                        && self.node_drains.iter().any(|drain| drain.on_node.contains(key)) =>
+                {
+                    continue;
+                }
                 _ if pod.template == PodTemplate::NeverReady => {
                     pod.phase = PodPhase::Failing { until: now + Duration::MAX }
                 }

@@ -61,6 +61,7 @@ impl Simulation {
                 };
                 let pods = self.receivers.iter().filter(|(key, _)| node_of(key) == node);
                 self.node_drains.push(NodeDrain {
+                    on_node: pods.clone().map(|(&key, _)| key).collect(),
                     pods: pods.map(|(&key, pod)| (key, pod.uid)).collect(),
                     next_try: self.now,
                 });

@@ -3,6 +3,7 @@
 //! | From | To | When |
 //! |---|---|---|
 //! | `Open` | `Zone` | All disrupted pods are in one zone, and the ring has quorum without it |
+//! | `Open` | `Zone` | No pod is disrupted, but a new template fails in that zone |
 //! | any | `Closed` | The disrupted pods leave no copy to spare, or the pods cannot be seen |
 //! | any | `Closed` | Serving pods are about to leave the ring |
 //! | any | `Closed` | The members are being compared, or an eviction would spread a bad template |
@@ -64,13 +65,19 @@ impl BudgetDecision {
         let disrupted = disrupted_pods(group, memory, at_rest.iter().any(has_spare));
         let allowed = allowed_state(group, memory, &disrupted, |zone| planner.continues_in(zone));
         let lacks_spare_copy = !at_rest.iter().all(has_spare);
+        // A drain of this zone must go on, because its new pods may be waiting for that very node.
+        let failing_zone = match planner.templates.failing_zone() {
+            Some(zone) if disrupted.is_empty() && can_spare_zone(zone, group, memory) => Some(zone),
+            _ => None,
+        };
+        let for_evictions = failing_zone.map_or(allowed.clone(), |zone| BudgetState::Zone(zone.into()));
         let mut closed_for = if group.is_frozen() {
             Some(Why::UnseenPods)
         } else if is_comparing {
             Some(Why::ComparingMembers)
         } else {
-            let of_template = planner.templates.reason_to_close(&allowed);
-            of_template.or_else(|| reason_to_stay_closed(memory, &allowed, startup, group))
+            let of_template = planner.templates.reason_to_close(&for_evictions);
+            of_template.or_else(|| reason_to_stay_closed(memory, &for_evictions, startup, group))
         };
         let removal = NextRemoval::new(group, memory, &allowed, lacks_spare_copy);
         let mut may_leave = removal.at_once;
@@ -84,9 +91,12 @@ impl BudgetDecision {
                 may_leave.extend(removal.once_closed);
             }
         }
-        let state = if closed_for.is_some() { BudgetState::Closed } else { allowed.clone() };
+        let state = if closed_for.is_some() { BudgetState::Closed } else { for_evictions };
         let reason = match closed_for {
             Some(why) => format!("no pod may stop, because {why}"),
+            None if failing_zone.is_some() => {
+                format!("{}, because {}", describe(&state, &disrupted), planner.templates.may_spread())
+            }
             None => describe(&state, &disrupted),
         };
         Self {

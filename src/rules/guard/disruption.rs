@@ -183,7 +183,10 @@ impl PodDisruption {
                 self.expect_writes(state, pod, check);
                 state.judge(ready, self.expected_writes, input)
             }
-            _ => self.state.when_down(event == PodEvent::Deleted && self.is_needed(), check),
+            _ => {
+                let is_deleted = event == PodEvent::Deleted || input.is_evicted;
+                self.state.when_down(is_deleted && self.is_needed(), check)
+            }
         };
 
         let disruption = if pod.is_retiring {

@@ -41,6 +41,17 @@ impl<'a> Templates<'a> {
         self.harmful.first().copied()
     }
 
+    /// The one zone in which the new template fails, while there are still old pods.
+    pub fn failing_zone(&self) -> Option<&'a str> {
+        let &(_, zone) = self.failing.first()?;
+        let is_the_only_one = self.failing.iter().all(|&(_, other)| other == zone);
+        (is_the_only_one && !self.outdated_zones.is_empty()).then_some(zone)
+    }
+
+    pub fn may_spread(&self) -> Why {
+        Why::TemplateMaySpread(self.failing.iter().map(|&(pod, _)| pod.into()).collect())
+    }
+
     /// Why the budget must not be in this state, which the disrupted pods would allow.
     pub fn reason_to_close(&self, allowed: &BudgetState) -> Option<Why> {
         if let Some(set) = self.harmful_set() {
@@ -54,8 +65,7 @@ impl<'a> Templates<'a> {
                     && self.failing.iter().any(|(_, zone)| zone != open)
             }
         };
-        would_spread
-            .then(|| Why::TemplateMaySpread(self.failing.iter().map(|&(pod, _)| pod.into()).collect()))
+        would_spread.then(|| self.may_spread())
     }
 
     /// The pods outside the ring whose template must not get more writes yet.

@@ -156,6 +156,16 @@ fn a_drain_does_not_spread_a_template_whose_first_pod_has_left_the_ring() {
 }
 
 #[test]
+fn a_drain_ends_although_its_first_pod_cannot_start_on_the_new_template_until_then() {
+    let mut sim = Simulation::new(Setup::example(), 1);
+    sim.faults.volumes_are_local = true;
+    sim.suffer(Hang(pod("b-0"), HOUR)).run_for(900).suffer(Crash(pod("a-0"), 60)).run_for(5);
+    sim.operate(Pause(true)).operate(Roll(Good(1))).operate(DrainNode(1)).run_for(1_800);
+    assert_eq!(sim.count_in_timeline("the node drain evicts b-"), 2, "{}", sim.timeline.join("\n"));
+    sim.operate(Mend).assert_passes();
+}
+
+#[test]
 fn a_template_that_moves_the_data_replaces_no_pod_until_it_is_accepted_or_reverted() {
     for end in [AcceptStorage, Mend] {
         let mut sim = Simulation::new(Setup::example(), 1);

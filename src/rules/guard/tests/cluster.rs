@@ -456,7 +456,7 @@ impl GuardedWorld {
                     author,
                     selector,
                     allows_eviction: false,
-                    evicted: [].into(),
+                    evicted: self.budgets.remove(&name).map(|live| live.evicted).unwrap_or_default(),
                 };
                 self.budgets.insert(name, live);
             }

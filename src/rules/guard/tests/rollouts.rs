@@ -40,14 +40,18 @@ fn a_ring_that_cannot_spare_a_zone_goes_pod_by_pod_with_the_delay_after_each() {
 
 #[test]
 fn a_bad_image_costs_the_ring_one_pod_for_good_and_its_revert_heals_at_once() {
-    for flags in [ZONED, FLAT, "--allow-dynamic-scaling --replication-factor=3", "--replication-factor=1"] {
+    let dynamic = "--allow-dynamic-scaling --replication-factor=3";
+    // A closed budget must first be written.
+    for (flags, second) in
+        [(ZONED, 7_200), (FLAT, 7_201), (dynamic, 7_201), ("--replication-factor=1", 7_201)]
+    {
         let mut cluster = GuardedWorld::new(flags, &THREE_ZONES);
         cluster.release("bad").wait(3_600).restart().wait(3_600);
         assert_eq!(
             cluster.decision.reports[0].rollout.as_deref(),
             Some("5 outdated; waits for a-1 to turn available")
         );
-        assert_eq!(evictions(cluster.release("1").wait(3_600)), "0:a-1 7201:a-1", "{flags}");
+        assert_eq!(evictions(cluster.release("1").wait(3_600)), format!("0:a-1 {second}:a-1"), "{flags}");
         assert!(cluster.is_rolled_out());
     }
 }
@@ -178,7 +182,7 @@ fn an_updated_pod_that_dies_later_holds_the_rollout_even_once_it_has_left_the_ri
 fn a_rollout_that_is_held_by_a_bad_image_lets_no_drain_spread_it() {
     let mut cluster = GuardedWorld::new(ZONED, &[("a", 3), ("b", 3), ("c", 3)]);
     assert_eq!(cluster.release("bad").wait(60).state(), "zone a");
-    assert_eq!(cluster.wait(3_600).state(), "closed");
+    assert_eq!(cluster.wait(3_600).state(), "zone a");
     assert_eq!((evictions(&cluster).as_str(), cluster.admits("b-0")), ("0:a-2", false));
 }
 

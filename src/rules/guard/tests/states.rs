@@ -219,6 +219,15 @@ fn a_reader_with_fewer_copies_only_tightens_the_guard() {
 }
 
 #[test]
+fn a_drained_pod_is_waited_for_also_if_its_budget_shows_the_eviction_first() {
+    let mut cluster = GuardedWorld::new(FLAT, &[("r", 5)]);
+    cluster.world.sets.get_mut("r").unwrap().drain = Drain::parse("4");
+    cluster.pass().wait(600).budgets.values_mut().for_each(|budget| budget.evicted = ["r-4".into()].into());
+    cluster.pass().stop("r-4");
+    assert_eq!(cluster.pass().causes(), "r-4:retiring");
+}
+
+#[test]
 fn a_drained_pod_is_guarded_for_the_sake_of_queries_unless_it_fails() {
     let mut cluster = GuardedWorld::new(FLAT, &[("r", 5)]);
     cluster.world.sets.get_mut("r").unwrap().drain = Drain::parse("4");
