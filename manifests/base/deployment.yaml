@@ -51,7 +51,7 @@ spec:
           resources:
             requests:
               cpu: 10m
-              memory: 16Mi
+              memory: 24Mi
             limits:
               memory: 128Mi
           securityContext:

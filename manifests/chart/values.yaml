@@ -75,11 +75,11 @@ monitoring:
   # Where you keep docs/runbook.md. Each alert then links to its own entry.
   runbookUrl: ""
 
-# Enough for 1,000 pods, and the limit for 10,000.
+# The memory request is enough for 1,000 pods with the guard.
 resources:
   requests:
     cpu: 10m
-    memory: 16Mi
+    memory: 24Mi
   limits:
     memory: 128Mi
 
