@@ -143,8 +143,8 @@ impl Core {
                 self.next_look_up = Some(now + LOOK_UP_AGAIN_AFTER);
             }
             (_, None) => {}
-            (Outcome::Scraped(address, answer, time), Some(term)) => {
-                term.scrapes.finish(address, answer, time)
+            (Outcome::Scraped(target, answer, time), Some(term)) => {
+                term.scrapes.finish(&target, answer, time)
             }
             (Outcome::Guard(call, answer), Some(term)) => {
                 term.guard_calls.answered(&call, &answer, now);

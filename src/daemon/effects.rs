@@ -1,6 +1,6 @@
 //! What goes into one step of the core besides the caches, and what comes out.
 
-use std::{collections::BTreeSet, net::SocketAddr};
+use std::collections::BTreeSet;
 
 use super::{
     guard_calls::{GuardAnswer, GuardCall},
@@ -9,7 +9,7 @@ use super::{
 use crate::{
     k8s::{ApiError, CacheKind, ConfigMapWrite, Identity, Leadership},
     model::{DomainEvidence, LookUp},
-    rules::guard::ScrapeRequest,
+    rules::guard::{ScrapeRequest, ScrapeTarget},
     status::{Notice, Status},
     thanos::{Metrics, NoAnswer},
     time::Time,
@@ -38,7 +38,7 @@ pub enum Outcome {
     Published(Update, Result<Identity, ApiError>),
     Guard(GuardCall, GuardAnswer),
     /// With the time at which the answer was complete.
-    Scraped(SocketAddr, Result<Metrics, NoAnswer>, Time),
+    Scraped(ScrapeTarget, Result<Metrics, NoAnswer>, Time),
     LookedUp(DomainEvidence),
 }
 

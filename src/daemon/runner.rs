@@ -176,11 +176,10 @@ impl Runner {
                     deadline,
                 ))
             }
-            Call::Scrape(request) => {
-                let address = request.target.address;
-                self.scrapes
-                    .spawn(scrape(request).map(move |answer| Outcome::Scraped(address, answer, Time::now())))
-            }
+            Call::Scrape(request) => self.scrapes.spawn(async move {
+                let answer = scrape(&request).await;
+                Outcome::Scraped(request.target, answer, Time::now())
+            }),
             Call::LookUp(look_up, earlier) => {
                 self.calls.spawn(weigh_domain(look_up, earlier).map(Outcome::LookedUp))
             }
@@ -230,7 +229,7 @@ async fn gather(scrapes: &mut JoinSet<Outcome>, outcomes: &mut Vec<Outcome>) {
     tokio::time::timeout(GATHER_SCRAPES_FOR, others).await.ok();
 }
 
-async fn scrape(request: ScrapeRequest) -> Result<Metrics, NoAnswer> {
+async fn scrape(request: &ScrapeRequest) -> Result<Metrics, NoAnswer> {
     let url =
         format!("http://{}/metrics", request.target.address).parse().map_err(|_| NoAnswer::NoAddress)?;
     PodPage::At(url).metrics(request.detail, &request.watched_tenants).await

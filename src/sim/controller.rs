@@ -1,13 +1,17 @@
 //! The process around the core. It does what `daemon::runner` does, against the simulated cluster.
 
-use std::{collections::BTreeMap, net::Ipv4Addr, time::Duration};
+use std::{
+    collections::BTreeMap,
+    net::{IpAddr, Ipv4Addr},
+    time::Duration,
+};
 
 use super::{
     Simulation,
     api_server::{ApiServer, PodTemplate, Refusable},
     checks::Blame,
     pods::{PodKey, PodSet, SET_NAMES},
-    receiver::PodPhase,
+    receiver::{PodPhase, Receiver},
     setup::Setup,
 };
 use crate::{
@@ -204,7 +208,7 @@ impl Simulation {
                 } else {
                     self.scrape_time(&target.pod)
                 };
-                return (after, Outcome::Scraped(target.address, answer, now + after));
+                return (after, Outcome::Scraped(target, answer, now + after));
             }
             Call::Publish(publish) => {
                 let (update, write) = *publish;
@@ -283,14 +287,15 @@ impl Simulation {
         let key = PodKey::parse(&target.pod);
         match self.receivers.get(&key) {
             _ if self.faults.scrapes_hang_until.get(&key) > Some(&self.now) => Err(NoAnswer::TooSlow),
-            Some(pod)
-                if pod.phase == PodPhase::Ready
-                    && target.address.ip() == address(FIRST_POD_ADDRESS + pod.uid) =>
-            {
+            Some(pod) if pod.phase == PodPhase::Ready && target.address.ip() == self.address_of(pod) => {
                 Ok(pod.metrics(&self.volumes[&key], request))
             }
             _ => Err(NoAnswer::NoConnection("refused".into())),
         }
+    }
+
+    fn address_of(&self, pod: &Receiver) -> IpAddr {
+        address(FIRST_POD_ADDRESS + if self.faults.addresses_repeat { pod.uid % 2 } else { pod.uid })
     }
 
     fn stateful_sets(&self) -> StatefulSets {
@@ -348,7 +353,7 @@ impl Simulation {
                 restarts: receiver.restarts,
                 storage: storage(receiver.template),
                 labels: Labels::new(&[(POD_NAME_LABEL.into(), key.to_string())].into()),
-                ip: Some(address(FIRST_POD_ADDRESS + receiver.uid)),
+                ip: Some(self.address_of(receiver)),
                 http_port: Some(HTTP_PORT),
                 termination_grace: Duration::from_mins(15),
                 ..Pod::default()
@@ -404,7 +409,7 @@ impl Fetch {
     }
 }
 
-fn address(number: u32) -> std::net::IpAddr {
+fn address(number: u32) -> IpAddr {
     Ipv4Addr::from_bits(number).into()
 }
 

@@ -21,6 +21,8 @@ pub struct Faults {
     pub clock_stays_ahead: bool,
     /// No other node can run a pod of a node that is being drained, so its new pod starts only when that drain is over.
     pub volumes_are_local: bool,
+    /// Several receivers show one IP address, as when a lost node's pod still has the one that a new pod was given.
+    pub addresses_repeat: bool,
     /// For each [`CacheKind`].
     pub watches_stall_until: [Time; 5],
     /// For each [`Refusable`].

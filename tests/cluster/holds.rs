@@ -304,6 +304,7 @@ fn a_drained_dead_pod_under_ordered_ready_is_a_hold() {
     let mut set = storing(managed_stateful_set("r", 5));
     set["spec"]["podManagementPolicy"] = json!("OrderedReady");
     let scene = scene_of(&set, "");
+    // r-3 shows this address too, as the pod of a lost node can.
     scene.ns.place("r-4", scene.page.address);
     scene.ns.drain("r", "0");
     scene.ns.unready("r-0");

@@ -60,7 +60,7 @@ use routers::Routers;
 pub use scaling::{ForeignChange, RetiringStep, ScaleReport, ScaleWrite, foreseen_wait, quiet_time};
 use scaling::{Retiring, ScalingMemory};
 use scrapes::WantedScrapes;
-pub use scrapes::{ScrapeRequest, Scrapes};
+pub use scrapes::{ScrapeRequest, ScrapeTarget, Scrapes};
 use sizing::SizingMemory;
 pub use sizing::{LoadReport, PodLoad, Resize, shares};
 

@@ -68,7 +68,8 @@ pub struct ScrapeRequest {
 pub struct Scrapes {
     /// When this process took charge.
     pub since: Time,
-    by_address: BTreeMap<SocketAddr, PodScrapes>,
+    /// By address and UID. Two pods can show one address, as when the status of a lost node's pod is out of date.
+    by_pod: BTreeMap<(SocketAddr, String), PodScrapes>,
 }
 
 #[derive(Debug)]
@@ -108,6 +109,10 @@ impl ScrapeTarget {
         Some(Self { pod: name.into(), address, uid: pod.uid.clone(), restarts: pod.restarts })
     }
 
+    fn key(&self) -> (SocketAddr, String) {
+        (self.address, self.uid.clone())
+    }
+
     pub fn is_same_run(&self, pod: &Pod) -> bool {
         self.uid == pod.uid && self.restarts == pod.restarts
     }
@@ -140,16 +145,16 @@ impl ScrapeInterval {
 
 impl Scrapes {
     pub fn new(since: Time) -> Self {
-        Self { since, by_address: BTreeMap::new() }
+        Self { since, by_pod: BTreeMap::new() }
     }
 
     /// Those of `wanted` to scrape now.
     pub fn start(&mut self, wanted: &WantedScrapes, policy: &Policy, clock: &Clock) -> Vec<ScrapeRequest> {
-        self.by_address.retain(|_, scrapes| clock.now() < scrapes.started_at + KEPT_FOR);
+        self.by_pod.retain(|_, scrapes| clock.now() < scrapes.started_at + KEPT_FOR);
         let mut due = Vec::new();
         for (is_receiver, list) in [(false, &wanted.routers), (true, &wanted.receivers)] {
             for (index, scrape) in list.iter().enumerate() {
-                let turn = match self.by_address.get(&scrape.target.address) {
+                let turn = match self.by_pod.get(&scrape.target.key()) {
                     Some(scrapes) if scrapes.is_under_way => continue,
                     Some(scrapes) if scrapes.target == scrape.target => {
                         scrape.interval.next_turn(scrapes.started_at, index, policy)
@@ -164,19 +169,19 @@ impl Scrapes {
         // Routers go first, or many slow receivers would keep them waiting.
         due.sort_by_key(|&(order, _)| order);
         // A pod can be in both lists.
-        let detail_of = |address| {
+        let detail_of = |target: &ScrapeTarget| {
             let needs_tenants =
-                |scrape: &WantedScrape| scrape.detail == Detail::Tenants && scrape.target.address == address;
+                |scrape: &WantedScrape| scrape.detail == Detail::Tenants && scrape.target == *target;
             if wanted.receivers.iter().any(needs_tenants) { Detail::Tenants } else { Detail::Totals }
         };
 
-        let under_way = self.by_address.values().filter(|scrapes| scrapes.is_under_way).count();
+        let under_way = self.by_pod.values().filter(|scrapes| scrapes.is_under_way).count();
         let mut started = Vec::new();
         for (_, WantedScrape { target, .. }) in due {
             if under_way + started.len() >= CALLS_AT_ONCE {
                 break;
             }
-            let scrapes = self.by_address.entry(target.address).or_insert_with(|| PodScrapes::new(target));
+            let scrapes = self.by_pod.entry(target.key()).or_insert_with(|| PodScrapes::new(target));
             if scrapes.is_under_way {
                 continue;
             }
@@ -187,15 +192,15 @@ impl Scrapes {
             scrapes.is_under_way = true;
             started.push(ScrapeRequest {
                 target: target.clone(),
-                detail: detail_of(target.address),
+                detail: detail_of(target),
                 watched_tenants: wanted.watched_tenants.clone(),
             });
         }
         started
     }
 
-    pub fn finish(&mut self, address: SocketAddr, answer: Result<Metrics, NoAnswer>, now: Time) {
-        let Some(scrapes) = self.by_address.get_mut(&address) else { return };
+    pub fn finish(&mut self, target: &ScrapeTarget, answer: Result<Metrics, NoAnswer>, now: Time) {
+        let Some(scrapes) = self.by_pod.get_mut(&target.key()) else { return };
         scrapes.is_under_way = false;
         scrapes.heard_at = scrapes.started_at;
         scrapes.error = answer.as_ref().err().cloned();
@@ -210,13 +215,13 @@ impl Scrapes {
 
     /// `None` until a call to this very process has ended.
     pub fn for_port(&self, pod: &Pod, port: Option<u16>) -> Option<&PodScrapes> {
-        let scrapes = self.by_address.get(&SocketAddr::new(pod.ip?, port?))?;
+        let scrapes = self.by_pod.get(&(SocketAddr::new(pod.ip?, port?), pod.uid.clone()))?;
         let has_ended = scrapes.error.is_some() || scrapes.latest().is_some();
         (scrapes.target.is_same_run(pod) && has_ended).then_some(scrapes)
     }
 
     pub fn all(&self) -> impl Iterator<Item = &PodScrapes> {
-        self.by_address.values()
+        self.by_pod.values()
     }
 }
 

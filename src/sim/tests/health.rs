@@ -118,6 +118,16 @@ fn odd_senders_and_router_restarts_raise_no_alarm() {
 }
 
 #[test]
+fn pods_that_show_the_same_address_are_each_scraped() {
+    let mut sim = Simulation::new(Setup::example(), 1);
+    sim.faults.addresses_repeat = true;
+    sim.suffer(LeaderDies).run_for(60);
+    assert!(!sim.controller.status.disruptions[0].surveying);
+    sim.operate(Scale(1)).assert_loses_nothing();
+    assert_eq!(sim.receivers.len(), 3);
+}
+
+#[test]
 fn a_lasting_failure_of_one_tenant_closes_the_budget_once_and_starves_nothing() {
     let mut sim = Simulation::new(Setup::example(), 1);
     sim.suffer(BadRequests(5 * HOUR))

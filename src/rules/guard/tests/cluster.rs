@@ -151,7 +151,7 @@ impl GuardedWorld {
                     let (appended, storage) = self.disks.answer(&target.pod, &self.world.pods[&target.pod]);
                     (metrics.counters.appended, metrics.storage) = (appended, Some(storage));
                 }
-                self.scrapes.finish(target.address, answer, now);
+                self.scrapes.finish(target, answer, now);
             }
             if orders.read_pods_since.is_some() {
                 (self.pods_read_at, self.pod_reads) = (now, self.pod_reads + 1);
