@@ -58,9 +58,11 @@ pub struct DisruptedPod {
 impl BudgetDecision {
     pub fn new(group: &Group, memory: &GroupMemory, check: &TrafficCheck, planner: &RolloutPlanner) -> Self {
         let startup = check.startup;
-        let is_comparing = check
-            .comparing_since
-            .is_some_and(|since| memory.awaits_writes(group, check.routers.scrapes, since));
+        let is_comparing = check.comparing_since.is_some_and(|since| {
+            // An earlier disruption keeps the other zones waiting already.
+            memory.disruptions.values().all(|disruption| disruption.since >= since)
+                && memory.awaits_writes(group, check.routers.scrapes, since)
+        });
         let at_rest = spare_copies(group, memory, |_| false);
         let disrupted = disrupted_pods(group, memory, at_rest.iter().any(has_spare));
         let allowed = allowed_state(group, memory, &disrupted, |zone| planner.continues_in(zone));
@@ -231,7 +233,7 @@ fn budget(
             // One that is down would refill the budget on its return, before routers reach it.
             BudgetState::Open => is_available,
         };
-        if is_needed && is_selected && !(frees_unreachable_pods && memory.is_expendable(name)) {
+        if is_needed && is_selected && !(frees_unreachable_pods && memory.is_expendable(name, group)) {
             pods.insert(name.to_owned());
         }
     }

@@ -5,7 +5,7 @@
 //! | `Idle` | `Running` | Such a failure is seen |
 //! | `Running` | `Cleared` | Every member takes writes, or [`LOOK`] is over |
 //! | `Running` | `Idle` | The same, but a pod has been found disrupted meanwhile |
-//! | `Cleared` | `Idle` | No router has failed for [`QUIET_TIME`] |
+//! | `Cleared` | `Idle` | No router has failed for [`QUIET_TIME`], or a disrupted pod may have hidden a new cause |
 
 use std::time::Duration;
 
@@ -29,15 +29,17 @@ enum ComparisonState {
     Running {
         since: Time,
     },
-    Cleared,
+    Cleared {
+        at: Time,
+    },
 }
 
 impl Comparison {
-    /// `disrupted_at` is the last time at which a pod of any ring was disrupted.
+    /// `explained_at` is the last time at which a disrupted pod of any ring explained a failure.
     pub fn observe(
         &mut self,
         routers: &Routers,
-        disrupted_at: Option<Time>,
+        explained_at: Option<Time>,
         all_take_writes_since: impl Fn(Time) -> bool,
         clock: &Clock,
     ) {
@@ -46,11 +48,13 @@ impl Comparison {
         let known = self.last_failure;
         for failure in failures.filter(|failure| failure.end > known) {
             self.last_failure = self.last_failure.max(failure.end);
-            is_unexplained |= Some(failure.start) > disrupted_at;
+            is_unexplained |= Some(failure.start) > explained_at;
         }
         self.state = match self.state {
             ComparisonState::Idle if is_unexplained => ComparisonState::Running { since: clock.now() },
-            ComparisonState::Cleared if clock.now() >= self.last_failure + QUIET_TIME => {
+            ComparisonState::Cleared { at }
+                if explained_at >= Some(at) || clock.now() >= self.last_failure + QUIET_TIME =>
+            {
                 ComparisonState::Idle
             }
             state => state,
@@ -58,8 +62,11 @@ impl Comparison {
         if let ComparisonState::Running { since } = self.state
             && (all_take_writes_since(since) || clock.has_reached(since + LOOK))
         {
-            self.state =
-                if disrupted_at >= Some(since) { ComparisonState::Idle } else { ComparisonState::Cleared };
+            self.state = if explained_at >= Some(since) {
+                ComparisonState::Idle
+            } else {
+                ComparisonState::Cleared { at: clock.now() }
+            };
         }
     }
 

@@ -243,6 +243,11 @@ impl PodDisruption {
         self.is_listed() || self.serves_only_queries
     }
 
+    /// Of a disrupted pod. One that has had its time must not hide another that routers fail at.
+    pub fn explains_failures(&self) -> bool {
+        self.is_listed() && !matches!(self.state, DisruptionState::Overdue { .. })
+    }
+
     pub fn is_being_replaced(&self) -> bool {
         matches!(self.state, DisruptionState::Down { expected_until: Some(_), .. })
     }

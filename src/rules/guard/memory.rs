@@ -9,6 +9,7 @@ use super::{
     peers::Peers,
     routers::Routers,
     scrapes::Scrapes,
+    spare_copies::can_spare_zone,
     startup::awaits_first_scrapes,
     traffic::{StartupCheck, TrafficCheck},
     verdicts::Symptom,
@@ -41,6 +42,8 @@ pub struct GroupMemory {
     is_frozen: bool,
     /// The last time at which a pod was disrupted.
     disrupted_at: Option<Time>,
+    /// The last time at which a disrupted pod explained why a router fails.
+    explained_failures_at: Option<Time>,
     /// Since when each budget on these pods has allowed an eviction. By its UID.
     pub allowing_since: BTreeMap<String, Time>,
 }
@@ -99,7 +102,7 @@ impl DisruptionMemory {
     }
 
     fn compare_members(&mut self, input: &GuardInput, groups: &[Group], routers: &Routers) {
-        let disrupted_at = self.disrupted_at();
+        let explained_at = self.groups.values().filter_map(|group| group.explained_failures_at).max();
         let all_take_writes_since = |time| {
             groups.iter().all(|group| {
                 self.groups
@@ -107,7 +110,7 @@ impl DisruptionMemory {
                     .is_some_and(|memory| !memory.awaits_writes(group, routers.scrapes, time))
             })
         };
-        self.comparison.observe(routers, disrupted_at, all_take_writes_since, input.clock);
+        self.comparison.observe(routers, explained_at, all_take_writes_since, input.clock);
     }
 
     pub(super) fn observe(&mut self, group: &Group, check: &TrafficCheck) -> &mut GroupMemory {
@@ -161,15 +164,15 @@ impl GroupMemory {
     }
 
     /// Whether it takes no writes although it is Ready, so that it may go whatever the state. One that may still be
-    /// serving goes only where that can cost no second zone.
-    pub fn is_expendable(&self, name: &str) -> bool {
+    /// serving goes only where the ring can spare it together with the other disrupted pods.
+    pub fn is_expendable(&self, name: &str, group: &Group) -> bool {
         let Some(pod) = self.pods.get(name).filter(|pod| !pod.serves_only_queries) else { return false };
-        let is_beside_it =
-            |other: &String| other == name || (!pod.zone.is_empty() && self.zone_of(other) == pod.zone);
         match pod.state {
             DisruptionState::Unreachable { symptom: Symptom::NoWrite, .. } => true,
             DisruptionState::Unreachable { symptom: Symptom::NoAnswer | Symptom::WritesStopped, .. } => {
-                self.disruptions.keys().all(is_beside_it)
+                let is_alone = self.disruptions.keys().all(|other| other == name);
+                let share_a_zone = self.disruptions.keys().all(|other| self.zone_of(other) == pod.zone);
+                is_alone || (share_a_zone && can_spare_zone(&pod.zone, group, self))
             }
             _ => false,
         }
@@ -220,6 +223,10 @@ impl GroupMemory {
             .retain(|name, _| group.pods.contains_key(name.as_str()) || self.disruptions.contains_key(name));
         if !self.disruptions.is_empty() {
             self.disrupted_at = Some(check.clock.now());
+        }
+        let mut disrupted = self.disruptions.keys().filter_map(|name| self.pods.get(name));
+        if disrupted.any(PodDisruption::explains_failures) {
+            self.explained_failures_at = Some(check.clock.now());
         }
     }
 

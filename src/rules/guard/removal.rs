@@ -27,7 +27,7 @@ impl<'a> NextRemoval<'a> {
         let mut next = Self::default();
         let mut due = BTreeSet::new();
         for &pod in group.input.due_to_leave.iter().filter(|pod| group.pods.contains_key(*pod)) {
-            if lacks_spare_copy || memory.is_expendable(pod) {
+            if lacks_spare_copy || memory.is_expendable(pod, group) {
                 next.at_once.insert(pod);
             } else {
                 due.insert(pod);

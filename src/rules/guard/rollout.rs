@@ -214,7 +214,7 @@ impl<'a> RolloutPlanner<'a> {
         let broken_after =
             input.cluster.policy.broken_after(self.group.rings.iter().any(|ring| ring.flushes()));
         let broken = self.to_evict().filter(|replica| {
-            self.memory.is_expendable(&replica.candidate.name)
+            self.memory.is_expendable(&replica.candidate.name, self.group)
                 || replica.has_been_down_for(broken_after, &input.histories.clock)
         });
         let (proven, mut untried): (Vec<_>, Vec<_>) = broken.partition(|replica| self.is_proven(replica));

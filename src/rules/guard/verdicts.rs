@@ -115,17 +115,18 @@ impl<'a> TrafficCheck<'a> {
         self.routers.are_clean_since(found) && self.clock.has_reached(self.last_failure + pause)
     }
 
+    /// Since when its latest sample shows it far behind its usual rate, if that could lead to a verdict.
+    pub fn far_behind_since(&self, pod: &GuardedPod) -> Option<Time> {
+        let scrapes = self.scrapes(pod)?;
+        let since = scrapes.no_write_since + self.longest_usual_pause(pod)?;
+        let would_count = self.routers.last_failure.is_some() || !self.routers.can_show_failures();
+        (would_count && scrapes.current()?.taken.start > since).then_some(since)
+    }
+
     /// Whether it has fallen far behind so lately that it is worth comparing with the others.
     pub fn has_just_stopped_taking_writes(&self, pod: &GuardedPod) -> bool {
-        let (Some(scrapes), Some(usual)) = (self.scrapes(pod), self.longest_usual_pause(pod)) else {
-            return false;
-        };
-        let behind_from = scrapes.no_write_since + usual;
-        let seen_by = behind_from + ScrapeInterval::Long.length(self.policy);
-        let would_count = self.routers.last_failure.is_some() || !self.routers.can_show_failures();
-        would_count
-            && scrapes.current().is_some_and(|latest| latest.taken.start > behind_from)
-            && self.clock.now() < seen_by + LOOK
+        let seen_within = ScrapeInterval::Long.length(self.policy);
+        self.far_behind_since(pod).is_some_and(|since| self.clock.now() < since + seen_within + LOOK)
     }
 
     /// A tenant that it refuses while other members take it, and when that stops counting. A sample from the future

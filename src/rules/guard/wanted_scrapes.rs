@@ -124,12 +124,13 @@ fn compares_members(group: &Group, memory: &GroupMemory, check: &TrafficCheck) -
             return false;
         };
         let may_refuse_a_tenant = check.suspect_tenants(pod).next().is_some();
-        let lacks_a_write = !check.has_shown_writes(pod, disruption.expected_writes);
+        let lacks_writes =
+            !check.has_shown_writes(pod, disruption.expected_writes) || check.far_behind_since(pod).is_some();
         match disruption.state {
             DisruptionState::Reconnecting { until, .. } => {
-                may_refuse_a_tenant || (lacks_a_write && check.clock.has_reached(until - LOOK))
+                may_refuse_a_tenant || (lacks_writes && check.clock.has_reached(until - LOOK))
             }
-            DisruptionState::Overdue { .. } => may_refuse_a_tenant || lacks_a_write,
+            DisruptionState::Overdue { .. } => may_refuse_a_tenant || lacks_writes,
             DisruptionState::Undisrupted => check.has_just_stopped_taking_writes(pod),
             DisruptionState::Down { .. } | DisruptionState::Unreachable { .. } => false,
         }

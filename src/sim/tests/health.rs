@@ -60,6 +60,39 @@ fn a_pod_that_goes_deaf_while_another_is_down_is_found_too() {
 }
 
 #[test]
+fn a_pod_that_is_cut_off_on_both_ports_while_another_restarts_is_found_before_the_next_one_stops() {
+    for seconds_of_bad_requests in [0, HOUR] {
+        let mut sim = Simulation::new(Setup { has_zones: false, replicas: 6, ..Setup::example() }, 1);
+        sim.suffer(BadRequests(seconds_of_bad_requests)).run_for(300).operate(DrainNode(1)).run_for(5);
+        sim.suffer(ScrapesHang(pod("a-2"), 1_200)).suffer(GoesDeaf(pod("a-2"), 1_200)).run_for(900);
+        assert_eq!((sim.unreachable(), sim.count_in_timeline("evicts a-4")), (vec!["a-2"], 0));
+        sim.assert_passes();
+    }
+}
+
+#[test]
+fn a_pod_that_goes_deaf_while_the_timer_runs_for_it_is_found_when_that_ends() {
+    for seconds in [0, 15, 30, 45] {
+        let setup = Setup { longest_reconnect: 5, more_flags: "--reconnect-delay=5m", ..with_routers(false) };
+        let mut sim = Simulation::new(setup, 1);
+        sim.run_for(300 + seconds).suffer(Crash(pod("a-0"), 10)).run_for(100);
+        sim.suffer(GoesDeaf(pod("a-0"), 900)).operate(DrainNode(1)).run_for(212);
+        assert_eq!(sim.unreachable(), ["a-0"], "{seconds}");
+        sim.assert_loses_nothing();
+    }
+}
+
+#[test]
+fn a_short_pause_does_not_become_a_second_restart_in_a_zone_that_the_ring_cannot_spare() {
+    let mut sim = Simulation::new(Setup { replicas: 3, ..Setup::example() }, 1);
+    sim.api.edit_set(0, |set| set.drain_annotation = "all".into());
+    sim.run_for(600).operate(Roll(Good(1)));
+    while sim.run_for(5).count_in_timeline("evicted b-2") == 0 {}
+    sim.run_for(20).suffer(GoesDeaf(pod("b-1"), 55)).run_for(55);
+    assert_eq!((sim.unreachable(), sim.count_in_timeline("evicted b-1")), (vec!["b-1"], 0));
+}
+
+#[test]
 fn a_short_pause_of_an_outdated_pod_does_not_become_a_restart_beside_another_zone() {
     let mut sim = Simulation::new(Setup::example(), 1);
     sim.suffer(Crash(pod("a-0"), 400)).run_for(100).operate(Roll(Good(1))).run_for(100);
