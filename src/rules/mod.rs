@@ -14,7 +14,7 @@ use guard::{GuardInput, GuardMemory, GuardSources};
 use history::PodHistories;
 use limits::GuardLimits;
 pub use membership::MembershipDecision;
-use membership::MembershipMemory;
+use membership::{MembershipMemory, RingChange};
 
 use crate::{model::ClusterInput, time::Clock};
 
@@ -61,6 +61,9 @@ impl Rules {
             }
             self.standing_limits.kept_out.clone_from(&guard.limits.kept_out);
             guard.add_to(&mut membership.record);
+            if membership.changes.iter().any(RingChange::has_a_join) {
+                membership.record.last_join = Some(clock.now());
+            }
             Decisions { membership, guard: Some(guard) }
         } else {
             Decisions { membership: decide_membership(None), guard: None }

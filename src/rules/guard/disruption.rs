@@ -135,11 +135,17 @@ impl PodDisruption {
         let now = group.input.clock.now();
         let grace = group.input.cluster.policy.disruption_grace;
         let is_terminating = pod.condition == Condition::Terminating;
+        let record = &group.input.cluster.snapshot.published.record;
+        // The record does not say which member it was.
+        let joined = match record.last_join {
+            Some(time) if pod.is_member && pod.ready_since().is_some() => time.min(now),
+            _ => Time::EPOCH,
+        };
         let since = match pod.pod.and_then(|pod| pod.ready_changed) {
-            Some(changed) if !is_terminating => changed.min(now),
+            Some(changed) if !is_terminating => changed.max(joined).min(now),
             _ => now,
         };
-        let out_of = group.input.cluster.snapshot.published.record.pod(name).out_of.as_deref();
+        let out_of = record.pod(name).out_of.as_deref();
         let has_left = out_of.is_some() || is_terminating;
         let in_files = if pod.is_member {
             InRouterFiles::Member
@@ -161,7 +167,7 @@ impl PodDisruption {
             in_files,
             has_open_calls: matches!(in_files, InRouterFiles::Left(_)) && pod.ready_since().is_some(),
             serves_only_queries: pod.is_retiring,
-            expected_writes: ExpectedWrites::default(),
+            expected_writes: ExpectedWrites { joined, ..ExpectedWrites::default() },
             state: DisruptionState::Down { since, expected_until: has_left.then_some(since + grace) },
         }
     }
@@ -179,7 +185,7 @@ impl PodDisruption {
         self.observe_zone(pod, check);
         self.state = match pod.ready_since() {
             Some(ready) if !input.is_evicted => {
-                let state = self.state.when_ready(event, ready, input);
+                let state = self.state.when_ready(event, ready, self.expected_writes.joined, input);
                 self.expect_writes(state, pod, check);
                 state.judge(ready, self.expected_writes, input)
             }
@@ -441,13 +447,12 @@ impl DisruptionState {
     }
 
     /// What starts the wait for a pod that is Ready.
-    fn when_ready(self, event: PodEvent, ready: Time, input: &PodInput) -> Self {
+    fn when_ready(self, event: PodEvent, ready: Time, joined: Time, input: &PodInput) -> Self {
         let &PodInput { pod, check, .. } = input;
         let since = self.since().unwrap_or(check.clock.now());
-        let until = check.timer_end(pod, ready);
+        // Until routers have the file with this pod, they place series by the old one, and send it nothing.
+        let until = check.timer_end(pod, ready).max(joined + check.policy.reconnect_delay);
         if event == PodEvent::Joined {
-            // Until routers have the new file, they place series by the old one, and send this pod nothing.
-            let until = until.max(check.clock.now() + check.policy.reconnect_delay);
             return Self::Reconnecting { since, until, was_away: false };
         }
         let is_checked_again = self == Self::Undisrupted && check.startup == StartupCheck::Ending;

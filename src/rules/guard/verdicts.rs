@@ -39,7 +39,7 @@ pub enum Symptom {
 pub struct ExpectedWrites {
     /// Before this, routers need not have reached it.
     pub from: Time,
-    /// When it was last seen to join. Writes from before say nothing about it.
+    /// The latest time at which it may have joined. Writes from before say nothing about it.
     pub joined: Time,
     /// The longest pause that its rate of writes explains, or that of an earlier pod of its name.
     pub usual_pause: Option<Duration>,

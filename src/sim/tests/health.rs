@@ -111,6 +111,27 @@ fn a_pod_that_went_deaf_outside_the_ring_is_found_when_it_rejoins() {
 }
 
 #[test]
+fn a_restarted_controller_gives_routers_their_time_to_load_the_pods_that_have_just_joined() {
+    for routers_are_visible in [true, false] {
+        let setup = Setup { replicas: 3, routers_have_sync: false, ..with_routers(routers_are_visible) };
+        let mut sim = Simulation::new(setup, 1);
+        sim.suffer(BadRequests(HOUR)).operate(DrainOrdinal(Some(2))).run_for(900).operate(Mend);
+        while sim.run_for(1).count_in_timeline("joined") == 0 {}
+        sim.suffer(LeaderDies).run_for(600);
+        assert_eq!(sim.count_in_timeline("unreachable"), 0, "{}", sim.timeline.join("\n"));
+    }
+}
+
+#[test]
+fn a_restarted_controller_lets_no_other_zone_stop_before_a_pod_that_has_just_joined_takes_writes() {
+    let mut sim = Simulation::new(Setup { replicas: 3, routers_have_sync: false, ..Setup::example() }, 0);
+    sim.operate(DrainOrdinal(Some(2))).run_for(900).suffer(GoesDeaf(pod("a-2"), 300));
+    sim.api.edit_set(0, |set| set.drain_annotation.clear());
+    while sim.run_for(1).count_in_timeline("joined") == 0 {}
+    sim.suffer(LeaderDies).operate(DrainNode(1)).run_for(600).operate(Mend).assert_loses_nothing();
+}
+
+#[test]
 fn a_rare_sender_hides_no_deaf_pod() {
     for senders in [&[("rare", 300)][..], &[("rare", 300), (TINY, 1)]] {
         for name in ["b-0", "b-1"] {

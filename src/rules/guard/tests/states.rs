@@ -321,3 +321,14 @@ fn a_member_that_came_back_in_another_zone_stops_only_alone_until_routers_know_t
     assert_eq!(cluster.wait(100).evict("r-2").admitted(), "r-3");
     assert_eq!(cluster.wait(180).admitted(), "r-0 r-2 r-3");
 }
+
+#[test]
+fn a_restart_does_not_forget_that_routers_may_have_a_member_in_its_old_zone() {
+    let mut cluster = GuardedWorld::new(&format!("{FLAT} --zones-from-nodes"), &[("r", 6)]);
+    cluster.world.enter("r-0 r-1", Some("a")).enter("r-2 r-3", Some("b")).enter("r-4 r-5", Some("c"));
+    cluster.pass().wait(200).evict("r-0").wait(STOP + 1);
+    cluster.world.enter("r-0", Some("b"));
+    cluster.pass().wait(START + 200).evict("r-2").restart();
+    assert_eq!(cluster.wait(60).admitted(), "");
+    assert_eq!(cluster.wait(120).admitted(), "r-0 r-2 r-3");
+}

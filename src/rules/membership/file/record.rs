@@ -25,11 +25,8 @@ pub fn record(
         add_departures(&mut pods, choice, context);
     }
     add_retiring_pods(&mut pods, input, file, choices);
-    Record {
-        pods,
-        sets: sets(input, file, clock),
-        server_errors_since: input.snapshot.published.record.server_errors_since,
-    }
+    let &Record { server_errors_since, last_join, .. } = &input.snapshot.published.record;
+    Record { pods, sets: sets(input, file, clock), server_errors_since, last_join }
 }
 
 fn add_departures(pods: &mut BTreeMap<String, PodRecord>, choice: &Choice, context: MembershipContext) {
