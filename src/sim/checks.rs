@@ -103,6 +103,19 @@ impl Simulation {
         }
     }
 
+    /// If its own metrics and the routers' are both out of sight, nothing shows that a pod has gone deaf.
+    pub(super) fn postpone_unseen_faults(&mut self) {
+        for (key, outage) in &mut self.outages {
+            if outage.blame == Blame::HiddenFault
+                && !self.setup.routers_are_visible
+                && self.faults.scrapes_hang_until.get(key) > Some(&self.now)
+                && self.now.since(outage.since) < SCRAPE_LAG_WITHOUT_ROUTERS
+            {
+                outage.since = self.now;
+            }
+        }
+    }
+
     pub(super) fn end_outages(&mut self, queried: PodSet) {
         let is_found = |pod: &Receiver| {
             pod.phase == PodPhase::Ready

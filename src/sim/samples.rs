@@ -36,6 +36,7 @@ impl Simulation {
         for (holders, time) in hidden {
             self.check_hidden_sample(holders, time);
         }
+        self.postpone_unseen_faults();
         self.end_outages(queried);
     }
 }

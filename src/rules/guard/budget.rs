@@ -58,7 +58,7 @@ pub struct DisruptedPod {
 impl BudgetDecision {
     pub fn new(group: &Group, memory: &GroupMemory, check: &TrafficCheck, planner: &RolloutPlanner) -> Self {
         let startup = check.startup;
-        let is_comparing = check.comparing_since.is_some_and(|since| {
+        let is_comparing = check.comparison.running_since().is_some_and(|since| {
             // An earlier disruption keeps the other zones waiting already.
             memory.disruptions.values().all(|disruption| disruption.since >= since)
                 && memory.awaits_writes(group, check.routers.scrapes, since)

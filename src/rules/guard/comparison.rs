@@ -15,7 +15,7 @@ use crate::time::{Clock, Time};
 /// Failures that are closer together are one lasting failure, such as one tenant's bad requests.
 const QUIET_TIME: Duration = Duration::from_mins(2);
 
-#[derive(Debug, Default)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Comparison {
     state: ComparisonState,
     /// When a router was last seen to have failed.
@@ -72,5 +72,10 @@ impl Comparison {
 
     pub fn running_since(&self) -> Option<Time> {
         if let ComparisonState::Running { since } = self.state { Some(since) } else { None }
+    }
+
+    /// Whether a failure has outlasted its comparison, and no member was found to cause it.
+    pub fn is_cleared(&self) -> bool {
+        matches!(self.state, ComparisonState::Cleared { .. })
     }
 }

@@ -1,6 +1,9 @@
 //! Whether routers reach one Ready pod, by its own metrics and the routers'.
 
-use super::{blocked::Why, group::GuardedPod, peers::Peers, routers::Routers, scrapes::PodScrapes};
+use super::{
+    blocked::Why, comparison::Comparison, group::GuardedPod, peers::Peers, routers::Routers,
+    scrapes::PodScrapes,
+};
 use crate::{
     model::Policy,
     time::{Clock, Time},
@@ -12,10 +15,7 @@ pub struct TrafficCheck<'a> {
     pub routers: &'a Routers<'a>,
     pub peers: Peers<'a>,
     pub startup: StartupCheck,
-    /// Since when a router's failure, which no disrupted pod explains, is being looked into.
-    pub comparing_since: Option<Time>,
-    /// When a router was last seen to have failed.
-    pub last_failure: Time,
+    pub comparison: Comparison,
     /// A receiver of some ring is down, and routers may list it.
     pub down_pod_explains_failures: bool,
     /// Whether routers also forward to other rings.

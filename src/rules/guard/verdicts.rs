@@ -53,13 +53,19 @@ impl<'a> TrafficCheck<'a> {
         let router_fails = self.routers.failing_since(ready).is_some();
         let Some(latest) = scrapes.current() else {
             // It is the suspect only for want of a better, so its silence must be news.
-            return match self.comparing_since {
-                _ if has_just_started => {
-                    router_fails && self.stands_out(&(now - self.routers.lead_time..now))
-                }
-                Some(since) => scrapes.latest().is_some() && self.stands_out(&(since..scrapes.heard_at)),
-                None => false,
-            };
+            if has_just_started {
+                return router_fails && self.stands_out(&(now - self.routers.lead_time..now));
+            }
+            let Some(last_answer) = scrapes.latest() else { return false };
+            if let Some(since) = self.comparison.running_since() {
+                return self.stands_out(&(since..scrapes.heard_at));
+            }
+            // A lasting failure is compared only once, and would hide a member that is cut off later.
+            let silence = last_answer.taken.start..scrapes.heard_at;
+            return router_fails
+                && self.comparison.is_cleared()
+                && silence.end >= silence.start + LOOK
+                && self.stands_out(&silence);
         };
         if !self.may_miss_writes(pod, expected) {
             return false;
@@ -71,7 +77,7 @@ impl<'a> TrafficCheck<'a> {
             None => owns_series,
         };
         if self.routers.can_show_failures() {
-            (self.comparing_since.is_some() && owns_series) || (router_fails && is_far_behind)
+            (self.comparison.running_since().is_some() && owns_series) || (router_fails && is_far_behind)
         } else {
             is_far_behind
         }
@@ -112,7 +118,7 @@ impl<'a> TrafficCheck<'a> {
     /// Whether routers have forwarded without a failure for so long that they would have failed at this pod.
     pub fn routers_acquit(&self, pod: &GuardedPod, found: Time) -> bool {
         let pause = self.longest_usual_pause(pod).unwrap_or_default().min(self.policy.disruption_grace);
-        self.routers.are_clean_since(found) && self.clock.has_reached(self.last_failure + pause)
+        self.routers.are_clean_since(found) && self.clock.has_reached(self.comparison.last_failure + pause)
     }
 
     /// Since when its latest sample shows it far behind its usual rate, if that could lead to a verdict.

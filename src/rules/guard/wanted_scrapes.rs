@@ -135,5 +135,6 @@ fn compares_members(group: &Group, memory: &GroupMemory, check: &TrafficCheck) -
             DisruptionState::Down { .. } | DisruptionState::Unreachable { .. } => false,
         }
     };
-    check.comparing_since.is_some() || group.pods.iter().filter(|(_, pod)| pod.is_member).any(needs_peers)
+    check.comparison.running_since().is_some()
+        || group.pods.iter().filter(|(_, pod)| pod.is_member).any(needs_peers)
 }

@@ -71,6 +71,16 @@ fn a_pod_that_is_cut_off_on_both_ports_while_another_restarts_is_found_before_th
 }
 
 #[test]
+fn a_pod_that_is_cut_off_on_both_ports_during_a_lasting_failure_is_found_too() {
+    let mut sim = Simulation::new(Setup::example(), 1);
+    sim.suffer(BadRequests(HOUR)).run_for(300).suffer(ScrapesHang(pod("b-1"), 20)).run_for(100);
+    assert_eq!(sim.count_in_timeline("unreachable"), 0);
+    sim.suffer(ScrapesHang(pod("b-1"), 600)).suffer(GoesDeaf(pod("b-1"), 600)).run_for(60);
+    assert_eq!(sim.unreachable(), ["b-1"]);
+    sim.operate(DrainNode(0)).assert_loses_nothing();
+}
+
+#[test]
 fn a_pod_that_goes_deaf_while_the_timer_runs_for_it_is_found_when_that_ends() {
     for seconds in [0, 15, 30, 45] {
         let setup = Setup { longest_reconnect: 5, more_flags: "--reconnect-delay=5m", ..with_routers(false) };
