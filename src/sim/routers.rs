@@ -11,6 +11,7 @@ use super::{
     pods::{PodKey, PodSet},
     receiver::{AHEAD, PodPhase, Receiver},
     series,
+    setup::FileDelivery,
 };
 use crate::{
     k8s::CacheKind,
@@ -48,9 +49,11 @@ impl Simulation {
                 if can_read && self.routers[index].version != version {
                     self.load_file(index, version);
                 }
-                if !self.setup.routers_have_sync {
-                    self.routers[index].next_look = self.in_seconds(60..=90);
-                }
+                self.routers[index].next_look = match self.setup.file_delivery {
+                    FileDelivery::Sync => self.now,
+                    FileDelivery::Kubelet => self.in_seconds(60..=90),
+                    FileDelivery::RefreshInterval => self.in_seconds(300..=390),
+                };
             }
             self.forward(index, PodSet::default());
         }

@@ -18,8 +18,7 @@ pub struct Setup {
     pub scales_by_annotation: bool,
     /// Or else they run in another namespace.
     pub routers_are_visible: bool,
-    /// Or else the kubelet brings them the file, up to 90 s late.
-    pub routers_have_sync: bool,
+    pub file_delivery: FileDelivery,
     /// The most seconds that a router takes to find a pod's new address.
     pub longest_reconnect: u64,
     pub pre_stop_seconds: u64,
@@ -32,6 +31,17 @@ pub struct Setup {
     pub senders: &'static [(&'static str, u64)],
     /// For the controller, after those that follow from the above.
     pub more_flags: &'static str,
+}
+
+/// What brings a new file to the routers.
+#[derive(Clone, Copy, Debug)]
+pub enum FileDelivery {
+    /// At once.
+    Sync,
+    /// Up to 90 s late.
+    Kubelet,
+    /// The kubelet, and then Thanos's default `--receive.hashrings-file-refresh-interval` of five minutes.
+    RefreshInterval,
 }
 
 /// The most that a store gateway takes to find a block here, which is just within the `--store-delay` below.
@@ -49,7 +59,7 @@ impl Setup {
             has_guard: true,
             scales_by_annotation: true,
             routers_are_visible: true,
-            routers_have_sync: true,
+            file_delivery: FileDelivery::Sync,
             longest_reconnect: 90,
             pre_stop_seconds: 30,
             scrape_time: Duration::from_millis(10),
@@ -62,6 +72,7 @@ impl Setup {
 
     pub fn random(rng: &mut Rng) -> Self {
         let has_zones = rng.u8(..10) < 7;
+        let routers_are_visible = rng.u8(..10) < 8;
         Self {
             has_zones,
             replicas: if has_zones { rng.u32(2..=3) } else { rng.u32(4..=6) },
@@ -69,8 +80,13 @@ impl Setup {
             is_dynamic: rng.u8(..10) < 2,
             is_ordered: rng.u8(..10) < 2,
             scales_by_annotation: rng.u8(..10) < 8,
-            routers_are_visible: rng.u8(..10) < 8,
-            routers_have_sync: rng.bool(),
+            routers_are_visible,
+            file_delivery: match rng.u8(..10) {
+                0..5 => FileDelivery::Sync,
+                // Only their metrics tell that routers are later than `--reconnect-delay`.
+                5..7 if routers_are_visible => FileDelivery::RefreshInterval,
+                _ => FileDelivery::Kubelet,
+            },
             longest_reconnect: [40, 170][rng.usize(..2)],
             pre_stop_seconds: [0, 30][rng.usize(..2)],
             // Quick scrapes double the steps, and so the time that a history takes.

@@ -5,7 +5,7 @@
 //! | any | `Down` | It is not Ready, or its eviction has been admitted |
 //! | any | `Reconnecting` | It turns Ready or joins the ring, or a new leader checks it again |
 //! | `Reconnecting` | `Undisrupted` | Metrics show that every router reaches it |
-//! | `Reconnecting` | `Overdue` | The reconnect delay is over |
+//! | `Reconnecting` | `Overdue` | The reconnect delay is over, and routers have had time to load its join |
 //! | `Overdue`, `Undisrupted` | `Unreachable` | It misses writes that other members take |
 //! | `Overdue` | `Undisrupted` | Nothing casts doubt on it, or the delay is over a second time |
 //! | `Unreachable` | `Overdue` | It takes writes |
@@ -185,7 +185,9 @@ impl PodDisruption {
         self.observe_zone(pod, check);
         self.state = match pod.ready_since() {
             Some(ready) if !input.is_evicted => {
-                let state = self.state.when_ready(event, ready, self.expected_writes.joined, input);
+                let joined = self.expected_writes.joined;
+                let state =
+                    self.state.when_ready(event, ready, joined, input).when_routers_lag(joined, check);
                 self.expect_writes(state, pod, check);
                 state.judge(ready, self.expected_writes, input)
             }
@@ -460,6 +462,27 @@ impl DisruptionState {
             return Self::Reconnecting { since, until, was_away: pod.is_member };
         }
         self
+    }
+
+    /// What prolongs it. Whether a router reaches a new member shows only once that router lists it.
+    fn when_routers_lag(self, joined: Time, check: &TrafficCheck) -> Self {
+        let (now, limit) = (check.clock.now(), joined + check.policy.disruption_grace);
+        if check.routers.with_other_file.is_none() || now >= limit {
+            return self;
+        }
+        // In steps, because this time is written to the budget.
+        let look = LOOK.min(check.policy.reconnect_delay);
+        let later = limit.min(now + 2 * look);
+        match self {
+            Self::Reconnecting { since, until, was_away } if check.clock.has_reached(until - look) => {
+                Self::Reconnecting { since, until: until.max(later), was_away }
+            }
+            // A new leader has only now seen which file they have.
+            Self::Undisrupted if check.startup == StartupCheck::Running => {
+                Self::Reconnecting { since: now, until: later, was_away: false }
+            }
+            _ => self,
+        }
     }
 
     /// What ends it.

@@ -123,7 +123,7 @@ fn a_pod_that_went_deaf_outside_the_ring_is_found_when_it_rejoins() {
 #[test]
 fn a_restarted_controller_gives_routers_their_time_to_load_the_pods_that_have_just_joined() {
     for routers_are_visible in [true, false] {
-        let setup = Setup { replicas: 3, routers_have_sync: false, ..with_routers(routers_are_visible) };
+        let setup = Setup { replicas: 3, file_delivery: Kubelet, ..with_routers(routers_are_visible) };
         let mut sim = Simulation::new(setup, 1);
         sim.suffer(BadRequests(HOUR)).operate(DrainOrdinal(Some(2))).run_for(900).operate(Mend);
         while sim.run_for(1).count_in_timeline("joined") == 0 {}
@@ -134,11 +134,32 @@ fn a_restarted_controller_gives_routers_their_time_to_load_the_pods_that_have_ju
 
 #[test]
 fn a_restarted_controller_lets_no_other_zone_stop_before_a_pod_that_has_just_joined_takes_writes() {
-    let mut sim = Simulation::new(Setup { replicas: 3, routers_have_sync: false, ..Setup::example() }, 0);
+    let mut sim = Simulation::new(Setup { replicas: 3, file_delivery: Kubelet, ..Setup::example() }, 0);
     sim.operate(DrainOrdinal(Some(2))).run_for(900).suffer(GoesDeaf(pod("a-2"), 300));
     sim.api.edit_set(0, |set| set.drain_annotation.clear());
     while sim.run_for(1).count_in_timeline("joined") == 0 {}
     sim.suffer(LeaderDies).operate(DrainNode(1)).run_for(600).operate(Mend).assert_loses_nothing();
+}
+
+#[test]
+fn a_pod_that_joins_is_waited_for_until_slow_routers_have_the_file() {
+    for (is_deaf, restarts) in [(false, false), (true, false), (false, true), (true, true)] {
+        let mut sim = Simulation::new(Setup { file_delivery: RefreshInterval, ..Setup::example() }, 1);
+        sim.api.edit_set(0, |set| set.drain_annotation = "1".into());
+        while sim.run_for(1).routers.iter().any(|router| router.listed.len() != 5) {}
+        if is_deaf {
+            sim.suffer(GoesDeaf(pod("a-1"), 900));
+        } else {
+            sim.suffer(BadRequests(900));
+        }
+        sim.api.edit_set(0, |set| set.drain_annotation.clear());
+        sim.run_for(5).operate(DrainNode(1)).run_for(195);
+        if restarts {
+            sim.suffer(LeaderDies);
+        }
+        sim.run_for(900).assert_loses_nothing();
+        assert_eq!(sim.count_in_timeline("unreachable") > 0, is_deaf, "{}", sim.timeline.join("\n"));
+    }
 }
 
 #[test]

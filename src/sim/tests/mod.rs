@@ -15,7 +15,7 @@ use super::{
     operator::Operation,
     pods::PodKey,
     receiver::PodPhase,
-    setup::Setup,
+    setup::{FileDelivery::*, Setup},
     *,
 };
 use crate::k8s::CacheKind;
@@ -188,7 +188,7 @@ fn a_scale_down_that_starts_during_a_node_drain_spares_the_other_zones() {
 #[test]
 fn no_router_cuts_two_copies_of_a_write() {
     for routers_are_visible in [true, false] {
-        let setup = Setup { routers_have_sync: false, routers_are_visible, ..Setup::example() };
+        let setup = Setup { file_delivery: Kubelet, routers_are_visible, ..Setup::example() };
         Simulation::new(Setup { has_zones: false, replicas: 5, ..setup.clone() }, 1)
             .operate(Scale(3))
             .assert_passes();
@@ -259,7 +259,7 @@ fn routers_get_their_time_to_load_a_removal_after_an_outage_of_the_api_server() 
     for seed in 0..3 {
         let setup = Setup {
             routers_are_visible: false,
-            routers_have_sync: false,
+            file_delivery: Kubelet,
             pre_stop_seconds: 0,
             ..Setup::example()
         };
