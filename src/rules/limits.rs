@@ -2,13 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-/// By pod name.
+/// Pods are given by name.
 #[derive(Debug, Default, PartialEq)]
 pub struct GuardLimits {
     /// Of the serving pods that are due to leave their ring, those that may now.
     pub may_leave: BTreeSet<String>,
     /// These join only to restore quorum.
     pub kept_out: BTreeMap<String, TemplateDoubt>,
+    /// Some router has an older file than the published one, or a new leader has not asked it yet.
+    pub routers_may_lag: bool,
 }
 
 /// Why a pod's template should not get writes yet.

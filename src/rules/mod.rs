@@ -23,7 +23,7 @@ pub struct Rules {
     histories: PodHistories,
     membership: MembershipMemory,
     guard: GuardMemory,
-    /// Nobody may leave, and those that the last step kept out stay out.
+    /// The limits of the last step, except that nobody may leave.
     standing_limits: GuardLimits,
 }
 
@@ -60,6 +60,7 @@ impl Rules {
                 membership = decide_membership(Some(&guard.limits));
             }
             self.standing_limits.kept_out.clone_from(&guard.limits.kept_out);
+            self.standing_limits.routers_may_lag = guard.limits.routers_may_lag;
             guard.add_to(&mut membership.record);
             if membership.changes.iter().any(RingChange::has_a_join) {
                 membership.record.last_join = Some(clock.now());

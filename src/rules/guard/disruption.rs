@@ -34,8 +34,8 @@ pub struct PodDisruption {
     changes: PodChanges,
     /// As it was last published, which a pod that is not scheduled yet cannot tell.
     pub zone: String,
-    /// Until then some routers may have it in one zone and some in another, so it counts as in none.
-    moving_until: Option<Time>,
+    /// When the file last had it in another zone than its own. It counts as in none while a router may have that file.
+    misplaced_at: Option<Time>,
     pub in_files: InRouterFiles,
     /// It has left the ring, and some router has yet to cut its calls to it.
     pub has_open_calls: bool,
@@ -163,7 +163,7 @@ impl PodDisruption {
         Self {
             changes: pod.changes(),
             zone: zone.into(),
-            moving_until: None,
+            misplaced_at: None,
             in_files,
             has_open_calls: matches!(in_files, InRouterFiles::Left(_)) && pod.ready_since().is_some(),
             serves_only_queries: pod.is_retiring,
@@ -314,10 +314,10 @@ impl PodDisruption {
             pod.zone.clone_into(&mut self.zone);
         }
         if !pod.zone.is_empty() && pod.candidate.is_some_and(Candidate::is_misplaced) {
-            self.moving_until = Some(check.clock.now() + check.policy.reconnect_delay);
+            self.misplaced_at = Some(check.clock.now());
         }
-        self.moving_until.take_if(|until| check.clock.has_reached(*until));
-        if self.moving_until.is_some() {
+        self.misplaced_at.take_if(|time| check.clock.has_reached(check.file_loaded_at(*time)));
+        if self.misplaced_at.is_some() {
             self.zone.clear();
         }
     }
@@ -416,9 +416,7 @@ impl InRouterFiles {
     /// When routers can no longer have a pod that has left.
     fn end(self, check: &TrafficCheck) -> Option<Time> {
         let Self::Left(left) = self else { return None };
-        let usual = left + check.policy.reconnect_delay;
-        let is_prolonged = check.routers.with_other_file.is_some() && check.clock.has_reached(usual);
-        Some(if is_prolonged { left + check.policy.disruption_grace } else { usual })
+        Some(check.file_loaded_at(left))
     }
 }
 

@@ -63,6 +63,7 @@ use scrapes::WantedScrapes;
 pub use scrapes::{ScrapeRequest, ScrapeTarget, Scrapes};
 use sizing::SizingMemory;
 pub use sizing::{LoadReport, PodLoad, Resize, shares};
+use traffic::StartupCheck;
 
 use crate::{
     model::{BudgetAuthor, BudgetWrite, Record, Warning, budget_writes},
@@ -127,6 +128,8 @@ pub fn decide(input: &GuardInput, memory: &mut GuardMemory) -> GuardDecision {
     memory.scaling.observe(input);
     memory.sizing.observe(input, &groups);
     decision.scrapes = WantedScrapes::of_routers(&routers);
+    decision.limits.routers_may_lag = routers.with_other_file.is_some()
+        || checks.iter().any(|check| check.startup == StartupCheck::Running);
 
     let mut budgets = Vec::new();
     let mut all_retiring = Retiring::new();

@@ -45,6 +45,13 @@ impl<'a> TrafficCheck<'a> {
         self.earliest_end(pod, ready).max(ready + self.policy.reconnect_delay)
     }
 
+    /// The time after which routers are taken to have a file that was written at `written`.
+    pub fn file_loaded_at(&self, written: Time) -> Time {
+        let usual = written + self.policy.reconnect_delay;
+        let is_prolonged = self.routers.with_other_file.is_some() && self.clock.has_reached(usual);
+        if is_prolonged { written + self.policy.disruption_grace } else { usual }
+    }
+
     /// `away_since` is when it went down, if routers had a connection to it then.
     pub fn confirm_reached(
         &self,

@@ -275,3 +275,17 @@ fn no_serving_pod_leaves_on_the_word_of_a_stalled_watch() {
     sim.suffer(WatchStalls(CacheKind::Pods, 30)).suffer(Crash(pod("b-0"), 100)).run_for(5);
     sim.operate(DrainOrdinal(Some(1))).run_for(900).operate(Mend).assert_passes();
 }
+
+#[test]
+fn a_ring_that_retires_keeps_its_members_until_slow_routers_have_stopped_using_it() {
+    for restarts in [false, true] {
+        let mut sim = Simulation::new(Setup { file_delivery: RefreshInterval, ..Setup::example() }, 1);
+        sim.operate(GiveTenantItsOwnRing);
+        while sim.run_for(1).routers.iter().any(|router| router.listed.len() != 9) {}
+        sim.operate(RetireOwnRing);
+        if restarts {
+            sim.run_for(10).suffer(LeaderDies);
+        }
+        sim.assert_passes();
+    }
+}

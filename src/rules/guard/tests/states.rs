@@ -332,3 +332,16 @@ fn a_restart_does_not_forget_that_routers_may_have_a_member_in_its_old_zone() {
     assert_eq!(cluster.wait(60).admitted(), "");
     assert_eq!(cluster.wait(120).admitted(), "r-0 r-2 r-3");
 }
+
+#[test]
+fn a_member_that_changed_its_zone_stops_only_alone_while_a_router_has_an_older_file() {
+    let mut cluster = GuardedWorld::new(&format!("{FLAT} --zones-from-nodes"), &[("r", 6)]);
+    cluster.world.enter("r-0 r-1", Some("a")).enter("r-2 r-3", Some("b")).enter("r-4 r-5", Some("c"));
+    cluster.routers(&[0]).wait(700).evict("r-0").wait(STOP + 1);
+    cluster.world.enter("r-0", Some("b"));
+    cluster.pass().wait(START + 170);
+    cluster.traffic.routers.get_mut("router-x0").unwrap().has_old_file = true;
+    assert_eq!(cluster.wait(300).evict("r-2").admitted(), "r-3");
+    cluster.traffic.routers.get_mut("router-x0").unwrap().has_old_file = false;
+    assert_eq!(cluster.wait(STOP + START + 20).admitted(), "r-0 r-2 r-3");
+}

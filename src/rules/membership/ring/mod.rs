@@ -185,7 +185,11 @@ fn retire_ring<'a>(
     receivers: Vec<RingPod<'a>>,
     context: MembershipContext,
 ) -> (Ring, Choice<'a>) {
-    let is_in_use = |since| !context.clock.has_reached(since + input.policy.reconnect_delay);
+    let mut wait = input.policy.reconnect_delay;
+    if context.guard.is_some_and(|guard| guard.routers_may_lag) {
+        wait = wait.max(input.policy.disruption_grace);
+    }
+    let is_in_use = |since| !context.clock.has_reached(since + wait);
     match input.published {
         Some(published) if context.memory.ring(input).unused_since.is_some_and(is_in_use) => {
             let source = EndpointSource::KeptAsPublished;
