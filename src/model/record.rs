@@ -20,8 +20,8 @@ pub struct Record {
     pub sets: BTreeMap<String, SetRecord>,
     /// Since when routers have answered remote writes with a 5xx. It tells an old failure from a new one.
     pub server_errors_since: Option<Time>,
-    /// When a pod last joined any ring, or changed its zone. Routers may not have loaded that file yet.
-    pub last_join: Option<Time>,
+    /// When a pod last joined or left any ring, or changed its zone. Routers may not have loaded that file yet.
+    pub members_changed: Option<Time>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -74,7 +74,7 @@ struct Stored {
     #[serde(skip_serializing_if = "Option::is_none")]
     server_errors_since: Option<Time>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    last_join: Option<Time>,
+    members_changed: Option<Time>,
 }
 
 impl PodRecord {
@@ -104,7 +104,7 @@ impl Record {
             pods: stored.pods,
             sets: stored.statefulsets,
             server_errors_since: stored.server_errors_since,
-            last_join: stored.last_join,
+            members_changed: stored.members_changed,
         })
     }
 
@@ -117,7 +117,7 @@ impl Record {
             pods: first_that_fit(pods, MAX_POD_BYTES),
             statefulsets: first_that_fit(&self.sets, MAX_SET_BYTES),
             server_errors_since: self.server_errors_since,
-            last_join: self.last_join,
+            members_changed: self.members_changed,
         })
     }
 
@@ -196,7 +196,7 @@ mod tests {
         let stored = concat!(
             r#"{"version":1,"pods":{"a-2":{"departures":0,"retiring_from":"main","unshipped_tenant":"t"}},"#,
             r#""statefulsets":{"a":{"compaction":{"ended":"2026-01-01T00:00:00.5Z"},"out_of_order":"ongoing","removed_ring":"old","chosen_replicas":4}},"#,
-            r#""server_errors_since":"2026-01-02T00:00:00Z","last_join":"2026-01-03T00:00:00Z"}"#
+            r#""server_errors_since":"2026-01-02T00:00:00Z","members_changed":"2026-01-03T00:00:00Z"}"#
         );
         assert_eq!(Record::from_annotation(stored).unwrap().to_annotation(), stored);
     }
@@ -211,7 +211,7 @@ mod tests {
             pods: (0..2_000).map(|n| (format!("{n:063}"), pod.clone())).collect(),
             sets: (0..2_000).map(|n| (format!("{n:063}"), set.clone())).collect(),
             server_errors_since: Some(Time::EPOCH),
-            last_join: Some(Time::EPOCH),
+            members_changed: Some(Time::EPOCH),
         };
         assert!(record.to_annotation().len() < 230 << 10);
     }

@@ -14,7 +14,7 @@ use guard::{GuardInput, GuardMemory, GuardSources};
 use history::PodHistories;
 use limits::GuardLimits;
 pub use membership::MembershipDecision;
-use membership::{MembershipMemory, RingChange};
+use membership::MembershipMemory;
 
 use crate::{model::ClusterInput, time::Clock};
 
@@ -62,8 +62,8 @@ impl Rules {
             self.standing_limits.kept_out.clone_from(&guard.limits.kept_out);
             self.standing_limits.routers_may_lag = guard.limits.routers_may_lag;
             guard.add_to(&mut membership.record);
-            if membership.changes.iter().any(RingChange::has_a_join) {
-                membership.record.last_join = Some(clock.now());
+            if membership.changes.iter().any(|change| !change.pods.is_empty()) {
+                membership.record.members_changed = Some(clock.now());
             }
             Decisions { membership, guard: Some(guard) }
         } else {

@@ -85,6 +85,10 @@ impl Simulation {
         let has_failed = |key: &PodKey| self.outages.get(key).is_some_and(PodOutage::is_fault);
         let failed: PodSet = listed_before.iter().filter(has_failed).collect();
         let is_rescue = !listed_before.contains(key) && failed.len() > self.spare_copies();
+        // So does one whose template has not taken a write yet.
+        if is_rescue && self.outages.contains_key(&key) {
+            self.begin_outage(key, Blame::Fault);
+        }
         // Nothing shows that a pod takes no writes until routers send it some.
         if let Some(outage) = self.outages.get_mut(&key)
             && outage.blame == Blame::HiddenFault
@@ -103,16 +107,33 @@ impl Simulation {
         }
     }
 
-    /// If its own metrics and the routers' are both out of sight, nothing shows that a pod has gone deaf.
-    pub(super) fn postpone_unseen_faults(&mut self) {
-        for (key, outage) in &mut self.outages {
-            if outage.blame == Blame::HiddenFault
-                && !self.setup.routers_are_visible
+    /// The deaf pods that nothing shows, because their own metrics and the routers' are both out of sight.
+    fn unseen_deaf_pods(&self) -> PodSet {
+        let is_unseen = |(key, pod): &(&PodKey, &Receiver)| {
+            !self.setup.routers_are_visible
                 && self.faults.scrapes_hang_until.get(key) > Some(&self.now)
+                && pod.phase == PodPhase::Ready
+                && (pod.is_deaf_until > self.now || pod.template == PodTemplate::Deaf)
+        };
+        self.receivers.iter().filter(is_unseen).map(|(&key, _)| key).collect()
+    }
+
+    /// A verdict that the controller had time to reach must stand.
+    pub(super) fn postpone_unseen_faults(&mut self) {
+        for key in self.unseen_deaf_pods().iter() {
+            if let Some(outage) = self.outages.get_mut(&key)
+                && outage.blame == Blame::HiddenFault
                 && self.now.since(outage.since) < SCRAPE_LAG_WITHOUT_ROUTERS
             {
                 outage.since = self.now;
             }
+        }
+    }
+
+    /// Nothing stores a verdict, so a new leader must find such pods again.
+    pub(super) fn note_lost_verdicts(&mut self) {
+        for key in self.unseen_deaf_pods().iter() {
+            self.begin_outage(key, Blame::HiddenFault);
         }
     }
 

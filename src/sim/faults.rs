@@ -124,6 +124,7 @@ impl Simulation {
             }
             Fault::LeaderDies => {
                 self.controller = ControllerProcess::new(&self.setup, after(15));
+                self.note_lost_verdicts();
                 away_for = Some(15);
             }
         }

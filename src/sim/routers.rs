@@ -28,7 +28,7 @@ pub const TINY: &str = "tiny";
 #[derive(Default)]
 pub struct SimRouter {
     pub version: u64,
-    next_look: Time,
+    pub next_look: Time,
     pub listed: PodSet,
     /// For each sender, the owners of each of its series.
     owners: Vec<Rc<[PodSet]>>,

@@ -136,8 +136,8 @@ impl PodDisruption {
         let grace = group.input.cluster.policy.disruption_grace;
         let is_terminating = pod.condition == Condition::Terminating;
         let record = &group.input.cluster.snapshot.published.record;
-        // The record does not say which member it was.
-        let joined = match record.last_join {
+        // The record does not say who joined or left, so every member waits for the routers as if it had joined.
+        let joined = match record.members_changed {
             Some(time) if pod.is_member && pod.ready_since().is_some() => time.min(now),
             _ => Time::EPOCH,
         };

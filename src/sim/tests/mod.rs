@@ -289,3 +289,25 @@ fn a_ring_that_retires_keeps_its_members_until_slow_routers_have_stopped_using_i
         sim.assert_passes();
     }
 }
+
+#[test]
+fn a_restarted_controller_knows_that_routers_may_list_a_pod_that_is_gone() {
+    for routers_are_visible in [true, false] {
+        let mut sim = Simulation::new(
+            Setup {
+                has_zones: false,
+                replicas: 5,
+                scales_by_annotation: false,
+                pre_stop_seconds: 0,
+                file_delivery: Kubelet,
+                routers_are_visible,
+                ..Setup::example()
+            },
+            1,
+        );
+        sim.routers.iter_mut().for_each(|router| router.next_look = sim.now + Duration::from_secs(90));
+        sim.operate(Scale(4));
+        while sim.run_for(1).receivers.len() > 4 {}
+        sim.suffer(LeaderDies).operate(DrainNode(2)).assert_passes();
+    }
+}

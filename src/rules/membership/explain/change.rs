@@ -92,12 +92,6 @@ impl RingChange {
         self.pods.iter().filter(|(_, reason)| reason.rests_on_pods()).map(|(pod, _)| pod)
     }
 
-    /// Whether some pod joins the ring, or another zone of it.
-    pub fn has_a_join(&self) -> bool {
-        use ChangeReason::{Joined, Returned, Rewritten};
-        self.pods.values().any(|reason| matches!(reason, Joined | Returned | Rewritten))
-    }
-
     pub fn reasons(&self) -> BTreeSet<ChangeReason> {
         let settings = (self.pods.is_empty() || !self.settings.is_empty()).then_some(ChangeReason::Settings);
         self.pods.values().copied().chain(settings).collect()

@@ -25,8 +25,8 @@ pub fn record(
         add_departures(&mut pods, choice, context);
     }
     add_retiring_pods(&mut pods, input, file, choices);
-    let &Record { server_errors_since, last_join, .. } = &input.snapshot.published.record;
-    Record { pods, sets: sets(input, file, clock), server_errors_since, last_join }
+    let &Record { server_errors_since, members_changed, .. } = &input.snapshot.published.record;
+    Record { pods, sets: sets(input, file, clock), server_errors_since, members_changed }
 }
 
 fn add_departures(pods: &mut BTreeMap<String, PodRecord>, choice: &Choice, context: MembershipContext) {
