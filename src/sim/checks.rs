@@ -85,7 +85,7 @@ impl Simulation {
         let has_failed = |key: &PodKey| self.outages.get(key).is_some_and(PodOutage::is_fault);
         let failed: PodSet = listed_before.iter().filter(has_failed).collect();
         let is_rescue = !listed_before.contains(key) && failed.len() > self.spare_copies();
-        // So does one whose template has not taken a write yet.
+        // That join cannot wait for the pod to prove sound either, so its outage counts as a fault too.
         if is_rescue && self.outages.contains_key(&key) {
             self.begin_outage(key, Blame::Fault);
         }

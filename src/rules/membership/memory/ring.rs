@@ -34,7 +34,7 @@ pub struct RingMemory {
     /// Since when quorum has been lost with no member recovering.
     pub quorum_lost_since: Option<Tick>,
     /// When a pod that was new to queriers last joined.
-    pub members_changed: Option<Tick>,
+    pub last_join: Option<Tick>,
     /// Since when the published file has sent no tenant to a ring that retires.
     pub unused_since: Option<Tick>,
     /// The members that were scaled away, and have not been up since. To undo a scale-down stops no deletion.
@@ -165,7 +165,7 @@ impl RingMemory {
         let members = members.filter_map(|member| self.candidate(member));
         let has_ended_a_batch = members.clone().any(|member| member.batch == Batch::Overdue);
         if members.clone().any(CandidateMemory::is_new_to_queriers) {
-            self.members_changed = Some(clock.now());
+            self.last_join = Some(clock.now());
         }
 
         let is_first_look = self.candidates.is_none();

@@ -30,7 +30,7 @@ pub(super) struct Limits<'a> {
     pub max_unavailable: MaxUnavailable,
     /// When that limit gives way, if quorum stays lost.
     pub gives_way: Option<Tick>,
-    pub members_changed: Option<Tick>,
+    pub last_join: Option<Tick>,
     pub clock: &'a PausableClock,
     /// `None` without the guard.
     pub guard: Option<&'a GuardLimits>,

@@ -91,7 +91,7 @@ pub(super) fn rescuers(ring: &Draft, clock: &PausableClock) -> Vec<Index> {
 /// Queriers pass over a pod that had no samples when they last looked, so no series may get all its copies on such
 /// pods. Where a second write is enough to prevent that, some of the new pods wait for it.
 pub(super) fn join_in_two_turns(draft: &mut Draft, ring: &RingInput, limits: Limits) -> JoinWait {
-    let (Constraints { settings, readers, .. }, Limits { members_changed, clock, .. }) =
+    let (Constraints { settings, readers, .. }, Limits { last_join, clock, .. }) =
         (draft.constraints, limits);
     let mut new = draft.find(|receiver| receiver.is_pending() && !receiver.is_out());
     new.retain(|&index| draft.lists(index));
@@ -106,8 +106,7 @@ pub(super) fn join_in_two_turns(draft: &mut Draft, ring: &RingInput, limits: Lim
         |index| if has_one_copy_per_zone { draft.zone(index) } else { draft.receivers[index].address };
     let holders: BTreeSet<_> = new.iter().map(|&index| holder(index)).collect();
 
-    let turn_ends =
-        members_changed.map(|joined| joined + FIRST_SAMPLES).filter(|&end| !clock.has_reached(end));
+    let turn_ends = last_join.map(|joined| joined + FIRST_SAMPLES).filter(|&end| !clock.has_reached(end));
     if turn_ends.is_none() {
         if holders.len() > 2 * (copies - 1) {
             return None;

@@ -128,12 +128,12 @@ fn from_stateful_sets<'a>(
         zoning: Zoning::AsPublished,
         ..wanted
     };
-    let &RingMemory { quorum_lost_since, members_changed, .. } = context.memory.ring(input);
+    let &RingMemory { quorum_lost_since, last_join, .. } = context.memory.ring(input);
     let gives_way = quorum_lost_since.map(|since| since + input.policy.disruption_grace);
     let limits = Limits {
         max_unavailable: input.policy.max_unavailable,
         gives_way,
-        members_changed,
+        last_join,
         clock: context.clock,
         guard: context.guard,
     };
