@@ -242,11 +242,14 @@ fn a_budget_call_that_hangs_delays_no_ring_change() {
     let (ns, relay) = (zones(), Relay::start(ControlPlane::shared()));
     let (_daemon, history) = guarding(&ns, &ns.flags_via(&relay.url));
     relay.treat_only("PATCH /apis/policy", Treatment::Hold);
+    // The budget may have begun closed.
+    let before = relay.count("PATCH /apis/policy");
+    let held = || relay.count("PATCH /apis/policy") - before;
     ns.unready("a-0");
-    eventually("a write", || relay.count("PATCH /apis/policy") > 0);
+    eventually("a write", || held() > 0);
     ns.scale("c", 1);
     history.await_members(&ALL.map(String::from)[..5]);
-    assert_eq!(relay.count("PATCH /apis/policy"), 1);
+    assert_eq!(held(), 1);
 }
 
 #[test]

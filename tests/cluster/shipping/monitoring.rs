@@ -80,11 +80,12 @@ fn every_metric_that_is_used_is_exported_and_every_one_exported_is_documented() 
     ns.deploy(&receiving(stateful_set("r", 3)));
     ns.grant_disruptions();
     ns.run_router("router", "--receive.replication-factor=3 --receive.hashrings-algorithm=ketama");
-    for pod in ["r-0", "r-1", "r-2", "router"] {
+    let [.., router] = ["r-0", "r-1", "r-2", "router"].map(|pod| {
         let page = MetricsPage::start(Behaviour::Counting(&[Counter::Taken, Counter::Forwarded]));
         page.show(r#"http_requests_total{code="200",handler="receive"} RISING"#);
         ns.place(pod, page.address);
-    }
+        page
+    });
     ns.request_replicas("r", Some("3-3"));
     ns.patch(
         "statefulsets/r",
@@ -92,6 +93,8 @@ fn every_metric_that_is_used_is_exported_and_every_one_exported_is_documented() 
     );
     let (daemon, _) =
         running(&ns, &format!("{READY_ONLY} --manage-disruptions --reconnect-delay=1s --grow-after=1s"));
+    eventually("the first file", || daemon.metric(r#"hashring_nodes{name="main"}"#) == Some(3.0));
+    router.load(daemon.metric("configmap_sha256_hash").unwrap());
     let sync = program().start(&ns, &format!("sync --output={}", ns.scratch("file").display()));
     eventually("both to have the file", || {
         daemon.metric(r#"hashring_series{name="main"}"#).is_some()
