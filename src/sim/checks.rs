@@ -113,7 +113,7 @@ impl Simulation {
             !self.setup.routers_are_visible
                 && self.faults.scrapes_hang_until.get(key) > Some(&self.now)
                 && pod.phase == PodPhase::Ready
-                && (pod.is_deaf_until > self.now || pod.template == PodTemplate::Deaf)
+                && (pod.misses_writes_at(self.now) || pod.template == PodTemplate::Deaf)
         };
         self.receivers.iter().filter(is_unseen).map(|(&key, _)| key).collect()
     }
@@ -140,7 +140,8 @@ impl Simulation {
     pub(super) fn end_outages(&mut self, queried: PodSet) {
         let is_found = |pod: &Receiver| {
             pod.phase == PodPhase::Ready
-                && pod.is_deaf_until.max(pod.head_begins) <= self.now
+                && !pod.misses_writes_at(self.now)
+                && pod.head_begins <= self.now
                 && pod.found_by_routers.iter().all(|&time| time <= self.now)
         };
         let is_back = |key: &PodKey| {

@@ -87,6 +87,14 @@ impl ControllerProcess {
         self.under_way.iter().map(|&(time, _)| time).fold(self.wake, Time::min)
     }
 
+    pub fn delay_list(&mut self, late: CacheKind, delay: Duration) {
+        for (time, event) in &mut self.under_way {
+            if matches!(event, InFlight::Read { kind, .. } if *kind == late) {
+                *time = *time + delay;
+            }
+        }
+    }
+
     fn is_fetching(&self, wanted: CacheKind, only_reads: bool) -> bool {
         self.under_way.iter().any(|(_, event)| match *event {
             InFlight::Read { kind, .. } => kind == wanted,
@@ -288,7 +296,12 @@ impl Simulation {
         match self.receivers.get(&key) {
             _ if self.faults.scrapes_hang_until.get(&key) > Some(&self.now) => Err(NoAnswer::TooSlow),
             Some(pod) if pod.phase == PodPhase::Ready && target.address.ip() == self.address_of(pod) => {
-                Ok(pod.metrics(&self.volumes[&key], request))
+                let mut metrics = pod.metrics(&self.volumes[&key], request);
+                if self.setup.receivers_route {
+                    let router = usize::from(self.connected_to != Some(key));
+                    metrics.counters.config_hash = self.routers[router].counters.config_hash;
+                }
+                Ok(metrics)
             }
             _ => Err(NoAnswer::NoConnection("refused".into())),
         }
@@ -356,27 +369,20 @@ impl Simulation {
                 ip: Some(self.address_of(receiver)),
                 http_port: Some(HTTP_PORT),
                 termination_grace: Duration::from_mins(15),
+                readers: self.setup.receivers_route.then(|| self.reader()).into_iter().collect(),
                 ..Pod::default()
             };
             pods.insert(key.to_string(), pod.into());
         }
-        for index in 0..if self.setup.routers_are_visible { 2 } else { 0 } {
-            let usual = Duration::from_secs(5);
-            let reader = Reader {
-                workload: "router".into(),
-                flags: RouterFlags {
-                    replication_factor: self.setup.copies.try_into().ok(),
-                    algorithm: Some(Algorithm::Ketama),
-                },
-                has_generated_file: true,
-                http_port: Some(HTTP_PORT),
-                forwarding: Forwarding::Grpc { timeout: usual, backoff: usual },
-                hazards: Vec::new(),
-            };
+        for index in 0..if self.setup.routers_are_visible && !self.setup.receivers_route { 2 } else { 0 } {
             let pod = Pod {
                 restarts: self.routers[index as usize].restarts,
-                condition: Condition::Available,
-                readers: [reader].into(),
+                condition: if self.faults.routers_are_unready {
+                    Condition::Unready
+                } else {
+                    Condition::Available
+                },
+                readers: [self.reader()].into(),
                 ip: Some(address(index)),
                 ..Pod::default()
             };
@@ -384,6 +390,25 @@ impl Simulation {
         }
         pods.insert("querier".into(), Pod { is_querier: true, ..Pod::default() }.into());
         pods
+    }
+
+    fn reader(&self) -> Reader {
+        let usual = Duration::from_secs(5);
+        Reader {
+            workload: "router".into(),
+            flags: RouterFlags {
+                replication_factor: self.setup.copies.try_into().ok(),
+                algorithm: Some(Algorithm::Ketama),
+            },
+            has_generated_file: true,
+            http_port: Some(HTTP_PORT),
+            forwarding: if self.setup.uses_capnproto {
+                Forwarding::CapnProto
+            } else {
+                Forwarding::Grpc { timeout: usual, backoff: usual }
+            },
+            ..Reader::default()
+        }
     }
 }
 

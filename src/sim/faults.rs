@@ -8,7 +8,7 @@ use super::{
     checks::Blame,
     controller::ControllerProcess,
     pods::PodKey,
-    receiver::{PodPhase, ProcessCounters, Receiver},
+    receiver::{PodPhase, ProcessCounters, Receiver, Sickness},
 };
 use crate::{k8s::CacheKind, thanos::Counters, time::Time};
 
@@ -17,6 +17,8 @@ pub struct Faults {
     pub api_fails_until: Time,
     pub bucket_fails_until: Time,
     pub bad_requests_until: Time,
+    /// Of the separate routers. Senders get no connection meanwhile.
+    pub routers_are_unready: bool,
     /// The tenant that sent a sample from the future sends only such samples, so no head refuses them.
     pub clock_stays_ahead: bool,
     /// No other node can run a pod of a node that is being drained, so its new pod starts only when that drain is over.
@@ -41,8 +43,8 @@ pub enum Fault {
     Crash(PodKey, u64),
     /// It fails its probe, and runs on.
     Hang(PodKey, u64),
-    /// It stays Ready, and takes no writes: its port is cut off, or its volume is read-only.
-    GoesDeaf(PodKey, u64),
+    /// It stays Ready.
+    FallsSick(PodKey, Sickness, u64),
     /// This far ahead.
     FutureSample(u64),
     /// Some forwards of one tenant fail at every pod.
@@ -59,6 +61,8 @@ pub enum Fault {
     WatchStalls(CacheKind, u64),
     Refuse(Refusable, u64),
     LeaderDies,
+    /// The same, and the next leader's first list of that kind is slow.
+    LeaderDiesAndListsLate(CacheKind, u64),
 }
 
 impl Faults {
@@ -85,10 +89,12 @@ impl Simulation {
                 }
             }
             Fault::Hang(key, seconds) => _ = self.turn_unready(key, after(seconds)),
-            Fault::GoesDeaf(key, seconds) => {
+            Fault::FallsSick(key, sickness, seconds) => {
                 if let Some(pod) = self.receivers.get_mut(&key).filter(|pod| pod.phase == PodPhase::Ready) {
-                    pod.is_deaf_until = after(seconds);
-                    self.begin_outage(key, Blame::HiddenFault);
+                    pod.sickness = Some((sickness, after(seconds)));
+                    if sickness != Sickness::Late || self.setup.has_default_workers {
+                        self.begin_outage(key, Blame::HiddenFault);
+                    }
                 }
             }
             Fault::FutureSample(seconds) => {
@@ -127,6 +133,10 @@ impl Simulation {
                 self.note_lost_verdicts();
                 away_for = Some(15);
             }
+            Fault::LeaderDiesAndListsLate(kind, seconds) => {
+                self.suffer(Fault::LeaderDies).controller.delay_list(kind, Duration::from_secs(seconds));
+                away_for = Some(15 + seconds);
+            }
         }
         if let Some(seconds) = away_for {
             // A retry may be five seconds off.
@@ -160,7 +170,7 @@ impl Simulation {
             7 => Fault::ApiFails(seconds.min(200)),
             8 => Fault::WatchStalls(kinds[self.rng.usize(..4)], 30),
             9..=10 => Fault::Refuse(calls[self.rng.usize(..4)], seconds),
-            11..=12 => Fault::GoesDeaf(pod, 3 * seconds),
+            11..=12 => Fault::FallsSick(pod, Sickness::Deaf, 3 * seconds),
             13 => Fault::BadRequests(3 * seconds),
             14 => Fault::RouterRestarts(self.rng.usize(..2)),
             _ => Fault::LeaderDies,

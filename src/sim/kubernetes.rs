@@ -116,7 +116,7 @@ impl Simulation {
             restarts: 0,
             found_by_routers: [self.now; 2],
             found_by_querier: self.now,
-            is_deaf_until: Time::EPOCH,
+            sickness: None,
             head_begins: self.volumes.entry(key).or_default().future_sample,
             counters: ProcessCounters::default(),
         };

@@ -51,6 +51,8 @@ pub struct Simulation {
     receivers: BTreeMap<PodKey, Receiver>,
     volumes: BTreeMap<PodKey, DataVolume>,
     routers: Vec<SimRouter>,
+    /// Where receivers also route, the one that the senders are connected to. It plays the first router.
+    connected_to: Option<PodKey>,
     samples: AckedSamples,
     /// Of the ring "main".
     series: u64,
@@ -76,6 +78,7 @@ impl Simulation {
             api: ApiServer::new(&setup),
             controller: ControllerProcess::new(&setup, now),
             routers: (0..2).map(|_| SimRouter::default()).collect(),
+            connected_to: None,
             series: setup.series,
             has_dropped_a_tenant: false,
             setup,

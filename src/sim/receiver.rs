@@ -29,8 +29,8 @@ pub struct Receiver {
     /// When each router, and the querier, find this address.
     pub found_by_routers: [Time; 2],
     pub found_by_querier: Time,
-    /// It is Ready, and takes no writes until then.
-    pub is_deaf_until: Time,
+    /// What is wrong with it although it is Ready, and until when.
+    pub sickness: Option<(Sickness, Time)>,
     /// Its head refuses older samples of [`AHEAD`].
     pub head_begins: Time,
     pub counters: ProcessCounters,
@@ -53,11 +53,23 @@ pub enum PodPhase {
     },
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sickness {
+    /// It answers every write with an error, as with a read-only volume.
+    Deaf,
+    /// Its write ports take no connection.
+    CutOff,
+    /// Every answer comes a second late.
+    Late,
+    /// No write returns, as with a hung disk.
+    Stuck,
+}
+
 /// Since the process started.
 #[derive(Default)]
 pub struct ProcessCounters {
-    pub writes: u64,
-    pub conflicts: u64,
+    /// Those that Thanos shows as they are.
+    pub shown: Counters,
     pub writes_of_ahead: u64,
     pub head_series: HeadSeries,
     syncs: u64,
@@ -97,12 +109,20 @@ impl Receiver {
         is_running && self.template != PodTemplate::Deaf
     }
 
+    pub fn sickness_at(&self, now: Time) -> Option<Sickness> {
+        self.sickness.filter(|&(_, until)| now < until).map(|(sickness, _)| sickness)
+    }
+
+    pub fn misses_writes_at(&self, now: Time) -> bool {
+        self.sickness_at(now).is_some_and(|sickness| sickness != Sickness::Late)
+    }
+
     pub fn is_stopping(&self) -> bool {
         matches!(self.phase, PodPhase::Stopping { .. })
     }
 
     pub fn metrics(&self, volume: &DataVolume, request: &ScrapeRequest) -> Metrics {
-        let ProcessCounters { writes, conflicts, writes_of_ahead, syncs, failed_syncs, .. } = self.counters;
+        let ProcessCounters { shown, writes_of_ahead, syncs, failed_syncs, .. } = self.counters;
         let mut storage = Storage { is_open: true, upload_failures: failed_syncs, ..Storage::default() };
         if volume.newest_sample > Time::EPOCH {
             let head_series = Some(u64::from(volume.head != Head::Empty));
@@ -112,8 +132,7 @@ impl Receiver {
                 .insert("t".into(), Tenant { head_series, blocks, syncs: Some(syncs), oldest_sample: None });
         }
         let head_series = self.counters.head_series.count();
-        let counters =
-            Counters { accepted: writes, conflicts, appended: writes, head_series, ..Counters::default() };
+        let counters = Counters { head_series, ..shown };
         let tenants = NotableTenants {
             largest: vec![(AHEAD.into(), head_series)],
             latest_heads: vec![(AHEAD.into(), self.head_begins)],

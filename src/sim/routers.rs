@@ -9,7 +9,7 @@ use std::{
 use super::{
     Simulation,
     pods::{PodKey, PodSet},
-    receiver::{AHEAD, PodPhase, Receiver},
+    receiver::{AHEAD, PodPhase, Receiver, Sickness},
     series,
     setup::FileDelivery,
 };
@@ -42,6 +42,7 @@ pub struct SimRouter {
 
 impl Simulation {
     pub(super) fn run_routers(&mut self) {
+        self.keep_connection();
         for index in 0..self.routers.len() {
             let version = self.api.versions[CacheKind::Generated as usize];
             if self.routers[index].next_look <= self.now {
@@ -56,6 +57,22 @@ impl Simulation {
                 };
             }
             self.forward(index, PodSet::default());
+        }
+    }
+
+    /// Senders dial the Service again only when their receiver has stopped serving.
+    fn keep_connection(&mut self) {
+        let is_serving = |key| self.receivers.get(&key).is_some_and(Receiver::is_serving);
+        if self.setup.receivers_route && !self.connected_to.is_some_and(is_serving) {
+            let ready = self.receivers.iter().filter(|(_, pod)| pod.is_serving() && !pod.is_stopping());
+            self.connected_to = self.rng.choice(ready.map(|(&key, _)| key).collect::<Vec<_>>());
+        }
+    }
+
+    fn router_counters(&mut self, index: usize) -> &mut Counters {
+        match self.connected_to {
+            Some(key) => &mut self.receivers.get_mut(&key).unwrap().counters.shown,
+            None => &mut self.routers[index].counters,
         }
     }
 
@@ -95,27 +112,35 @@ impl Simulation {
     }
 
     fn forward(&mut self, index: usize, cut: PodSet) {
-        if !self.samples.are_sent {
+        let has_senders = if self.setup.receivers_route {
+            index == 0 && self.connected_to.is_some()
+        } else {
+            !self.faults.routers_are_unready
+        };
+        if !self.samples.are_sent || !has_senders {
             return;
         }
         let now = self.now;
         let pods_that = |test: &dyn Fn(&Receiver) -> bool| -> PodSet {
             self.receivers.iter().filter(|(_, pod)| test(pod)).map(|(&key, _)| key).collect()
         };
-        let reached =
-            pods_that(&|pod| pod.is_serving() && pod.found_by_routers[index].max(pod.is_deaf_until) <= now);
-        let reached = reached.without(cut);
+        let with = |sickness| pods_that(&|pod| pod.sickness_at(now) == Some(sickness));
+        let local: PodSet = self.connected_to.into_iter().collect();
+        let found = pods_that(&|pod| pod.is_serving() && pod.found_by_routers[index] <= now);
+        let connected = found.without(with(Sickness::CutOff)).without(cut).or(local);
+        let stuck = with(Sickness::Stuck).and(connected);
+        let reached = connected.without(stuck).without(with(Sickness::Deaf));
+        let slow = with(Sickness::Late).and(connected).or(stuck);
         let refusing = pods_that(&|pod| pod.head_begins > now);
-        let mut sent_to = PodSet::default();
+        let (mut sent_to, mut timed_out) = (PodSet::default(), PodSet::default());
         for (sender, &(tenant, period)) in self.setup.senders.iter().enumerate() {
             let Some(owners) = self.routers[index].owners.get(sender).cloned() else { continue };
             if !(now.unix_seconds() as u64).is_multiple_of(period) {
                 continue;
             }
-            let router = &mut self.routers[index];
-            router.counters.requests += 1;
-            if router.has_bad_template {
-                router.counters.server_errors += 1;
+            self.router_counters(index).requests += 1;
+            if self.routers[index].has_bad_template {
+                self.router_counters(index).server_errors += 1;
                 continue;
             }
             let all_owners = owners.iter().fold(PodSet::default(), |all, &owners| all.or(owners));
@@ -125,28 +150,43 @@ impl Simulation {
                 _ => reached,
             };
             sent_to = sent_to.or(all_owners);
-            for key in all_owners.and(reached).iter() {
+            for key in all_owners.and(reached.or(stuck)).iter() {
                 self.receive(key, tenant, storing.contains(key));
             }
-            if tenant != DUPLICATES && !self.acknowledge(index, tenant, &owners, storing) {
-                self.routers[index].counters.server_errors += 1;
+            // A full queue for one peer blocks the whole request.
+            let is_stalled = self.setup.has_default_workers && !all_owners.and(slow).is_empty();
+            timed_out = timed_out.or(all_owners.and(if is_stalled { slow } else { stuck }));
+            self.failed_writes += u64::from(is_stalled);
+            if is_stalled || (tenant != DUPLICATES && !self.acknowledge(index, tenant, &owners, storing)) {
+                self.router_counters(index).server_errors += 1;
             }
         }
-        let counters = &mut self.routers[index].counters;
-        counters.forwarded += sent_to.and(reached).len() as u64;
+        if self.setup.uses_capnproto {
+            return;
+        }
+        let has_bad_requests = now < self.faults.bad_requests_until;
         // A call that is cut counts as `Canceled`.
-        counters.failed += sent_to.without(reached).without(cut).len() as u64;
-        counters.failed += u64::from(now < self.faults.bad_requests_until);
+        let calls = sent_to.without(local).without(cut);
+        let answered = calls.and(reached).without(timed_out);
+        let counters = self.router_counters(index);
+        counters.forwarded += answered.len() as u64;
+        counters.failed += calls.without(answered).len() as u64 + u64::from(has_bad_requests);
     }
 
     fn receive(&mut self, key: PodKey, tenant: &str, is_stored: bool) {
-        let counters = &mut self.receivers.get_mut(&key).unwrap().counters;
+        let is_grpc_call = !self.setup.uses_capnproto && self.connected_to != Some(key);
+        let pod = self.receivers.get_mut(&key).unwrap();
+        if pod.sickness_at(self.now) == Some(Sickness::Stuck) {
+            return;
+        }
+        let counters = &mut pod.counters;
         if is_stored {
-            counters.writes += 1;
+            counters.shown.accepted += u64::from(is_grpc_call);
+            counters.shown.appended += 1;
             counters.writes_of_ahead += u64::from(tenant == AHEAD);
             self.volumes.get_mut(&key).unwrap().append(self.now);
         } else {
-            counters.conflicts += 1;
+            counters.shown.conflicts += u64::from(is_grpc_call);
         }
     }
 

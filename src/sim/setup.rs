@@ -4,6 +4,8 @@ use std::{ops::Range, time::Duration};
 
 use fastrand::Rng;
 
+use crate::model::Mode;
+
 #[derive(Clone, Debug)]
 pub struct Setup {
     /// Three StatefulSets that are a zone each, or else one.
@@ -11,13 +13,18 @@ pub struct Setup {
     /// Of each.
     pub replicas: u32,
     pub copies: usize,
-    pub is_dynamic: bool,
+    pub mode: Mode,
     pub is_ordered: bool,
     pub has_guard: bool,
     /// Or else somebody sets `spec.replicas`.
     pub scales_by_annotation: bool,
     /// Or else they run in another namespace.
     pub routers_are_visible: bool,
+    /// Then there are no separate routers, and the senders keep their connection to one receiver.
+    pub receivers_route: bool,
+    pub uses_capnproto: bool,
+    /// With Thanos's default, one slow receiver stalls a router.
+    pub has_default_workers: bool,
     pub file_delivery: FileDelivery,
     /// The most seconds that a router takes to find a pod's new address.
     pub longest_reconnect: u64,
@@ -54,11 +61,14 @@ impl Setup {
             has_zones: true,
             replicas: 2,
             copies: 3,
-            is_dynamic: false,
+            mode: Mode::ReadyOnly,
             is_ordered: false,
             has_guard: true,
             scales_by_annotation: true,
             routers_are_visible: true,
+            receivers_route: false,
+            uses_capnproto: false,
+            has_default_workers: false,
             file_delivery: FileDelivery::Sync,
             longest_reconnect: 90,
             pre_stop_seconds: 30,
@@ -77,7 +87,7 @@ impl Setup {
             has_zones,
             replicas: if has_zones { rng.u32(2..=3) } else { rng.u32(4..=6) },
             copies: 3,
-            is_dynamic: rng.u8(..10) < 2,
+            mode: if rng.u8(..10) < 2 { Mode::Dynamic } else { Mode::ReadyOnly },
             is_ordered: rng.u8(..10) < 2,
             scales_by_annotation: rng.u8(..10) < 8,
             routers_are_visible,
@@ -96,7 +106,11 @@ impl Setup {
     }
 
     pub fn flags(&self) -> String {
-        let mode = if self.is_dynamic { "--allow-dynamic-scaling" } else { "--allow-only-ready-replicas" };
+        let mode = match self.mode {
+            Mode::Static => "",
+            Mode::ReadyOnly => "--allow-only-ready-replicas",
+            Mode::Dynamic => "--allow-dynamic-scaling",
+        };
         format!(
             "--configmap-name=base --configmap-generated-name=generated {mode} --replication-factor={} \
              --hashrings-algorithm=ketama --use-az-aware-hashring={} --manage-disruptions={} --store-delay=10m {}",

@@ -59,10 +59,9 @@ impl NotableTenants {
 }
 
 impl Counters {
-    /// Conflicts alone may be a pod that refuses everything.
+    /// What a receiver routes to itself, or gets by Cap'n Proto, raises only its samples.
     pub fn took_writes_since(&self, earlier: &Self) -> bool {
-        self.accepted > earlier.accepted
-            || (self.conflicts > earlier.conflicts && self.appended > earlier.appended)
+        self.accepted > earlier.accepted || self.appended > earlier.appended
     }
 
     pub fn has_taken_writes(&self) -> bool {

@@ -18,15 +18,13 @@ use crate::time::Time;
 const MISSED_WRITES: u32 = 10;
 /// A pause of fewer short scrape intervals may be a hiccup.
 const LEAST_SCRAPES: u32 = 3;
-/// A shorter pause may end by itself, and an eviction past a closed budget would turn it into a long one.
-const LASTING_PAUSE: Duration = Duration::from_mins(1);
 /// For how long after its start a pod is held for refusing a tenant.
 const LONGEST_REFUSAL: Duration = Duration::from_hours(1);
 
 /// Why a member counts as unreachable.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Symptom {
-    /// It has taken no write since it started, or for a long time while a router fails.
+    /// It has taken no write since it started.
     NoWrite,
     /// The pod may be sound, or be so again in a moment.
     WritesStopped,
@@ -104,12 +102,7 @@ impl<'a> TrafficCheck<'a> {
             Some(latest) if !latest.counters.has_taken_writes() => Symptom::NoWrite,
             // Its first answers after a silence show no pause yet.
             Some(latest) if latest.taken.start >= scrapes.no_write_since + self.shortest_pause() => {
-                let is_lasting = latest.taken.start >= scrapes.no_write_since + LASTING_PAUSE;
-                if is_lasting && self.routers.last_failure.is_some() {
-                    Symptom::NoWrite
-                } else {
-                    Symptom::WritesStopped
-                }
+                Symptom::WritesStopped
             }
             _ => Symptom::NoAnswer,
         }

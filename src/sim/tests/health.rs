@@ -7,17 +7,17 @@ use crate::{
 };
 
 impl Simulation {
-    fn with_cause(&self, cause: DisruptionCause) -> Vec<&str> {
+    pub(super) fn with_cause(&self, cause: DisruptionCause) -> Vec<&str> {
         let pods = self.controller.status.disruptions.iter().flat_map(|report| report.with_cause(cause));
         pods.map(|pod| pod.name.as_str()).collect()
     }
 
-    fn unreachable(&self) -> Vec<&str> {
+    pub(super) fn unreachable(&self) -> Vec<&str> {
         self.with_cause(DisruptionCause::Unreachable)
     }
 
     /// As in `a-0, a-1`.
-    fn members_on(&self, template: api_server::PodTemplate) -> String {
+    pub(super) fn members_on(&self, template: api_server::PodTemplate) -> String {
         let members = self.routers[0]
             .listed
             .iter()
@@ -25,12 +25,12 @@ impl Simulation {
         members.collect::<pods::PodSet>().to_string()
     }
 
-    fn count_in_timeline(&self, words: &str) -> usize {
+    pub(super) fn count_in_timeline(&self, words: &str) -> usize {
         self.timeline.iter().filter(|line| line.contains(words)).count()
     }
 
     #[track_caller]
-    fn assert_loses_nothing(&mut self) {
+    pub(super) fn assert_loses_nothing(&mut self) {
         self.assert_passes();
         assert_eq!(self.failed_writes, 0, "{}", self.timeline.join("\n"));
     }
@@ -45,7 +45,7 @@ fn a_pod_that_goes_deaf_later_holds_the_other_zones_until_it_is_mended_or_replac
     for (routers_are_visible, seconds) in [(true, 30), (false, 135)] {
         for (seed, operation) in [(1, DrainNode(0)), (2, Roll(Good(1)))] {
             let mut sim = Simulation::new(with_routers(routers_are_visible), seed);
-            sim.run_for(300 + 23 * seed).suffer(GoesDeaf(pod("b-1"), 900)).run_for(seconds);
+            sim.run_for(300 + 23 * seed).suffer(FallsSick(pod("b-1"), Sickness::Deaf, 900)).run_for(seconds);
             assert_eq!(sim.unreachable(), ["b-1"]);
             sim.operate(operation).run_for(100).suffer(LeaderDies).assert_loses_nothing();
         }
@@ -55,7 +55,10 @@ fn a_pod_that_goes_deaf_later_holds_the_other_zones_until_it_is_mended_or_replac
 #[test]
 fn a_pod_that_goes_deaf_while_another_is_down_is_found_too() {
     let mut sim = Simulation::new(Setup::example(), 1);
-    sim.suffer(Crash(pod("a-0"), 400)).run_for(100).suffer(GoesDeaf(pod("b-1"), 400)).run_for(60);
+    sim.suffer(Crash(pod("a-0"), 400))
+        .run_for(100)
+        .suffer(FallsSick(pod("b-1"), Sickness::Deaf, 400))
+        .run_for(60);
     assert_eq!(sim.unreachable(), ["b-1"]);
 }
 
@@ -64,7 +67,9 @@ fn a_pod_that_is_cut_off_on_both_ports_while_another_restarts_is_found_before_th
     for seconds_of_bad_requests in [0, HOUR] {
         let mut sim = Simulation::new(Setup { has_zones: false, replicas: 6, ..Setup::example() }, 1);
         sim.suffer(BadRequests(seconds_of_bad_requests)).run_for(300).operate(DrainNode(1)).run_for(5);
-        sim.suffer(ScrapesHang(pod("a-2"), 1_200)).suffer(GoesDeaf(pod("a-2"), 1_200)).run_for(900);
+        sim.suffer(ScrapesHang(pod("a-2"), 1_200))
+            .suffer(FallsSick(pod("a-2"), Sickness::Deaf, 1_200))
+            .run_for(900);
         assert_eq!((sim.unreachable(), sim.count_in_timeline("evicts a-4")), (vec!["a-2"], 0));
         sim.assert_passes();
     }
@@ -75,7 +80,7 @@ fn a_pod_that_is_cut_off_on_both_ports_during_a_lasting_failure_is_found_too() {
     let mut sim = Simulation::new(Setup::example(), 1);
     sim.suffer(BadRequests(HOUR)).run_for(300).suffer(ScrapesHang(pod("b-1"), 20)).run_for(100);
     assert_eq!(sim.count_in_timeline("unreachable"), 0);
-    sim.suffer(ScrapesHang(pod("b-1"), 600)).suffer(GoesDeaf(pod("b-1"), 600)).run_for(60);
+    sim.suffer(ScrapesHang(pod("b-1"), 600)).suffer(FallsSick(pod("b-1"), Sickness::Deaf, 600)).run_for(60);
     assert_eq!(sim.unreachable(), ["b-1"]);
     sim.operate(DrainNode(0)).assert_loses_nothing();
 }
@@ -86,7 +91,7 @@ fn a_pod_that_goes_deaf_while_the_timer_runs_for_it_is_found_when_that_ends() {
         let setup = Setup { longest_reconnect: 5, more_flags: "--reconnect-delay=5m", ..with_routers(false) };
         let mut sim = Simulation::new(setup, 1);
         sim.run_for(300 + seconds).suffer(Crash(pod("a-0"), 10)).run_for(100);
-        sim.suffer(GoesDeaf(pod("a-0"), 900)).operate(DrainNode(1)).run_for(212);
+        sim.suffer(FallsSick(pod("a-0"), Sickness::Deaf, 900)).operate(DrainNode(1)).run_for(212);
         assert_eq!(sim.unreachable(), ["a-0"], "{seconds}");
         sim.assert_loses_nothing();
     }
@@ -98,7 +103,7 @@ fn a_short_pause_does_not_become_a_second_restart_in_a_zone_that_the_ring_cannot
     sim.api.edit_set(0, |set| set.drain_annotation = "all".into());
     sim.run_for(600).operate(Roll(Good(1)));
     while sim.run_for(5).count_in_timeline("evicted b-2") == 0 {}
-    sim.run_for(20).suffer(GoesDeaf(pod("b-1"), 55)).run_for(55);
+    sim.run_for(20).suffer(FallsSick(pod("b-1"), Sickness::Deaf, 55)).run_for(55);
     assert_eq!((sim.unreachable(), sim.count_in_timeline("evicted b-1")), (vec!["b-1"], 0));
 }
 
@@ -106,7 +111,7 @@ fn a_short_pause_does_not_become_a_second_restart_in_a_zone_that_the_ring_cannot
 fn a_short_pause_of_an_outdated_pod_does_not_become_a_restart_beside_another_zone() {
     let mut sim = Simulation::new(Setup::example(), 1);
     sim.suffer(Crash(pod("a-0"), 400)).run_for(100).operate(Roll(Good(1))).run_for(100);
-    sim.suffer(GoesDeaf(pod("b-1"), 55)).run_for(55);
+    sim.suffer(FallsSick(pod("b-1"), Sickness::Deaf, 55)).run_for(55);
     assert_eq!((sim.unreachable(), sim.count_in_timeline("evicted b-1")), (vec!["b-1"], 0));
 }
 
@@ -116,7 +121,10 @@ fn a_pod_that_went_deaf_outside_the_ring_is_found_when_it_rejoins() {
     let mut sim = Simulation::new(setup, 1);
     sim.operate(Scale(2));
     while sim.run_for(5).routers[0].listed.len() == 9 {}
-    sim.suffer(GoesDeaf(pod("a-2"), 1_200)).operate(Scale(3)).run_for(30).operate(DrainNode(1));
+    sim.suffer(FallsSick(pod("a-2"), Sickness::Deaf, 1_200))
+        .operate(Scale(3))
+        .run_for(30)
+        .operate(DrainNode(1));
     sim.assert_loses_nothing();
 }
 
@@ -135,7 +143,7 @@ fn a_restarted_controller_gives_routers_their_time_to_load_the_pods_that_have_ju
 #[test]
 fn a_restarted_controller_lets_no_other_zone_stop_before_a_pod_that_has_just_joined_takes_writes() {
     let mut sim = Simulation::new(Setup { replicas: 3, file_delivery: Kubelet, ..Setup::example() }, 0);
-    sim.operate(DrainOrdinal(Some(2))).run_for(900).suffer(GoesDeaf(pod("a-2"), 300));
+    sim.operate(DrainOrdinal(Some(2))).run_for(900).suffer(FallsSick(pod("a-2"), Sickness::Deaf, 300));
     sim.api.edit_set(0, |set| set.drain_annotation.clear());
     while sim.run_for(1).count_in_timeline("joined") == 0 {}
     sim.suffer(LeaderDies).operate(DrainNode(1)).run_for(600).operate(Mend).assert_loses_nothing();
@@ -148,7 +156,7 @@ fn a_pod_that_joins_is_waited_for_until_slow_routers_have_the_file() {
         sim.api.edit_set(0, |set| set.drain_annotation = "1".into());
         while sim.run_for(1).routers.iter().any(|router| router.listed.len() != 5) {}
         if is_deaf {
-            sim.suffer(GoesDeaf(pod("a-1"), 900));
+            sim.suffer(FallsSick(pod("a-1"), Sickness::Deaf, 900));
         } else {
             sim.suffer(BadRequests(900));
         }
@@ -167,7 +175,7 @@ fn a_rare_sender_hides_no_deaf_pod() {
     for senders in [&[("rare", 300)][..], &[("rare", 300), (TINY, 1)]] {
         for name in ["b-0", "b-1"] {
             let mut sim = Simulation::new(Setup { senders, ..Setup::example() }, 1);
-            sim.run_for(700).suffer(GoesDeaf(pod(name), HOUR)).run_for(330);
+            sim.run_for(700).suffer(FallsSick(pod(name), Sickness::Deaf, HOUR)).run_for(330);
             assert!((0..20).all(|_| sim.run_for(45).unreachable() == [name]), "{senders:?} {name}");
         }
     }

@@ -1,6 +1,7 @@
 //! Random histories, the drills, and the proof that each check can fail.
 
 mod health;
+mod layouts;
 mod sizing;
 
 use std::sync::Mutex;
@@ -14,7 +15,7 @@ use super::{
     faults::Fault,
     operator::Operation,
     pods::PodKey,
-    receiver::PodPhase,
+    receiver::{PodPhase, Sickness},
     setup::{FileDelivery::*, Setup},
     *,
 };
@@ -33,6 +34,18 @@ impl Simulation {
         }
         self.check_operations_end(true);
         self
+    }
+
+    /// Fails at a violation, or if that takes an hour.
+    #[track_caller]
+    fn run_until(&mut self, is_done: impl Fn(&Self) -> bool) -> &mut Self {
+        for _ in 0..HOUR {
+            assert_eq!(self.run_for(1).story(LINES_SHOWN), None);
+            if is_done(self) {
+                return self;
+            }
+        }
+        panic!("it did not happen:\n{}", self.timeline.join("\n"));
     }
 
     fn failed_check(&self) -> Option<Check> {
