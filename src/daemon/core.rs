@@ -223,7 +223,7 @@ impl Core {
             room: caches.generated.only().map_or(MAX_FILE_BYTES, HashringsMap::room),
         };
         let cluster = ClusterInput::new(policy, &snapshot);
-        let Some(budgets) = caches.budgets.filter(BudgetCaches::have_answered) else {
+        let Some(budgets) = caches.budgets else {
             return Some(self.rules.decide(&cluster, None, clock));
         };
         let owner = budgets.owner.only().and_then(HashringsMap::as_owner);

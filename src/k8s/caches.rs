@@ -35,7 +35,7 @@ pub enum CacheKind {
 }
 
 impl Caches<'_> {
-    /// Whether each of those that the rings need has been read or has failed.
+    /// Whether each has been read or has failed.
     pub fn have_answered(&self) -> bool {
         // Pods that can only be got by name wait for the other two.
         let has_failed = self.sets.error.is_some() || self.generated.error.is_some();
@@ -43,11 +43,12 @@ impl Caches<'_> {
             && self.generated.has_answered()
             && self.slices.has_answered()
             && self.base.is_none_or(View::has_answered)
+            && self.budgets.is_none_or(|budgets| budgets.live.has_answered() && budgets.owner.has_answered())
             && (self.pods.has_answered() || has_failed)
     }
 
-    /// Those that have not been read since `time`. The rules can do without pods and the base, so a failure to read
-    /// those is an answer too.
+    /// Those that have not been read since `time`. The rules can do without pods, the base and the budgets, so a
+    /// failure to read those is an answer too.
     pub fn unread_since(&self, time: Time) -> Vec<CacheKind> {
         let mut unread = Vec::new();
         if !self.sets.is_read_since(time) {
@@ -61,6 +62,12 @@ impl Caches<'_> {
         }
         if self.base.is_some_and(|base| !base.is_read_since(time) && base.error.is_none()) {
             unread.push(CacheKind::Base);
+        }
+        if self
+            .budgets
+            .is_some_and(|budgets| !budgets.live.is_read_since(time) && budgets.live.error.is_none())
+        {
+            unread.push(CacheKind::Budgets);
         }
         unread
     }
@@ -77,11 +84,5 @@ impl Caches<'_> {
     /// In static mode a Role without pods is no error, and whatever was once seen of them is void.
     pub fn do_without_pods(&self, policy: &Policy) -> bool {
         policy.mode == Mode::Static && self.pods.error.as_ref().is_some_and(ApiError::is_forbidden)
-    }
-}
-
-impl BudgetCaches<'_> {
-    pub fn have_answered(&self) -> bool {
-        self.live.has_answered() && self.owner.has_answered()
     }
 }

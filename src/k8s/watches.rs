@@ -122,11 +122,8 @@ impl Watches {
 
     /// Waits until every cache has been read or has failed.
     pub async fn answered(&mut self, tasks: &mut Tasks) -> anyhow::Result<()> {
-        let have_answered = |caches: &Caches| {
-            caches.have_answered() && caches.budgets.iter().all(BudgetCaches::have_answered)
-        };
         let wait = async {
-            while !self.with_caches(have_answered) {
+            while !self.with_caches(|caches| caches.have_answered()) {
                 self.changed().await;
             }
             Ok(())

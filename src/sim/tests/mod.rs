@@ -2,6 +2,7 @@
 
 mod health;
 mod layouts;
+mod restarts;
 mod sizing;
 
 use std::sync::Mutex;
