@@ -101,14 +101,14 @@ rbac:
   name: ""
   annotations: {}
 
-# Allows only the API server, DNS, the metrics of Thanos with the guard, and calls to port 8080.
+# Allows only the API server, DNS, Thanos with the guard, and calls to port 8080.
 networkPolicy:
   enabled: false
   # Peers, such as an ipBlock. Empty allows any address on these ports.
   apiServer: []
   apiServerPorts: [443, 6443]
-  # The ports of --http-address, on pods in this namespace.
-  thanosPorts: [10902]
+  # The ports of --grpc-address, --http-address and --receive.capnproto-address, on pods in this namespace.
+  thanosPorts: [10901, 10902, 19391]
   # Peers that may call port 8080: Prometheus, and the API server for `status` and `wait`. Empty allows any.
   ingressFrom: []
 

@@ -63,6 +63,8 @@ spec:
             - --receive.hashrings-file=/var/lib/hashrings/hashrings.json
             - --receive.hashrings-algorithm=ketama
             - --receive.replication-factor=3
+            # With the default of 5, one slow receiver fails every write.
+            - --receive.forward.async-workers=500
           env: *environment
           ports:
             - name: http

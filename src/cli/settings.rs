@@ -20,6 +20,8 @@ use crate::{
 
 /// The DNS cache (30 s), gRPC's pause between look-ups (30 s) and its longest back-off (120 s).
 const RECONNECT_DELAY: Duration = Duration::from_mins(3);
+/// The kubelet's sync (90 s), Thanos's default `--receive.hashrings-file-refresh-interval` (5 m), and a little more.
+const FILE_DELAY: Duration = Duration::from_mins(7);
 /// A querier's pause between look-ups (30 s), the DNS cache (30 s), its dial (5 s), and a little more.
 const QUERY_DELAY: Duration = Duration::from_secs(70);
 
@@ -177,6 +179,7 @@ impl Flags {
             manages_disruptions: disruptions.manage_disruptions,
             least_reconnect_wait: disruptions.reconnect_delay.unwrap_or_default().max(query_delay),
             reconnect_delay,
+            file_delay: disruptions.reconnect_delay.unwrap_or(FILE_DELAY),
             query_delay,
             query_delay_with_querier,
             store_delay: disruptions.store_delay,

@@ -15,10 +15,7 @@ use super::{
 use crate::{
     k8s::{BudgetCaches, CacheKind, Caches, HashringsMap, MAX_FILE_BYTES, Metadata, Target, Term, View},
     model::{BudgetNaming, ClusterInput, DomainEvidence, Freshness, Snapshot},
-    rules::{
-        Decisions, GuardDecision, MembershipDecision, Rules,
-        guard::{GuardSources, Scrapes},
-    },
+    rules::{Decisions, GuardDecision, GuardSources, MembershipDecision, Rules, health::Scrapes},
     status::{Notifier, Role, Status, Totals},
     time::{Clock, Time},
 };
@@ -143,8 +140,8 @@ impl Core {
                 self.next_look_up = Some(now + LOOK_UP_AGAIN_AFTER);
             }
             (_, None) => {}
-            (Outcome::Scraped(target, answer, time), Some(term)) => {
-                term.scrapes.finish(&target, answer, time)
+            (Outcome::Scraped(target, answer, probe, time), Some(term)) => {
+                term.scrapes.finish(&target, answer, probe, time)
             }
             (Outcome::Guard(call, answer), Some(term)) => {
                 term.guard_calls.answered(&call, &answer, now);

@@ -9,9 +9,9 @@ use super::{
 use crate::{
     k8s::{ApiError, CacheKind, ConfigMapWrite, Identity, Leadership},
     model::{DomainEvidence, LookUp},
-    rules::guard::{ScrapeRequest, ScrapeTarget},
+    rules::health::{ScrapeRequest, ScrapeTarget},
     status::{Notice, Status},
-    thanos::{Metrics, NoAnswer},
+    thanos::{Metrics, NoAnswer, Probe},
     time::Time,
 };
 
@@ -38,7 +38,7 @@ pub enum Outcome {
     Published(Update, Result<Identity, ApiError>),
     Guard(GuardCall, GuardAnswer),
     /// With the time at which the answer was complete.
-    Scraped(ScrapeTarget, Result<Metrics, NoAnswer>, Time),
+    Scraped(ScrapeTarget, Result<Metrics, NoAnswer>, Option<Probe>, Time),
     LookedUp(DomainEvidence),
 }
 

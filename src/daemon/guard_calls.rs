@@ -11,8 +11,8 @@ use crate::{
     k8s::ApiError,
     model::{BudgetWrite, Budgets},
     rules::{
-        GuardDecision,
-        guard::{Eviction, Refusals, ScaleWrite},
+        GuardDecision, Refusals,
+        guard::{Eviction, ScaleWrite},
     },
     status::ProblemKind,
     time::{Clock, Time},

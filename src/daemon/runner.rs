@@ -18,9 +18,9 @@ use super::{
 use crate::{
     k8s::{
         Annotator, Api, ApiError, BudgetClient, Leadership, PodPage, Recorder, Selector, Tasks, Watches,
-        changed, weigh_domain,
+        changed, probe, weigh_domain,
     },
-    rules::guard::ScrapeRequest,
+    rules::health::ScrapeRequest,
     status::{Notice, Role, Status},
     thanos::{Metrics, NoAnswer},
     time::Time,
@@ -177,8 +177,9 @@ impl Runner {
                 ))
             }
             Call::Scrape(request) => self.scrapes.spawn(async move {
-                let answer = scrape(&request).await;
-                Outcome::Scraped(request.target, answer, Time::now())
+                let knock = async { probe(request.target.address.ip(), request.ports?).await };
+                let (probe, answer) = tokio::join!(knock, scrape(&request));
+                Outcome::Scraped(request.target, answer, probe, Time::now())
             }),
             Call::LookUp(look_up, earlier) => {
                 self.calls.spawn(weigh_domain(look_up, earlier).map(Outcome::LookedUp))

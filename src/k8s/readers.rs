@@ -1,17 +1,22 @@
 //! Which of a pod's containers read the hashrings file, and with what flags.
 
-use std::path::{Component, Path};
+use std::{
+    path::{Component, Path},
+    time::Duration,
+};
 
 use super::{
     objects::ReadOptions,
     pod_spec::{Container, Mount, PodSpec, http_port},
 };
 use crate::{
-    model::{Forwarding, Hazard, Reader},
+    model::{Forwarding, Hazard, Reader, Workers},
     thanos::{Algorithm, CommandLine, FlagValue, RouterFlags},
 };
 
 const FILE_FLAG: &str = "receive.hashrings-file";
+const WORKERS_FLAG: &str = "receive.forward.async-workers";
+const TIMEOUT_FLAG: &str = "receive-forward-timeout";
 
 impl PodSpec {
     /// A plain ingester is no reader: its flags say nothing about the routers.
@@ -31,6 +36,7 @@ impl PodSpec {
                 }) || self.names(generated, pod, options)
             });
             let (forwarding, minor) = (forwarding(&line), container.thanos_minor_version());
+            let workers = workers(&line).filter(|_| matches!(minor, Some(35..=41)));
             let hazards = [
                 (
                     mounts.iter().any(|mount| mount.has_sub_path() && self.holds(mount, generated)),
@@ -42,6 +48,12 @@ impl PodSpec {
                     Hazard::StallingCapnProto,
                 ),
                 (flags.copies() == 2 && matches!(minor, Some(..37)), Hazard::QuorumOfTwo),
+                (
+                    workers.is_some()
+                        && flags.copies() > 1
+                        && matches!(line.flag(WORKERS_FLAG), FlagValue::Absent),
+                    Hazard::DefaultWorkers,
+                ),
             ];
             let hazards =
                 hazards.into_iter().filter_map(|(applies, hazard)| applies.then_some(hazard)).collect();
@@ -52,6 +64,7 @@ impl PodSpec {
                 has_generated_file,
                 http_port,
                 forwarding,
+                workers,
                 hazards,
             })
         };
@@ -98,9 +111,19 @@ fn names_other_namespace(line: &CommandLine, options: &ReadOptions) -> bool {
     matches!(line.flag("namespace"), FlagValue::Known(namespace) if namespace != options.namespace)
 }
 
+fn workers(line: &CommandLine) -> Option<Workers> {
+    Some(Workers {
+        count: line.flag_or(WORKERS_FLAG, "5")?.parse().ok()?,
+        timeout: duration(line, TIMEOUT_FLAG)?,
+    })
+}
+
+fn duration(line: &CommandLine, flag: &str) -> Option<Duration> {
+    line.flag_or(flag, "5s")?.parse::<kube::core::Duration>().ok().map(Into::into)
+}
+
 fn forwarding(line: &CommandLine) -> Forwarding {
-    let duration = |flag| line.flag_or(flag, "5s")?.parse::<kube::core::Duration>().ok().map(Into::into);
-    let times = duration("receive-forward-timeout").zip(duration("receive-forward-max-backoff"));
+    let times = duration(line, TIMEOUT_FLAG).zip(duration(line, "receive-forward-max-backoff"));
     match (line.flag_or("receive.replication-protocol", "protobuf"), times) {
         (Some("protobuf"), Some((timeout, backoff))) => Forwarding::Grpc { timeout, backoff },
         (Some("capnproto"), _) => Forwarding::CapnProto,
@@ -208,14 +231,22 @@ mod tests {
         for (image, flag, volume, expected) in [
             ("quay.io/thanos/thanos:v0.41.0@sha256:1", capnproto, "", &[Hazard::StallingCapnProto][..]),
             ("thanos:v0.42.0", capnproto, "", &[]),
-            ("registry:5000/thanos:0.36.1-debian-12-r2", two, "", &[Hazard::QuorumOfTwo]),
-            ("thanos:v0.37.0", two, "", &[]),
+            (
+                "registry:5000/thanos:0.36.1-debian-12-r2",
+                two,
+                "",
+                &[Hazard::QuorumOfTwo, Hazard::DefaultWorkers],
+            ),
+            ("thanos:v0.37.0", two, "", &[Hazard::DefaultWorkers]),
+            ("thanos:v0.41.0", "--receive.replication-factor=3 --receive.forward.async-workers=500", "", &[]),
+            ("thanos:v0.42.0", two, "", &[]),
             ("thanos:main-2024-01-01", two, "", &[]),
             ("thanos:v4.15", two, "", &[]),
             ("thanos", capnproto, "ours", &[Hazard::SubPath]),
         ] {
+            let args: Vec<_> = flag.split(' ').chain([FILE]).collect();
             let router = json!({
-                "image": image, "args": [FILE, flag], "lifecycle": {"preStop": {"sleep": {"seconds": 5}}},
+                "image": image, "args": args, "lifecycle": {"preStop": {"sleep": {"seconds": 5}}},
                 "volumeMounts": [{"name": "v", "mountPath": "/rings/hashrings.json", "subPath": "hashrings.json"}],
             });
             let spec =

@@ -36,7 +36,7 @@ pub use candidate::{Candidate, Exclusion, ReasonToStay};
 pub use cluster::ClusterInput;
 pub use drain::Drain;
 pub use policy::{MaxUnavailable, Mode, Policy, RemovalDelay, Zones};
-pub use reader::{Forwarding, Hazard, Reader};
+pub use reader::{Forwarding, Hazard, Reader, Workers};
 pub use readers::ReaderGroup;
 pub use record::{Period, PodRecord, Record, SetRecord};
 pub use replicas::{BadRequest, RELEASE_ANNOTATION, Wanted};

@@ -26,6 +26,8 @@ pub struct Policy {
     pub reconnect_delay: Duration,
     /// The part of that which no evidence can shorten.
     pub least_reconnect_wait: Duration,
+    /// How long routers that cannot be asked may take to load a file.
+    pub file_delay: Duration,
     /// How long queriers may take to find a pod after it turned Ready.
     pub query_delay: Duration,
     /// The same while the namespace has a querier, which without the guard is the only sign that it matters.

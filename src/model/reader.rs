@@ -14,6 +14,8 @@ pub struct Reader {
     pub has_generated_file: bool,
     pub http_port: Option<u16>,
     pub forwarding: Forwarding,
+    /// Only of a Thanos that is known to stall once they are all busy.
+    pub workers: Option<Workers>,
     pub hazards: Vec<Hazard>,
 }
 
@@ -24,6 +26,15 @@ pub enum Hazard {
     NoPreStop,
     StallingCapnProto,
     QuorumOfTwo,
+    DefaultWorkers,
+}
+
+/// Those that a reader has for each receiver.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Workers {
+    pub count: u64,
+    /// A slow receiver keeps one busy for this long.
+    pub timeout: Duration,
 }
 
 /// How a reader sends writes on.

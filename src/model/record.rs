@@ -32,6 +32,9 @@ pub struct PodRecord {
     /// While it is out, the zone whose removal limit it counts against.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub out_of: Option<String>,
+    /// If it is out for being slow, its `Pod::run` of that time.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub too_slow: Option<String>,
     /// The ring that it has left to retire.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub retiring_from: Option<String>,
@@ -122,8 +125,13 @@ impl Record {
     }
 
     pub fn pod(&self, name: &str) -> &PodRecord {
-        const NONE: &PodRecord =
-            &PodRecord { departures: 0, out_of: None, retiring_from: None, unshipped_tenant: None };
+        const NONE: &PodRecord = &PodRecord {
+            departures: 0,
+            out_of: None,
+            too_slow: None,
+            retiring_from: None,
+            unshipped_tenant: None,
+        };
         self.pods.get(name).unwrap_or(NONE)
     }
 
@@ -194,7 +202,8 @@ mod tests {
     #[test]
     fn the_keys_that_were_added_to_version_one_open_whole() {
         let stored = concat!(
-            r#"{"version":1,"pods":{"a-2":{"departures":0,"retiring_from":"main","unshipped_tenant":"t"}},"#,
+            r#"{"version":1,"pods":{"a-1":{"departures":1,"out_of":"a","too_slow":"uid/0"},"#,
+            r#""a-2":{"departures":0,"retiring_from":"main","unshipped_tenant":"t"}},"#,
             r#""statefulsets":{"a":{"compaction":{"ended":"2026-01-01T00:00:00.5Z"},"out_of_order":"ongoing","removed_ring":"old","chosen_replicas":4}},"#,
             r#""server_errors_since":"2026-01-02T00:00:00Z","members_changed":"2026-01-03T00:00:00Z"}"#
         );
@@ -204,8 +213,13 @@ mod tests {
     #[test]
     fn long_names_everywhere_still_fit_an_annotation() {
         let long = || Some("x".repeat(120));
-        let pod =
-            PodRecord { departures: 1, out_of: long(), retiring_from: long(), unshipped_tenant: long() };
+        let pod = PodRecord {
+            departures: 1,
+            out_of: long(),
+            too_slow: long(),
+            retiring_from: long(),
+            unshipped_tenant: long(),
+        };
         let set = SetRecord { removed_ring: long(), ..SetRecord::default() };
         let record = Record {
             pods: (0..2_000).map(|n| (format!("{n:063}"), pod.clone())).collect(),

@@ -188,6 +188,16 @@ pub enum Warning {
          writes; use 3 or a later Thanos"
     )]
     QuorumOfTwo(String),
+    #[error(
+        "{0} has Thanos's default of 5 workers, with which one slow receiver fails all its writes; set \
+         --receive.forward.async-workers=500"
+    )]
+    DefaultWorkers(String),
+    #[error(
+        "{workload} has too few workers for its rate, so one slow receiver would fail its writes; set \
+         --receive.forward.async-workers={needed}"
+    )]
+    FewWorkers { workload: String, needed: u64 },
 
     #[error("a change to ring {ring:?} is held: {defect}")]
     Held { ring: Excerpt, defect: Defect },
@@ -275,6 +285,11 @@ pub enum Warning {
          that in your NetworkPolicy"
     )]
     MetricsBlocked { pod: String, port: u16 },
+    #[error(
+        "the controller cannot connect to port {port} of any member of ring {ring:?}, so it may miss a receiver that is \
+         slow or cut off; allow that in your NetworkPolicy"
+    )]
+    ProbeBlocked { ring: Excerpt, port: u16 },
 
     #[error("StatefulSet {set} is not scaled by its {REPLICAS_ANNOTATION}: {why}")]
     BadReplicas { set: String, why: BadRequest },
@@ -374,6 +389,8 @@ impl WarningKind {
             | Self::NoSpareCopy
             | Self::NotHeadless
             | Self::MetricsBlocked
+            | Self::ProbeBlocked
+            | Self::DefaultWorkers
             | Self::OutOfOrderRollout
             | Self::LabelNamesChange
             | Self::HttpConfig

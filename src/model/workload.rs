@@ -135,7 +135,7 @@ pub struct Pod {
     pub storage: StorageSpec,
     /// Whether it runs `thanos query`.
     pub is_querier: bool,
-    /// These five are kept only where disruptions are managed.
+    /// These six are kept only where disruptions are managed.
     pub labels: Labels,
     pub ip: Option<IpAddr>,
     /// Of its `thanos receive`.
@@ -143,6 +143,8 @@ pub struct Pod {
     pub termination_grace: Duration,
     /// It has the release annotation.
     pub is_released: bool,
+    /// When a container was last killed, as for lack of memory.
+    pub killed_at: Option<Time>,
     /// Why it is not running, in the words of the kubelet or the scheduler.
     pub cause: Option<Box<str>>,
 }
@@ -165,6 +167,13 @@ pub enum Condition {
     Missing,
     /// Pods cannot be seen, or the address is no pod's.
     Unknown,
+}
+
+impl Pod {
+    /// It changes whenever the pod is replaced, or a container restarts.
+    pub fn run(&self) -> String {
+        format!("{}/{}", self.uid, self.restarts)
+    }
 }
 
 impl Labels {

@@ -8,14 +8,17 @@ pub struct GuardLimits {
     /// Of the serving pods that are due to leave their ring, those that may now.
     pub may_leave: BTreeSet<String>,
     /// These join only to restore quorum.
-    pub kept_out: BTreeMap<String, TemplateDoubt>,
-    /// Some router has an older file than the published one, or a new leader has not asked it yet.
+    pub kept_out: BTreeMap<String, KeepOut>,
+    /// These members stall the routers, and leave at once.
+    pub too_slow: BTreeSet<String>,
+    /// Some router may have an older file than the published one.
     pub routers_may_lag: bool,
 }
 
-/// Why a pod's template should not get writes yet.
+/// Why a pod should not get writes yet.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum TemplateDoubt {
-    Untried,
-    HarmsStorage,
+pub enum KeepOut {
+    UntriedTemplate,
+    TemplateHarmsStorage,
+    TooSlow,
 }

@@ -3,14 +3,19 @@
 //! [`Rules`] holds only what was observed. What was decided lives in the cluster, and comes back as input once it has
 //! been written, so a decision that is dropped leaves no trace.
 
+mod blocked;
 mod clock;
+mod group;
 pub mod guard;
+pub mod health;
 mod history;
 mod limits;
 pub mod membership;
 
+use group::GuardInput;
+pub use group::{GuardSources, Refusals};
 pub use guard::GuardDecision;
-use guard::{GuardInput, GuardMemory, GuardSources};
+use guard::GuardMemory;
 use history::PodHistories;
 use limits::GuardLimits;
 pub use membership::MembershipDecision;
@@ -23,7 +28,7 @@ pub struct Rules {
     histories: PodHistories,
     membership: MembershipMemory,
     guard: GuardMemory,
-    /// The limits of the last step, except that nobody may leave.
+    /// The limits of the last step, except that nobody leaves.
     standing_limits: GuardLimits,
 }
 

@@ -22,11 +22,17 @@ use crate::{
     },
     model::{
         Condition, Drain, Forwarding, Labels, LiveBudget, Pod, PodManagement, Pods, Reader, ReplicasRequest,
-        RolloutRequest, SetProgress, StatefulSet, StatefulSets, UpdateStrategy, Updates,
+        RolloutRequest, SetProgress, StatefulSet, StatefulSets, UpdateStrategy, Updates, Workers,
     },
-    rules::guard::{Eviction, ScaleWrite, ScrapeRequest},
+    rules::{
+        guard::{Eviction, ScaleWrite},
+        health::ScrapeRequest,
+    },
     status::{Notice, Status},
-    thanos::{Algorithm, DataDir, Hashrings, Metrics, NoAnswer, RouterFlags, Shipping, StorageSpec},
+    thanos::{
+        Algorithm, DataDir, Hashrings, Metrics, NoAnswer, Probe, RouterFlags, Shipping, StorageSpec,
+        WritePorts,
+    },
     time::Time,
     words::clip,
 };
@@ -210,13 +216,14 @@ impl Simulation {
             Call::LookUp(..) => unreachable!("no simulated operator changes the cluster's domain"),
             Call::Scrape(request) => {
                 let answer = self.scrape(&request);
+                let probe = request.ports.map(|ports| self.probe(PodKey::parse(&request.target.pod), ports));
                 let target = request.target;
                 let after = if answer == Err(NoAnswer::TooSlow) {
                     SCRAPE_TIMEOUT
                 } else {
                     self.scrape_time(&target.pod)
                 };
-                return (after, Outcome::Scraped(target, answer, now + after));
+                return (after, Outcome::Scraped(target, answer, probe, now + after));
             }
             Call::Publish(publish) => {
                 let (update, write) = *publish;
@@ -307,6 +314,12 @@ impl Simulation {
         }
     }
 
+    fn probe(&self, key: PodKey, ports: WritePorts) -> Probe {
+        let grpc = self.receivers.get(&key).and_then(|pod| pod.time_to_answer(self.now));
+        let grpc = grpc.filter(|_| !self.setup.blocks_probes);
+        Probe { grpc, capnproto_connects: ports.capnproto.map(|_| grpc.is_some()) }
+    }
+
     fn address_of(&self, pod: &Receiver) -> IpAddr {
         address(FIRST_POD_ADDRESS + if self.faults.addresses_repeat { pod.uid % 2 } else { pod.uid })
     }
@@ -364,6 +377,8 @@ impl Simulation {
                 ready_changed: Some(receiver.ready_changed),
                 revision: revision(receiver.template),
                 restarts: receiver.restarts,
+                killed_at: receiver.killed_at,
+                is_released: receiver.is_released,
                 storage: storage(receiver.template),
                 labels: Labels::new(&[(POD_NAME_LABEL.into(), key.to_string())].into()),
                 ip: Some(self.address_of(receiver)),
@@ -407,6 +422,10 @@ impl Simulation {
             } else {
                 Forwarding::Grpc { timeout: usual, backoff: usual }
             },
+            workers: Some(Workers {
+                count: if self.setup.has_default_workers { 5 } else { 500 },
+                timeout: usual,
+            }),
             ..Reader::default()
         }
     }

@@ -41,6 +41,8 @@ pub struct Faults {
 pub enum Fault {
     /// Its container restarts in place.
     Crash(PodKey, u64),
+    /// The same, for lack of memory.
+    OomKill(PodKey, u64),
     /// It fails its probe, and runs on.
     Hang(PodKey, u64),
     /// It stays Ready.
@@ -87,6 +89,10 @@ impl Simulation {
                     pod.restarts += 1;
                     pod.counters = ProcessCounters::default();
                 }
+            }
+            Fault::OomKill(key, seconds) => {
+                self.suffer(Fault::Crash(key, seconds));
+                self.receivers.entry(key).and_modify(|pod| pod.killed_at = Some(now));
             }
             Fault::Hang(key, seconds) => _ = self.turn_unready(key, after(seconds)),
             Fault::FallsSick(key, sickness, seconds) => {
@@ -160,8 +166,9 @@ impl Simulation {
         let seconds = [10, 45, 200, 700][self.rng.usize(..4)];
         let kinds = [CacheKind::StatefulSets, CacheKind::Pods, CacheKind::Generated, CacheKind::Budgets];
         let calls = [Refusable::File, Refusable::Budgets, Refusable::Evictions, Refusable::Scales];
-        match self.rng.u8(..18) {
-            0..=1 => Fault::Crash(pod, seconds),
+        match self.rng.u8(..21) {
+            0 => Fault::Crash(pod, seconds),
+            1 => Fault::OomKill(pod, seconds),
             2 => Fault::Hang(pod, seconds),
             3 => Fault::DeletePod(pod),
             4 => Fault::ScrapesHang(pod, seconds),
@@ -173,6 +180,10 @@ impl Simulation {
             11..=12 => Fault::FallsSick(pod, Sickness::Deaf, 3 * seconds),
             13 => Fault::BadRequests(3 * seconds),
             14 => Fault::RouterRestarts(self.rng.usize(..2)),
+            15 => Fault::FallsSick(pod, Sickness::CutOff, 3 * seconds),
+            16 => Fault::FallsSick(pod, Sickness::Late, 3 * seconds),
+            17 => Fault::FallsSick(pod, Sickness::Stuck, 3 * seconds),
+            18 => Fault::LeaderDiesAndListsLate(kinds[self.rng.usize(..4)], 5),
             _ => Fault::LeaderDies,
         }
     }

@@ -114,6 +114,8 @@ impl Simulation {
             phase: PodPhase::Starting { until: self.in_seconds(5..=40) },
             ready_changed: self.now,
             restarts: 0,
+            killed_at: None,
+            is_released: false,
             found_by_routers: [self.now; 2],
             found_by_querier: self.now,
             sickness: None,

@@ -8,7 +8,7 @@ use super::{
     kubernetes::NodeDrain,
     pods::{PodKey, PodSet},
 };
-use crate::k8s::CacheKind;
+use crate::{k8s::CacheKind, rules::membership::Reason};
 
 const OWN_RING: &str = r#"[{"hashring":"own","tenants":["big"]},{"hashring":"main"}]"#;
 const WITHOUT_BIG: &str = r#"[{"hashring":"main","tenants":["steady","rare"]}]"#;
@@ -155,6 +155,18 @@ impl Simulation {
                 Some(_) => OWN_RING,
             },
         );
+    }
+
+    /// As the alert asks, once such a pod is sound again.
+    pub(super) fn release_slow_pods(&mut self) {
+        let pods = self.controller.status.rings.iter().flat_map(|ring| &ring.pods);
+        for key in pods.filter(|pod| pod.reason == Reason::TooSlow).map(|pod| PodKey::parse(&pod.name)) {
+            if let Some(pod) = self.receivers.get_mut(&key).filter(|pod| pod.sickness_at(self.now).is_none())
+            {
+                pod.is_released = true;
+                self.api.changed(CacheKind::Pods);
+            }
+        }
     }
 
     /// Those that a StatefulSet of "main" can rightly have.

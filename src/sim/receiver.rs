@@ -10,7 +10,7 @@ use super::{
     setup::LONGEST_STORE_LAG,
 };
 use crate::{
-    rules::guard::ScrapeRequest,
+    rules::health::ScrapeRequest,
     thanos::{Counters, Detail, Metrics, NotableTenants, Storage, Tenant},
     time::Time,
 };
@@ -26,6 +26,8 @@ pub struct Receiver {
     pub phase: PodPhase,
     pub ready_changed: Time,
     pub restarts: u32,
+    pub killed_at: Option<Time>,
+    pub is_released: bool,
     /// When each router, and the querier, find this address.
     pub found_by_routers: [Time; 2],
     pub found_by_querier: Time,
@@ -115,6 +117,16 @@ impl Receiver {
 
     pub fn misses_writes_at(&self, now: Time) -> bool {
         self.sickness_at(now).is_some_and(|sickness| sickness != Sickness::Late)
+    }
+
+    /// To a probe of its write port, if that takes a connection.
+    pub fn time_to_answer(&self, now: Time) -> Option<Duration> {
+        match self.sickness_at(now) {
+            _ if !self.is_serving() => None,
+            Some(Sickness::CutOff) => None,
+            Some(Sickness::Late) => Some(Duration::from_secs(1)),
+            _ => Some(Duration::from_millis(1)),
+        }
     }
 
     pub fn is_stopping(&self) -> bool {

@@ -19,7 +19,7 @@ use crate::{
     time::Time,
 };
 
-const SERIES_PER_TENANT: u64 = 100;
+pub const SERIES_PER_TENANT: u64 = 100;
 /// Every pod answers this tenant with a conflict.
 pub const DUPLICATES: &str = "duplicates";
 /// This tenant has a single series, and so writes to only some pods.
@@ -170,19 +170,24 @@ impl Simulation {
         let answered = calls.and(reached).without(timed_out);
         let counters = self.router_counters(index);
         counters.forwarded += answered.len() as u64;
+        counters.timed_out += calls.and(timed_out).len() as u64;
         counters.failed += calls.without(answered).len() as u64 + u64::from(has_bad_requests);
     }
 
     fn receive(&mut self, key: PodKey, tenant: &str, is_stored: bool) {
         let is_grpc_call = !self.setup.uses_capnproto && self.connected_to != Some(key);
         let pod = self.receivers.get_mut(&key).unwrap();
-        if pod.sickness_at(self.now) == Some(Sickness::Stuck) {
+        let sickness = pod.sickness_at(self.now);
+        let counters = &mut pod.counters;
+        counters.shown.started += u64::from(is_grpc_call);
+        if sickness == Some(Sickness::Stuck) {
             return;
         }
-        let counters = &mut pod.counters;
+        // Those that were stuck end too.
+        counters.shown.handled = counters.shown.started;
         if is_stored {
             counters.shown.accepted += u64::from(is_grpc_call);
-            counters.shown.appended += 1;
+            counters.shown.appended += series_of(tenant);
             counters.writes_of_ahead += u64::from(tenant == AHEAD);
             self.volumes.get_mut(&key).unwrap().append(self.now);
         } else {
@@ -203,6 +208,10 @@ impl Simulation {
         }
         is_acknowledged
     }
+}
+
+fn series_of(tenant: &str) -> u64 {
+    if tenant == TINY { 1 } else { SERIES_PER_TENANT }
 }
 
 fn shares(ring: Option<&Ring>, copies: usize) -> Rc<[(PodKey, f64)]> {
@@ -233,13 +242,7 @@ fn owners(ring: Option<&Ring>, tenant: &str, copies: usize) -> Rc<[PodSet]> {
                 .map(|owner| PodKey::parse(&ring.endpoints[owner].address))
                 .collect()
         };
-        Some(
-            (0..if tenant == TINY { 1 } else { SERIES_PER_TENANT })
-                .map(pods)
-                .collect::<BTreeSet<_>>()
-                .into_iter()
-                .collect(),
-        )
+        Some((0..series_of(tenant)).map(pods).collect::<BTreeSet<_>>().into_iter().collect())
     };
     let key = format!("{tenant} {copies} {:?}", ring.map(|ring| &ring.endpoints));
     // Without a ring, a series has no owner.

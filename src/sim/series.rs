@@ -2,7 +2,7 @@
 
 use std::{collections::VecDeque, time::Duration};
 
-use super::{Simulation, pods::PodKey};
+use super::{Simulation, pods::PodKey, routers::SERIES_PER_TENANT};
 use crate::{
     thanos::{Algorithm, Layout, Ring},
     time::Time,
@@ -33,9 +33,15 @@ impl Simulation {
         for (key, pod) in
             self.receivers.iter_mut().filter(|(_, pod)| self.samples.are_sent && pod.is_serving())
         {
-            let share = router.shares.iter().find(|(owner, _)| owner == key).map_or(0.0, |&(_, share)| share);
+            let share = router.shares.iter().find(|(owner, _)| owner == key).map(|&(_, share)| share);
+            // A pod that is listed and has no share is in a tenant's own ring.
+            let series = match share {
+                Some(share) => (self.series as f64 * share) as u64,
+                None if router.listed.contains(*key) => SERIES_PER_TENANT,
+                None => 0,
+            };
             if pod.found_by_routers[0] <= self.now {
-                pod.counters.head_series.own((self.series as f64 * share) as u64, self.now);
+                pod.counters.head_series.own(series, self.now);
             }
         }
     }

@@ -25,6 +25,8 @@ pub struct Setup {
     pub uses_capnproto: bool,
     /// With Thanos's default, one slow receiver stalls a router.
     pub has_default_workers: bool,
+    /// A NetworkPolicy lets the controller reach only the HTTP ports.
+    pub blocks_probes: bool,
     pub file_delivery: FileDelivery,
     /// The most seconds that a router takes to find a pod's new address.
     pub longest_reconnect: u64,
@@ -69,6 +71,7 @@ impl Setup {
             receivers_route: false,
             uses_capnproto: false,
             has_default_workers: false,
+            blocks_probes: false,
             file_delivery: FileDelivery::Sync,
             longest_reconnect: 90,
             pre_stop_seconds: 30,
@@ -91,10 +94,13 @@ impl Setup {
             is_ordered: rng.u8(..10) < 2,
             scales_by_annotation: rng.u8(..10) < 8,
             routers_are_visible,
+            receivers_route: routers_are_visible && rng.u8(..10) < 2,
+            uses_capnproto: rng.u8(..10) < 1,
+            has_default_workers: rng.u8(..10) < 3,
+            blocks_probes: rng.u8(..10) < 1,
             file_delivery: match rng.u8(..10) {
                 0..5 => FileDelivery::Sync,
-                // Only their metrics tell that routers are later than `--reconnect-delay`.
-                5..7 if routers_are_visible => FileDelivery::RefreshInterval,
+                5..7 => FileDelivery::RefreshInterval,
                 _ => FileDelivery::Kubelet,
             },
             longest_reconnect: [40, 170][rng.usize(..2)],

@@ -9,7 +9,8 @@ use crate::{
     model::{Mode, Policy, ReaderGroup, Warning},
     rules::{
         Decisions,
-        guard::{ForwardingReport, GuardReport, LoadReport, Quorum, ScaleReport},
+        guard::{GuardReport, LoadReport, Quorum, ScaleReport},
+        health::ForwardingReport,
         membership::{ChangeReason, RingChange, RingReport, SetReport},
     },
     thanos::{Digests, RouterFlags},

@@ -7,7 +7,8 @@ use crate::{
     k8s::Target,
     model::{BudgetState, Condition, PodId, REPLICAS_ANNOTATION, RolloutProgress, Warning},
     rules::{
-        guard::{DisruptedPod, DisruptionCause},
+        guard::DisruptedPod,
+        health::DisruptionCause,
         membership::{PodReport, PodState, RingReport, SetReport},
     },
     time::Time,

@@ -8,7 +8,8 @@ use super::document::{Problem, ProblemKind, Role, Status};
 use crate::{
     model::REPLICAS_ANNOTATION,
     rules::{
-        guard::{DisruptedPod, DisruptionCause, ForeignChange, ForwardingReport, ScaleReport},
+        guard::{DisruptedPod, ForeignChange, GuardReport, ScaleReport},
+        health::{DisruptionCause, ForwardingReport},
         membership::{Reason, RingReport},
     },
     words::some_of,
@@ -59,6 +60,8 @@ impl Finding {
                 .iter()
                 .flat_map(|report| report.with_cause(DisruptionCause::RefusesTenant));
             findings.extend(refusing.map(refusing_pod));
+            findings.extend(status.rings.iter().flat_map(too_slow_pods));
+            findings.extend(status.disruptions.iter().filter_map(advice));
             findings.extend(failing_routers(&status.forwarding));
             findings.extend(status.scaling.iter().flat_map(scaling));
         }
@@ -100,10 +103,25 @@ fn holds(ring: &RingReport) -> impl Iterator<Item = Finding> {
 
 fn unreachable_pod(DisruptedPod { name, disruption, .. }: &DisruptedPod) -> Finding {
     let message = format!(
-        "{name} is Ready but unreachable: {}; if its template is new, revert that, and else look at its volume and its network",
+        "{name} is Ready but unreachable: {}; if its template is new, revert that, and else look at its volume, its node and its network",
         disruption.waits_because
     );
     Finding { key: format!("unreachable {name}"), ..Finding::warning_with_event("PodUnreachable", message) }
+}
+
+fn too_slow_pods(ring: &RingReport) -> impl Iterator<Item = Finding> {
+    let pods = ring.pods.iter().filter(|pod| pod.reason == Reason::TooSlow);
+    pods.map(|pod| Finding::warning_with_event("PodTooSlow", format!("{} {}", pod.name, pod.explanation)))
+}
+
+/// It must last, because a pod that stalls the routers mostly leaves at once.
+fn advice(report: &GuardReport) -> Option<Finding> {
+    Some(Finding {
+        key: format!("advice on {:?}", report.ring),
+        log_after: LASTING,
+        event: Some(("PodUnreachable", LASTING)),
+        ..Finding::new(Level::WARN, report.advice.clone()?)
+    })
 }
 
 fn refusing_pod(DisruptedPod { name, disruption, .. }: &DisruptedPod) -> Finding {

@@ -12,7 +12,8 @@ use crate::{
     k8s::{Permission, Verb},
     model::{BudgetState, WarningKind},
     rules::{
-        guard::{DisruptionCause, GuardReport, LoadReport, PodLoad, RetiringStep, RouterShares},
+        guard::{GuardReport, LoadReport, PodLoad, RetiringStep},
+        health::{DisruptionCause, RouterShares},
         membership::{ChangeReason, PodState, Reason, RingReport},
     },
     time::Time,
@@ -194,14 +195,36 @@ fn add_disruptions(page: &Page, status: &Status) -> prometheus::Result<()> {
         "Since when drains have waited, or 0.",
         |report| timestamp(report.shut_since),
     )?;
-    gauge("hashring_unreachable_nodes", "Members that are Ready, but take no writes.", |report| {
-        report.with_cause(DisruptionCause::Unreachable).count() as f64
-    })?;
+    gauge(
+        "hashring_unreachable_nodes",
+        "Members that are Ready, but slow or cut off, or take no writes.",
+        |report| report.with_cause(DisruptionCause::Unreachable).count() as f64,
+    )?;
+    page.gauges(
+        "member_unreachable",
+        "1 for each such member, and for each pod that has left for being slow.",
+        ["name", "member"],
+        unreachable_pods(status).into_iter().map(|labels| (labels, 1.0)),
+    )?;
     gauge("hashring_outdated_nodes", "Pods that a managed rollout has still to replace.", |report| {
         report.outdated as f64
     })?;
     let evictions = rows(&|report| status.totals.evictions.get(&report.ring).map_or(0.0, |&n| n as f64));
     page.counters("hashring_evictions_total", "Pods that this process has evicted.", ["name"], evictions)
+}
+
+/// The ring and the name of each.
+fn unreachable_pods(status: &Status) -> BTreeSet<[String; 2]> {
+    let mut pods = BTreeSet::new();
+    for report in &status.disruptions {
+        let sick = report.with_cause(DisruptionCause::Unreachable);
+        pods.extend(sick.map(|pod| [report.ring.clone(), pod.name.clone()]));
+    }
+    for ring in &status.rings {
+        let too_slow = ring.pods.iter().filter(|pod| pod.reason == Reason::TooSlow);
+        pods.extend(too_slow.map(|pod| [ring.name.clone(), pod.name.clone()]));
+    }
+    pods
 }
 
 fn add_scaling(page: &Page, status: &Status) -> prometheus::Result<()> {

@@ -1,5 +1,7 @@
 //! What a Thanos process says when it is asked for its metrics.
 
+use std::time::Duration;
+
 use super::storage::Storage;
 use crate::time::Time;
 
@@ -25,6 +27,10 @@ pub struct Counters {
     pub accepted: u64,
     /// Those that it answered with `AlreadyExists`: some sample was a duplicate, or out of bounds.
     pub conflicts: u64,
+    /// Writes from routers that it has begun, that it has ended in any way, and the time that those took.
+    pub started: u64,
+    pub handled: u64,
+    pub handling_millis: u64,
     /// Samples.
     pub appended: u64,
     pub head_series: u64,
@@ -32,12 +38,24 @@ pub struct Counters {
     pub forwarded: u64,
     /// Those that did not. Nothing says to whom they went.
     pub failed: u64,
-    /// Remote writes that a router has answered.
+    /// Those of them that timed out.
+    pub timed_out: u64,
+    /// Remote writes and OTLP requests that a router has answered.
     pub requests: u64,
     /// Those that it answered with a 5xx.
     pub server_errors: u64,
     /// Of the file that a router has loaded.
     pub config_hash: Option<u64>,
+}
+
+/// What a receiver has done between two answers.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Writes {
+    pub samples: u64,
+    /// Whether it answered one with `OK`.
+    pub came_by_grpc: bool,
+    /// How long one took, if there were any by gRPC.
+    pub time: Option<Duration>,
 }
 
 /// A few tenants by name, however many the pod has.
@@ -68,10 +86,24 @@ impl Counters {
         self.took_writes_since(&Self::default())
     }
 
+    /// `elapsed` is the time since `earlier`.
+    pub fn writes_since(&self, earlier: &Self, elapsed: Duration) -> Writes {
+        let millis = self.handling_millis.saturating_sub(earlier.handling_millis);
+        let mean =
+            millis.checked_div(self.handled.saturating_sub(earlier.handled)).map(Duration::from_millis);
+        let has_stayed_open = self.handled < earlier.started;
+        Writes {
+            samples: self.appended.saturating_sub(earlier.appended),
+            came_by_grpc: self.accepted > earlier.accepted,
+            time: if has_stayed_open { Some(elapsed) } else { mean },
+        }
+    }
+
     /// Whether these are of a newer process than `earlier`.
     pub fn have_fallen_since(&self, earlier: &Self) -> bool {
         self.accepted < earlier.accepted
             || self.conflicts < earlier.conflicts
+            || self.started < earlier.started
             || self.forwarded < earlier.forwarded
             || self.failed < earlier.failed
     }

@@ -24,6 +24,10 @@ const NO_TIME: u64 = 1 << 62;
 enum Family {
     #[strum(serialize = "grpc_server_handled_total")]
     Served,
+    #[strum(serialize = "grpc_server_started_total")]
+    Started,
+    #[strum(serialize = "grpc_server_handling_seconds_sum")]
+    HandlingTime,
     #[strum(serialize = "grpc_client_handled_total")]
     Called,
     #[strum(serialize = "http_requests_total")]
@@ -96,7 +100,8 @@ impl CounterReader {
         let (name, rest) = line.split_at(line.find(['{', ' '])?);
         let family: Family = name.parse().ok()?;
         let (labels, rest) = rest.strip_prefix('{').map_or(Some(("", rest)), |rest| rest.rsplit_once('}'))?;
-        let value = rest.split_whitespace().next()?.parse::<f64>().ok().filter(|value| *value >= 0.0)? as u64;
+        let value = rest.split_whitespace().next()?.parse::<f64>().ok().filter(|value| *value >= 0.0)?;
+        let value = if family == Family::HandlingTime { value * 1_000.0 } else { value } as u64;
         self.is_from_thanos |= family != Family::Requests;
         add_to_notable_tenants(&mut self.metrics.tenants, family, labels, value);
         add_to_counters(&mut self.metrics.counters, family, labels, value);
@@ -105,34 +110,40 @@ impl CounterReader {
 }
 
 fn add_to_counters(counters: &mut Counters, family: Family, labels: &str, value: u64) {
-    let grpc_code = || match label(labels, "grpc_method") {
-        Some("RemoteWrite") => label(labels, "grpc_code"),
-        _ => None,
-    };
-    let counter = match family {
-        Family::Served => match grpc_code() {
-            Some("OK") => &mut counters.accepted,
-            Some("AlreadyExists") => &mut counters.conflicts,
-            _ => return,
-        },
-        Family::Called => match grpc_code() {
-            Some("OK" | "AlreadyExists") => &mut counters.forwarded,
-            // The sender hung up, or the peer left the ring.
-            Some("Canceled") | None => return,
-            Some(_) => &mut counters.failed,
-        },
-        Family::Requests if label(labels, "handler") == Some("receive") => {
-            if label(labels, "code").is_some_and(|code| code.starts_with('5')) {
-                counters.server_errors = counters.server_errors.saturating_add(value);
+    let add = |counter: &mut u64| *counter = counter.saturating_add(value);
+    let is_write = || label(labels, "grpc_method") == Some("RemoteWrite");
+    match family {
+        Family::Started if is_write() => add(&mut counters.started),
+        Family::HandlingTime if is_write() => add(&mut counters.handling_millis),
+        Family::Served if is_write() => {
+            add(&mut counters.handled);
+            match label(labels, "grpc_code") {
+                Some("OK") => add(&mut counters.accepted),
+                Some("AlreadyExists") => add(&mut counters.conflicts),
+                _ => {}
             }
-            &mut counters.requests
         }
-        Family::Appended => &mut counters.appended,
-        Family::HeadSeries => &mut counters.head_series,
-        Family::ConfigHash => counters.config_hash.insert(0),
-        _ => return,
-    };
-    *counter = counter.saturating_add(value);
+        Family::Called if is_write() => match label(labels, "grpc_code") {
+            Some("OK" | "AlreadyExists") => add(&mut counters.forwarded),
+            // The sender hung up, or the peer left the ring.
+            Some("Canceled") | None => {}
+            Some("DeadlineExceeded") => {
+                add(&mut counters.failed);
+                add(&mut counters.timed_out);
+            }
+            Some(_) => add(&mut counters.failed),
+        },
+        Family::Requests if matches!(label(labels, "handler"), Some("receive" | "otlp")) => {
+            add(&mut counters.requests);
+            if label(labels, "code").is_some_and(|code| code.starts_with('5')) {
+                add(&mut counters.server_errors);
+            }
+        }
+        Family::Appended => add(&mut counters.appended),
+        Family::HeadSeries => add(&mut counters.head_series),
+        Family::ConfigHash => counters.config_hash = Some(value),
+        _ => {}
+    }
 }
 
 fn add_to_notable_tenants(tenants: &mut NotableTenants, family: Family, labels: &str, value: u64) {
@@ -224,12 +235,17 @@ grpc_client_handled_total{grpc_code="Unavailable",grpc_method="Series",grpc_type
 http_requests_total{code="200",handler="receive",method="post",tenant="a"} 10
 http_requests_total{code="409",handler="receive",method="post",tenant="a"} 20
 http_requests_total{code="503",handler="receive",method="post",tenant="b"} 3
+http_requests_total{code="500",handler="otlp",method="post",tenant="b"} 4
 http_requests_total{code="500",handler="flags",method="get"} 100
 grpc_server_handled_total{grpc_code="AlreadyExists",grpc_method="RemoteWrite",grpc_type="unary"} 5
 grpc_server_handled_total{grpc_code="Internal",grpc_method="RemoteWrite",grpc_type="unary"} 100
 grpc_server_handled_total{grpc_code="OK",grpc_method="Info",grpc_type="unary"} 100
 grpc_server_handled_total{grpc_code="OK",grpc_method="RemoteWrite",grpc_type="unary"} 9
 grpc_server_handled_total_other{grpc_code="OK",grpc_method="RemoteWrite"} 100
+grpc_server_handling_seconds_sum{grpc_method="RemoteWrite",grpc_type="unary"} 1.25
+grpc_server_handling_seconds_sum{grpc_method="Series",grpc_type="server_stream"} 100
+grpc_server_started_total{grpc_method="RemoteWrite",grpc_type="unary"} 115
+grpc_server_started_total{grpc_method="Series",grpc_type="server_stream"} 100
 prometheus_tsdb_head_series{tenant="grpc_server_handled_total"} 100
 thanos_receive_config_hash 2.31201937080720e+14"#;
 
@@ -245,12 +261,16 @@ thanos_receive_config_hash 2.31201937080720e+14"#;
         let expected = Counters {
             accepted: 9,
             conflicts: 5,
+            started: 115,
+            handled: 114,
+            handling_millis: 1_250,
             appended: 0,
             head_series: 100,
             forwarded: 1_500_002,
             failed: 7,
-            requests: 33,
-            server_errors: 3,
+            timed_out: 3,
+            requests: 37,
+            server_errors: 7,
             config_hash: Some(231_201_937_080_720),
         };
         for (page, piece) in

@@ -4,15 +4,17 @@ mod command_line;
 mod counters;
 mod hashring;
 mod metrics_page;
+mod probe;
 mod storage;
 mod storage_flags;
 pub use command_line::{CommandLine, FlagValue, UNKNOWN, expand_references};
-pub use counters::{Counters, Detail, Metrics, NoAnswer, NotableTenants};
+pub use counters::{Counters, Detail, Metrics, NoAnswer, NotableTenants, Writes};
 pub use hashring::{
     Algorithm, Defect, Digests, Endpoint, EndpointFormat, FileError, Hashrings, KNOWN_KEYS, Layout, Loadable,
     Matcher, Member, Readers, Ring, RingId, Route, RouterFlags, ZoneSizes, check_file, routes, share_moved,
 };
 pub use metrics_page::CounterReader;
+pub use probe::{CAPNPROTO_PORT, Probe, WritePorts};
 #[cfg(test)]
 pub use storage::Tenant;
 pub use storage::{DataDir, OutOfOrder, Shipping, Storage, StorageHarm, StorageSpec, StorageToken};

@@ -1,4 +1,4 @@
-//! Plays the HTTP port of a Thanos pod on loopback: with counters, or badly.
+//! Plays a Thanos pod on loopback: its HTTP port with counters or badly, and its gRPC port as far as a probe goes.
 
 use std::{
     io::{self, BufRead, BufReader, Write},
@@ -50,17 +50,18 @@ struct State {
     padding_bytes: usize,
     lines: String,
     requests: usize,
+    probe_delay: Duration,
 }
 
 impl MetricsPage {
-    /// At an address of its own, on Thanos's usual port.
+    /// At an address of its own, on Thanos's usual ports.
     pub fn start(behaviour: Behaviour) -> Self {
         static NEXT: AtomicU32 = AtomicU32::new(0x7f17_0001);
         let bind = || {
-            TcpListener::bind((std::net::Ipv4Addr::from_bits(NEXT.fetch_add(1, Ordering::Relaxed)), 10_902))
-                .ok()
+            let ip = std::net::Ipv4Addr::from_bits(NEXT.fetch_add(1, Ordering::Relaxed));
+            Some((TcpListener::bind((ip, 10_902)).ok()?, TcpListener::bind((ip, 10_901)).ok()?))
         };
-        let listener =
+        let (listener, grpc) =
             std::iter::repeat_with(bind).take(10_000).flatten().next().expect("a free loopback address");
         let state = State {
             behaviour,
@@ -69,6 +70,7 @@ impl MetricsPage {
             padding_bytes: 0,
             lines: String::new(),
             requests: 0,
+            probe_delay: Duration::ZERO,
         };
         let page = Self { address: listener.local_addr().unwrap(), state: Arc::new(state.into()) };
         let server = page.clone();
@@ -78,7 +80,18 @@ impl MetricsPage {
                 thread::spawn(move || server.answer(stream));
             }
         });
+        let state = page.state.clone();
+        thread::spawn(move || {
+            for _hung_up_on in grpc.incoming() {
+                let delay = state.lock().unwrap().probe_delay;
+                thread::sleep(delay);
+            }
+        });
         page
+    }
+
+    pub fn delay_probes(&self, delay: Duration) {
+        self.state.lock().unwrap().probe_delay = delay;
     }
 
     pub fn behave(&self, behaviour: Behaviour) {
@@ -112,6 +125,7 @@ impl MetricsPage {
             padding_bytes,
             lines,
             requests,
+            ..
         } = {
             let mut state = self.state.lock().unwrap();
             state.requests += 1;
@@ -147,6 +161,7 @@ impl MetricsPage {
                         r#"grpc_{side}_handled_total{{grpc_code="{code}",grpc_method="RemoteWrite"}} {value}"#
                     )?;
                 }
+                writeln!(stream, "prometheus_tsdb_head_samples_appended_total {}", 100 * taken)?;
                 (0..padding_bytes.div_ceil(filler.len()))
                     .try_for_each(|_| stream.write_all(filler.as_bytes()))?;
                 writeln!(stream, "{}", lines.replace("RISING", &requests.to_string()))?;

@@ -1,6 +1,6 @@
 //! The leader asks pods on loopback addresses whether writes arrive.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 use testbed::{
     Behaviour::{self, *},
@@ -30,11 +30,17 @@ struct Scene {
     flags: String,
 }
 
+fn receiver(behaviour: Behaviour) -> MetricsPage {
+    let page = MetricsPage::start(behaviour);
+    page.show(r#"prometheus_tsdb_head_series{tenant="t"} 1000"#);
+    page
+}
+
 fn scene(flags: &str) -> Scene {
     let ns = namespace();
     ns.grant_disruptions();
     ["a", "b", "c"].iter().for_each(|zone| ns.deploy(&receiving(managed_stateful_set(zone, 2))));
-    let receivers: BTreeMap<_, _> = ALL.map(|pod| (pod, MetricsPage::start(SERVING))).into();
+    let receivers: BTreeMap<_, _> = ALL.map(|pod| (pod, receiver(SERVING))).into();
     receivers.iter().for_each(|(pod, page)| ns.place(pod, page.address));
     let router = MetricsPage::start(CLEAN);
     ns.run_router("router", ROUTER);
@@ -53,7 +59,7 @@ impl Scene {
     fn replace(&mut self, pod: &'static str, behaviour: Behaviour) {
         self.ns.finish(pod);
         self.ns.unready(pod);
-        self.receivers.insert(pod, MetricsPage::start(behaviour));
+        self.receivers.insert(pod, receiver(behaviour));
         self.ns.place(pod, self.receivers[pod].address);
         self.ns.ready(pod);
     }
@@ -123,7 +129,7 @@ fn a_pod_that_goes_deaf_later_holds_the_other_zones_until_it_takes_writes_again(
     let scene = scene("--reconnect-delay=4s --grow-after=5s");
     scene.receivers["b-1"].behave(DEAF);
     scene.router.behave(FAILING);
-    scene.await_disrupted("b-1 unreachable: it takes no writes, and router fails to forward");
+    scene.await_disrupted("b-1 unreachable: it takes no writes, while its peers do");
     eventually_eq(|| evictable(&scene.ns), ["b-0", "b-1"]);
     eventually_eq(|| events(&scene.ns, "PodUnreachable").len(), 1);
 
@@ -131,6 +137,35 @@ fn a_pod_that_goes_deaf_later_holds_the_other_zones_until_it_takes_writes_again(
     scene.router.behave(CLEAN);
     eventually_eq(|| evictable(&scene.ns), ALL);
     assert_eq!(scene.ns.writes_of("configmaps"), 1);
+}
+
+#[test]
+fn a_slow_pod_is_named_and_leaves_only_when_it_costs_writes_and_stays_out_until_it_is_released() {
+    let mut scene = scene("--reconnect-delay=4s --grow-after=5s");
+    let is_named =
+        |scene: &Scene| scene.daemon.metric(r#"member_unreachable{member="b-1",name="main"}"#).is_some();
+    scene.receivers["b-1"].delay_probes(Duration::from_secs(1));
+    scene.await_disrupted("b-1 unreachable: it answers far more slowly than its peers");
+    eventually_eq(|| evictable(&scene.ns), ["b-0", "b-1"]);
+    assert!(is_named(&scene) && scene.ns.members().len() == 6);
+
+    scene.router.show(concat!(
+        r#"http_requests_total{code="500",handler="otlp"} RISING"#,
+        "\n",
+        r#"grpc_client_handled_total{grpc_code="DeadlineExceeded",grpc_method="RemoteWrite"} RISING"#
+    ));
+    eventually_eq(|| scene.ns.members().len(), 5);
+    eventually_eq(|| events(&scene.ns, "PodTooSlow").len(), 1);
+
+    scene.router.show("");
+    scene.receivers["b-1"].delay_probes(Duration::ZERO);
+    scene.daemon.signal("KILL");
+    scene.daemon = program().start(&scene.ns, &scene.flags);
+    eventually("the new leader to keep it out", || is_named(&scene));
+    assert_contains(&program().run(&format!("status --url={}", scene.daemon.address())).stdout, "too_slow");
+    let annotations = serde_json::json!({"controller.receive.thanos.io/release": "true"});
+    scene.ns.patch("pods/b-1", serde_json::json!({"metadata": {"annotations": annotations}}));
+    eventually_eq(|| scene.ns.members().len(), 6);
 }
 
 #[test]
@@ -173,7 +208,7 @@ fn a_template_that_takes_no_writes_stays_in_its_zone_through_a_restart_and_its_r
     scene.router.behave(FAILING);
     ["a-1", "a-0"].into_iter().for_each(|pod| scene.replace(pod, DEAF));
     eventually_eq(|| scene.daemon.metric(r#"hashring_unreachable_nodes{name="main"}"#), Some(2.0));
-    scene.await_disrupted("a-0 unreachable: it takes no writes, and router fails to forward");
+    scene.await_disrupted("a-0 unreachable: it takes no writes, while its peers do");
     eventually_eq(|| events(&scene.ns, "PodUnreachable").len(), 2);
     let refusal = program().run(&scene.wait_command(&relay, "--reconnect-delay=0 --timeout=0"));
     assert_contains(&refusal.stderr, "a-0 is unreachable");

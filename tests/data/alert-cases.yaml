@@ -419,21 +419,21 @@ tests:
   - name: a template takes no writes
     interval: 1m
     input_series:
-      - series: 'thanos_receive_controller_hashring_unreachable_nodes{namespace="ns", job="thanos-receive-controller", name="main"}'
-        values: 0 0 2x10
+      - series: 'thanos_receive_controller_member_unreachable{namespace="ns", job="thanos-receive-controller", name="main", member="a-1"}'
+        values: _ _ 1x10
     alert_rule_test:
       - alertname: ThanosReceiveControllerPodUnreachable
         eval_time: 5m
         exp_alerts:
-          - exp_labels: {namespace: ns, job: thanos-receive-controller, name: main, severity: warning}
+          - exp_labels: {namespace: ns, job: thanos-receive-controller, name: main, member: a-1, severity: warning}
             exp_annotations:
-              summary: Ring main in ns has a pod that is Ready but takes no writes.
+              summary: Pod a-1 of ring main in ns is Ready, but is slow or takes no writes.
 
   - name: routers find a pod a minute too late
     interval: 1m
     input_series:
-      - series: 'thanos_receive_controller_hashring_unreachable_nodes{namespace="ns", job="thanos-receive-controller", name="main"}'
-        values: 0 0 1 1 0x10
+      - series: 'thanos_receive_controller_member_unreachable{namespace="ns", job="thanos-receive-controller", name="main", member="a-1"}'
+        values: _ _ 1 1 stale
     alert_rule_test:
       - alertname: ThanosReceiveControllerPodUnreachable
         eval_time: 3m

@@ -144,7 +144,7 @@ fn a_pod_that_cannot_store_a_write_has_not_taken_it() {
     let mut stage = stage("--reconnect-delay=5s");
     stage.replace_a(Thanos::ingester_without_room(&stage.ns, TENANT));
     stage.let_router_find_a();
-    stage.write_until(remote_write::send, "unreachable it takes no writes, and router fails to forward");
+    stage.write_until(remote_write::send, "unreachable it takes no writes, while its peers do");
     let refused = r#"grpc_server_handled_total{grpc_code="Internal",grpc_method="RemoteWrite",grpc_service="thanos.WriteableStore",grpc_type="unary"}"#;
     eventually("the pod to refuse writes", || {
         remote_write::send(&stage.router.remote_write, TENANT).unwrap();

@@ -149,12 +149,12 @@ spec:
 
         # With a DNS cache that serves stale answers, routers can find a sound pod a minute after this verdict.
         - alert: ThanosReceiveControllerPodUnreachable
-          expr: max by (namespace, job, name) (thanos_receive_controller_hashring_unreachable_nodes) > 0
+          expr: max by (namespace, job, name, member) (thanos_receive_controller_member_unreachable) > 0
           for: 2m
           labels:
             severity: warning
           annotations:
-            summary: Ring {{ $labels.name }} in {{ $labels.namespace }} has a pod that is Ready but takes no writes.
+            summary: Pod {{ $labels.member }} of ring {{ $labels.name }} in {{ $labels.namespace }} is Ready, but is slow or takes no writes.
 
         # A long node upgrade keeps a budget shut too, but with one pod after another.
         - alert: ThanosReceiveControllerBudgetShut

@@ -33,10 +33,10 @@ spec:
         - {port: {{ . }}, protocol: TCP}
         {{- end }}
     {{- if .Values.manageDisruptions }}
-    # The metrics of routers and receivers.
+    # The metrics of routers and receivers, and the ports on which receivers take writes.
     - to: [{podSelector: {}}]
       ports:
-        {{- range $policy.thanosPorts | default (list 10902) }}
+        {{- range $policy.thanosPorts | default (list 10901 10902 19391) }}
         - {port: {{ int . }}, protocol: TCP}
         {{- end }}
     {{- end }}

@@ -13,6 +13,9 @@ use crate::{
 /// Every pod of a StatefulSet has this label, and keeps it as an orphan.
 pub const POD_NAME_LABEL: &str = "statefulset.kubernetes.io/pod-name";
 
+/// The exit code after SIGKILL. Not every runtime says `OOMKilled`.
+const KILLED: i32 = 137;
+
 #[derive(Deserialize)]
 pub struct PodObject {
     #[serde(default)]
@@ -51,8 +54,11 @@ struct ContainerState {
 }
 
 #[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
 struct Explained {
     reason: Option<String>,
+    exit_code: Option<i32>,
+    finished_at: Option<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -143,6 +149,7 @@ impl PodObject {
             is_released: self
                 .annotation(RELEASE_ANNOTATION)
                 .is_some_and(|value| value.trim().eq_ignore_ascii_case("true")),
+            killed_at: self.status.containers().filter_map(ContainerStatus::killed_at).max(),
             ..Pod::default()
         }
     }
@@ -180,6 +187,12 @@ impl ContainerStatus {
     fn has_exited(&self) -> bool {
         self.state.terminated.is_some()
             || (self.state.waiting.is_some() && self.last_state.terminated.is_some())
+    }
+
+    fn killed_at(&self) -> Option<Time> {
+        let ended = self.state.terminated.as_ref().or(self.last_state.terminated.as_ref())?;
+        let was_killed = ended.exit_code == Some(KILLED) || ended.reason.as_deref() == Some("OOMKilled");
+        if was_killed { time(ended.finished_at.as_ref()) } else { None }
     }
 
     /// A crash loop's cause is in how the last run ended.

@@ -6,7 +6,7 @@
 //! | `Open` | `Zone` | No pod is disrupted, but a new template fails in that zone |
 //! | any | `Closed` | The disrupted pods leave no copy to spare, or the pods cannot be seen |
 //! | any | `Closed` | Serving pods are about to leave the ring |
-//! | any | `Closed` | The members are being compared, or an eviction would spread a bad template |
+//! | any | `Closed` | An eviction would spread a bad template |
 //! | `Zone` | `Closed` | That zone is done, and any other state is due |
 //! | `Closed` | `Open`, `Zone` | It has been closed for [`CLOSED_AT_LEAST`] |
 
@@ -15,17 +15,19 @@ use std::{collections::BTreeSet, time::Duration};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    blocked::Why,
-    disruption::{Disruption, DisruptionCause, PodDisruption},
-    group::Group,
-    memory::GroupMemory,
+    budget_memory::BudgetMemory,
     removal::NextRemoval,
     rollout::RolloutPlanner,
+    sick::SickMembers,
     spare_copies::{can_spare_zone, spare_copies},
-    traffic::{StartupCheck, TrafficCheck},
 };
 use crate::{
     model::{Budget, BudgetState, Condition},
+    rules::{
+        blocked::Why,
+        group::Group,
+        health::{Disruption, DisruptionCause, GroupHealth, PodDisruption},
+    },
     words::some_of,
 };
 
@@ -56,38 +58,32 @@ pub struct DisruptedPod {
 }
 
 impl BudgetDecision {
-    pub fn new(group: &Group, memory: &GroupMemory, check: &TrafficCheck, planner: &RolloutPlanner) -> Self {
-        let startup = check.startup;
-        let is_comparing = check.comparison.running_since().is_some_and(|since| {
-            // An earlier disruption keeps the other zones waiting already.
-            memory.disruptions.values().all(|disruption| disruption.since >= since)
-                && memory.awaits_writes(group, check.routers.scrapes, since)
-        });
-        let at_rest = spare_copies(group, memory, |_| false);
-        let disrupted = disrupted_pods(group, memory, at_rest.iter().any(has_spare));
-        let allowed = allowed_state(group, memory, &disrupted, |zone| planner.continues_in(zone));
+    pub fn new(
+        group: &Group,
+        health: &GroupHealth,
+        memory: &BudgetMemory,
+        sick: &SickMembers,
+        planner: &RolloutPlanner,
+    ) -> Self {
+        let at_rest = spare_copies(group, health, |_| false);
+        let disrupted = disrupted_pods(group, health, at_rest.iter().any(has_spare));
+        let allowed = allowed_state(group, health, memory, &disrupted, |zone| planner.continues_in(zone));
         let lacks_spare_copy = !at_rest.iter().all(has_spare);
         // A drain of this zone must go on, because its new pods may be waiting for that very node.
         let failing_zone = match planner.templates.failing_zone() {
-            Some(zone) if disrupted.is_empty() && can_spare_zone(zone, group, memory) => Some(zone),
+            Some(zone) if disrupted.is_empty() && can_spare_zone(zone, group, health) => Some(zone),
             _ => None,
         };
         let for_evictions = failing_zone.map_or(allowed.clone(), |zone| BudgetState::Zone(zone.into()));
         let mut closed_for = if group.is_frozen() {
             Some(Why::UnseenPods)
-        } else if is_comparing {
-            Some(Why::ComparingMembers)
         } else {
             let of_template = planner.templates.reason_to_close(&for_evictions);
-            of_template.or_else(|| reason_to_stay_closed(memory, &for_evictions, startup, group))
+            of_template.or_else(|| reason_to_stay_closed(group, health, memory, &for_evictions))
         };
-        let removal = NextRemoval::new(group, memory, &allowed, lacks_spare_copy);
+        let removal = NextRemoval::new(group, health, sick, &allowed, lacks_spare_copy);
         let mut may_leave = removal.at_once;
-        if !removal.once_closed.is_empty()
-            && !group.is_frozen()
-            && startup != StartupCheck::Running
-            && !is_comparing
-        {
+        if !removal.once_closed.is_empty() && !group.is_frozen() && !health.is_surveying {
             closed_for = Some(Why::PodsAboutToLeave);
             if has_been_closed_long_enough(group, memory) {
                 may_leave.extend(removal.once_closed);
@@ -101,8 +97,9 @@ impl BudgetDecision {
             }
             None => describe(&state, &disrupted),
         };
+        let is_free = |pod: &str| sick.evictable.contains(pod) && planner.templates.harmful_set().is_none();
         Self {
-            budget: budget(group, memory, &state, &reason, planner.templates.harmful_set().is_none()),
+            budget: budget(group, health, &state, &reason, is_free),
             may_leave: may_leave.into_iter().map(Into::into).collect(),
             lacks_spare_copy,
             state,
@@ -116,9 +113,9 @@ fn has_spare(copies: &Option<usize>) -> bool {
     *copies > Some(0)
 }
 
-fn disrupted_pods(group: &Group, memory: &GroupMemory, has_spare_at_rest: bool) -> Vec<DisruptedPod> {
+fn disrupted_pods(group: &Group, health: &GroupHealth, has_spare_at_rest: bool) -> Vec<DisruptedPod> {
     let mut pods = Vec::new();
-    for (name, disruption) in &memory.disruptions {
+    for (name, disruption) in &health.disruptions {
         let mut disruption = disruption.clone();
         // A budget that never opens would block the cluster's upgrades for good, and here it saves no write.
         if !has_spare_at_rest
@@ -130,14 +127,15 @@ fn disrupted_pods(group: &Group, memory: &GroupMemory, has_spare_at_rest: bool) 
             }
             disruption.until = Some(given_up_at);
         }
-        pods.push(DisruptedPod { name: name.clone(), zone: memory.zone_of(name).into(), disruption });
+        pods.push(DisruptedPod { name: name.clone(), zone: health.zone_of(name).into(), disruption });
     }
     pods
 }
 
 fn allowed_state(
     group: &Group,
-    memory: &GroupMemory,
+    health: &GroupHealth,
+    memory: &BudgetMemory,
     disrupted: &[DisruptedPod],
     rollout_continues_in: impl Fn(&str) -> bool,
 ) -> BudgetState {
@@ -147,12 +145,12 @@ fn allowed_state(
         _ => None,
     };
     if let Some(zone) = busy_zone
-        && can_spare_zone(zone, group, memory)
+        && can_spare_zone(zone, group, health)
     {
         return BudgetState::Zone(zone.clone());
     }
-    let is_disrupted = |pod: &str| memory.disruptions.contains_key(pod);
-    if disrupted.is_empty() || spare_copies(group, memory, is_disrupted).iter().all(has_spare) {
+    let is_disrupted = |pod: &str| health.disruptions.contains_key(pod);
+    if disrupted.is_empty() || spare_copies(group, health, is_disrupted).iter().all(has_spare) {
         BudgetState::Open
     } else {
         BudgetState::Closed
@@ -161,17 +159,17 @@ fn allowed_state(
 
 /// What keeps the budget from going to the state that the disrupted pods would allow.
 fn reason_to_stay_closed(
-    memory: &GroupMemory,
-    allowed: &BudgetState,
-    startup: StartupCheck,
     group: &Group,
+    health: &GroupHealth,
+    memory: &BudgetMemory,
+    allowed: &BudgetState,
 ) -> Option<Why> {
     let (in_force, _) = memory.in_force.as_ref()?;
     if in_force == allowed || *allowed == BudgetState::Closed {
         return None;
     }
-    if startup == StartupCheck::Running {
-        return Some(Why::StartupCheck);
+    if health.is_surveying {
+        return Some(Why::Surveying);
     }
     if *in_force == BudgetState::Open || has_been_closed_long_enough(group, memory) {
         None
@@ -180,7 +178,7 @@ fn reason_to_stay_closed(
     }
 }
 
-fn has_been_closed_long_enough(group: &Group, memory: &GroupMemory) -> bool {
+fn has_been_closed_long_enough(group: &Group, memory: &BudgetMemory) -> bool {
     let clock = group.input.clock;
     let closed_since = match memory.in_force {
         Some((BudgetState::Closed, since)) => since,
@@ -199,7 +197,7 @@ fn describe(state: &BudgetState, disrupted: &[DisruptedPod]) -> String {
         let until = disruption.until.map(|until| format!(" until {until}")).unwrap_or_default();
         match disruption.cause {
             DisruptionCause::Down => format!("{name} is down"),
-            DisruptionCause::Unreachable => format!("{name} is Ready, but takes no writes"),
+            DisruptionCause::Unreachable => format!("{name} is Ready, but unreachable"),
             DisruptionCause::RefusesTenant => format!("{name} refuses a tenant{until}"),
             DisruptionCause::Reconnecting => format!("{name} may not be reached by all routers{until}"),
             DisruptionCause::JustLeft => format!("{name} has left and may be listed by routers{until}"),
@@ -214,10 +212,10 @@ fn describe(state: &BudgetState, disrupted: &[DisruptedPod]) -> String {
 
 fn budget(
     group: &Group,
-    memory: &GroupMemory,
+    health: &GroupHealth,
     state: &BudgetState,
     reason: &str,
-    frees_unreachable_pods: bool,
+    is_free: impl Fn(&str) -> bool,
 ) -> Option<Budget> {
     if group.makes_way() {
         return None;
@@ -226,14 +224,14 @@ fn budget(
     for (&name, pod) in &group.pods {
         let is_available = pod.condition == Condition::Available;
         let is_needed =
-            pod.is_member || (is_available && memory.pods.get(name).is_some_and(PodDisruption::is_needed));
+            pod.is_member || (is_available && health.pods.get(name).is_some_and(PodDisruption::is_needed));
         let is_selected = match state {
             BudgetState::Closed => true,
-            BudgetState::Zone(zone) => zone != memory.zone_of(name),
+            BudgetState::Zone(zone) => zone != health.zone_of(name),
             // One that is down would refill the budget on its return, before routers reach it.
             BudgetState::Open => is_available,
         };
-        if is_needed && is_selected && !(frees_unreachable_pods && memory.is_expendable(name, group)) {
+        if is_needed && is_selected && !is_free(name) {
             pods.insert(name.to_owned());
         }
     }

@@ -1,44 +1,29 @@
 //! Who may stop, and who may go for good.
 //!
 //! The API server enforces the answer, through one PodDisruptionBudget for each ring, and goes on doing
-//! so while the controller is away. [`decide`] takes each ring through these modules in turn:
+//! so while the controller is away. [`decide`] asks `health` which pods are disrupted, and then takes each group
+//! through these modules in turn:
 //!
 //! | Module | Says |
 //! |---|---|
-//! | `group` | Which pods a budget covers |
-//! | `scrapes`, `routers`, `peers`, `traffic` | What the pods' metrics show |
-//! | `startup`, `comparison`, `verdicts` | Which Ready members miss writes |
-//! | `disruption`, `memory` | Which pods are disrupted |
+//! | `sick` | Which sick members may be evicted, or leave the ring |
 //! | `scaling` | How far each retiring pod is |
 //! | `templates` | How far a new template may spread |
 //! | `spare_copies`, `removal`, `budget` | Who may leave the ring, and who else may stop |
 //! | `rollout` | Whom to evict |
 //! | `sizing` | How many series there are, and how many pods they need |
-//! | `wanted_scrapes` | Whose metrics are needed, and how often |
-//! | `forwarding` | How much of the routers' work fails |
 
-mod blocked;
 mod budget;
-mod comparison;
-mod disruption;
-mod forwarding;
-mod group;
-mod memory;
-mod peers;
+mod budget_memory;
 mod removal;
 mod replica;
 mod report;
 mod rollout;
-mod routers;
 mod scaling;
-mod scrapes;
+mod sick;
 mod sizing;
 mod spare_copies;
-mod startup;
 mod templates;
-mod traffic;
-mod verdicts;
-mod wanted_scrapes;
 
 #[cfg(test)]
 pub mod tests;
@@ -47,33 +32,34 @@ use std::collections::BTreeMap;
 
 use budget::BudgetDecision;
 pub use budget::DisruptedPod;
-pub use disruption::DisruptionCause;
-use forwarding::ForwardingMemory;
-pub use forwarding::{ForwardingReport, RouterShares};
-use group::Group;
-pub use group::{GuardInput, GuardSources, Refusals};
-use memory::DisruptionMemory;
+use budget_memory::BudgetMemory;
 pub use report::{GuardReport, Quorum};
 use rollout::RolloutPlanner;
 pub use rollout::{Eviction, Purpose};
-use routers::Routers;
 pub use scaling::{ForeignChange, RetiringStep, ScaleReport, ScaleWrite, foreseen_wait, quiet_time};
-use scaling::{Retiring, ScalingMemory};
-use scrapes::WantedScrapes;
-pub use scrapes::{ScrapeRequest, ScrapeTarget, Scrapes};
+use scaling::{Retiring, RetiringProgress, ScalingMemory};
+use sick::{SickMembers, is_out_as_too_slow};
 use sizing::SizingMemory;
 pub use sizing::{LoadReport, PodLoad, Resize, shares};
-use traffic::StartupCheck;
 
+use super::{
+    group::{Group, GuardInput},
+    health::{
+        Evidence, ForwardingMemory, ForwardingReport, HealthMemory, Pace, WantedScrapes,
+        warnings_of_few_workers,
+    },
+    limits::{GuardLimits, KeepOut},
+};
 use crate::{
     model::{BudgetAuthor, BudgetWrite, Record, Warning, budget_writes},
-    rules::limits::GuardLimits,
     words::Excerpt,
 };
 
 #[derive(Debug, Default)]
 pub struct GuardMemory {
-    disruptions: DisruptionMemory,
+    health: HealthMemory,
+    /// By group.
+    budgets: BTreeMap<String, BudgetMemory>,
     scaling: ScalingMemory,
     sizing: SizingMemory,
     forwarding: ForwardingMemory,
@@ -114,6 +100,30 @@ impl GuardDecision {
             }
         }
     }
+
+    /// Those of the routers and the retiring pods.
+    fn add_scrapes(&mut self, retiring: &Retiring, evidence: &Evidence) {
+        self.scrapes.routers =
+            evidence.routers.all.iter().filter_map(|router| router.target.clone()).collect();
+        if self.forwarding.observing || retiring.values().any(RetiringProgress::needs_routers) {
+            self.scrapes.pace_of_routers = Pace::Quick;
+        }
+        for (target, due) in retiring.values().filter_map(|progress| progress.scrape.clone()) {
+            self.scrapes.add_retiring(target, due);
+        }
+    }
+
+    fn add_doubts_of_routers(&mut self, evidence: &Evidence) {
+        self.warnings.extend(warnings_of_few_workers(&evidence.routers));
+        let doubt = if evidence.routers.are_all_down {
+            Some(Quorum::NoReadyRouter)
+        } else {
+            self.forwarding.forwards_fail_at.as_ref().map(|_| Quorum::ForwardsFail)
+        };
+        for report in &mut self.reports {
+            report.quorum = report.quorum.or(doubt);
+        }
+    }
 }
 
 pub fn decide(input: &GuardInput, memory: &mut GuardMemory) -> GuardDecision {
@@ -123,50 +133,52 @@ pub fn decide(input: &GuardInput, memory: &mut GuardMemory) -> GuardDecision {
         return decision;
     }
     let groups = Group::all(input);
-    let routers = Routers::from_scrapes(input);
-    let checks = memory.disruptions.traffic_checks(input, &groups, &routers);
+    let evidence = &Evidence::new(input);
+    decision.scrapes = memory.health.observe(input, &groups, evidence);
+    decision.limits.routers_may_lag = memory.health.routers_may_lag(evidence);
     memory.scaling.observe(input);
     memory.sizing.observe(input, &groups);
-    decision.scrapes = WantedScrapes::of_routers(&routers);
-    decision.limits.routers_may_lag = routers.with_other_file.is_some()
-        || checks.iter().any(|check| check.startup == StartupCheck::Running);
 
+    let mut earlier = std::mem::take(&mut memory.budgets);
     let mut budgets = Vec::new();
     let mut all_retiring = Retiring::new();
-    for (group, check) in std::iter::zip(&groups, &checks) {
-        let disruptions = memory.disruptions.observe(group, check);
-        let mut retiring = memory.scaling.retire(group, disruptions, check);
-        decision.scrapes.add(group, disruptions, &retiring, check);
+    for group in &groups {
+        let health = memory.health.of(group);
+        let mut seen = earlier.remove(group.name()).unwrap_or_default();
+        seen.observe(group, health);
+        let sick = SickMembers::new(group, health, evidence);
+        let mut retiring = memory.scaling.retire(group, health, evidence);
 
-        let planner = RolloutPlanner::new(group, disruptions, &retiring, check.startup);
-        let budget = BudgetDecision::new(group, disruptions, check, &planner);
-        decision.limits.kept_out.extend(planner.templates.kept_out(group, disruptions, check));
+        let planner = RolloutPlanner::new(group, health, &seen, &sick, &retiring, evidence);
+        let budget = BudgetDecision::new(group, health, &seen, &sick, &planner);
+        decision.limits.kept_out.extend(planner.templates.kept_out(group, health, evidence));
+        for &pod in group.pods.keys().filter(|pod| is_out_as_too_slow(pod, group)) {
+            decision.limits.kept_out.insert(pod.into(), KeepOut::TooSlow);
+        }
         let step = planner.next_step(&budget.state, budget.budget.as_ref());
         step.explain_held_flushes(&mut retiring);
-        disruptions.remember(&budget.state, group, step.has_pods_to_evict());
+        seen.remember(&budget.state, group, step.has_pods_to_evict());
 
-        decision.reports.extend(report::for_rings(group, disruptions, &budget, &step, check.startup));
+        decision.reports.extend(report::for_rings(group, health, &budget, &step, &seen, &sick));
         decision.warnings.extend(warnings(group, &budget));
-        if let Some(sizing) = memory.sizing.decide(group, disruptions, check) {
+        decision.warnings.extend(health.warning(group));
+        if let Some(sizing) = memory.sizing.decide(group, health, evidence) {
             decision.load_reports.push(sizing.report);
             decision.resizes.extend(sizing.stored_resize);
             decision.warnings.extend(sizing.warning);
         }
         decision.limits.may_leave.extend(budget.may_leave);
+        decision.limits.too_slow.extend(sick.too_slow.map(Into::into));
         decision.evictions.extend(step.evictions);
         decision.refused.extend(step.refused);
         budgets.extend(budget.budget);
         all_retiring.extend(retiring);
+        memory.budgets.insert(group.name().into(), seen);
     }
-    decision.forwarding = memory.forwarding.report(input, &routers, memory.disruptions.disrupted_at());
-    if decision.forwarding.observing {
-        decision.scrapes.hurry_routers();
-    }
-    if decision.forwarding.forwards_fail_at.is_some() {
-        for report in &mut decision.reports {
-            report.quorum.get_or_insert(Quorum::ForwardsFail);
-        }
-    }
+    decision.forwarding = memory.forwarding.report(input, &evidence.routers, memory.health.disrupted_at());
+    decision.forwarding.sick_member = memory.health.sick_members().next().map(Into::into);
+    decision.add_scrapes(&all_retiring, evidence);
+    decision.add_doubts_of_routers(evidence);
     decision.scales = memory.scaling.scale_writes(input, &all_retiring);
     decision.scale_reports = memory.scaling.reports(input, &all_retiring);
     decision.unshipped_tenants = memory.scaling.unshipped_tenants();
@@ -175,7 +187,7 @@ pub fn decide(input: &GuardInput, memory: &mut GuardMemory) -> GuardDecision {
     }
     decision.warnings.extend(decision.scale_reports.iter().flat_map(ScaleReport::warnings));
     decision.warnings.extend(input.obstacle());
-    decision.warnings.extend(routers.warning(input));
+    decision.warnings.extend(evidence.scrapes.and_then(|scrapes| scrapes.warning(input.cluster.snapshot)));
     decision.warnings = Warning::bounded(decision.warnings.into_iter());
     decision
 }

@@ -6,8 +6,11 @@
 
 use std::collections::BTreeSet;
 
-use super::{group::Group, memory::GroupMemory, spare_copies::can_spare_zone};
-use crate::model::BudgetState;
+use super::{sick::SickMembers, spare_copies::can_spare_zone};
+use crate::{
+    model::BudgetState,
+    rules::{group::Group, health::GroupHealth},
+};
 
 #[derive(Debug, Default)]
 pub struct NextRemoval<'a> {
@@ -20,28 +23,29 @@ impl<'a> NextRemoval<'a> {
     /// `allowed` is what the disrupted pods alone would allow.
     pub fn new(
         group: &Group<'a>,
-        memory: &GroupMemory,
+        health: &GroupHealth,
+        sick: &SickMembers,
         allowed: &BudgetState,
         lacks_spare_copy: bool,
     ) -> Self {
         let mut next = Self::default();
         let mut due = BTreeSet::new();
         for &pod in group.input.due_to_leave.iter().filter(|pod| group.pods.contains_key(*pod)) {
-            if lacks_spare_copy || memory.is_expendable(pod, group) {
+            if lacks_spare_copy || sick.evictable.contains(pod) {
                 next.at_once.insert(pod);
             } else {
                 due.insert(pod);
             }
         }
         let Some(&first) = due.first() else { return next };
-        let zone = memory.zone_of(first);
+        let zone = health.zone_of(first);
         match allowed {
             BudgetState::Closed => due.clear(),
-            BudgetState::Zone(open) => due.retain(|pod| memory.zone_of(pod) == open),
+            BudgetState::Zone(open) => due.retain(|pod| health.zone_of(pod) == open),
             // Each write would move nearly all series.
             BudgetState::Open if group.uses_hashmod() => {}
-            BudgetState::Open if memory.disruptions.is_empty() && can_spare_zone(zone, group, memory) => {
-                due.retain(|pod| memory.zone_of(pod) == zone);
+            BudgetState::Open if health.disruptions.is_empty() && can_spare_zone(zone, group, health) => {
+                due.retain(|pod| health.zone_of(pod) == zone);
             }
             BudgetState::Open => due = [first].into(),
         }

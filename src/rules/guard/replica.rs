@@ -3,14 +3,17 @@
 use std::{cmp::Reverse, collections::BTreeSet, time::Duration};
 
 use super::{
-    disruption::PodDisruption,
-    group::{Group, GuardedPod},
-    memory::GroupMemory,
     scaling::{Restart, Retiring},
+    sick::is_out_as_too_slow,
 };
 use crate::{
     model::{Candidate, Condition, Exclusion, Pod, PodManagement},
-    rules::{clock::PausableClock, history::Readiness},
+    rules::{
+        clock::PausableClock,
+        group::{Group, GuardedPod},
+        health::{GroupHealth, PodDisruption},
+        history::Readiness,
+    },
     time::Time,
 };
 
@@ -24,7 +27,7 @@ pub struct Replica<'a> {
     pub retry_at: Option<Time>,
     /// It is not created again, once evicted, until a lower ordinal is up.
     pub is_above_a_down_pod: bool,
-    /// It has been Ready for `minReadySeconds`, and nothing says that it takes no writes.
+    /// It has been Ready for `minReadySeconds`, and is not sick.
     pub is_available: bool,
     guarded: &'a GuardedPod<'a>,
     disruption: &'a PodDisruption,
@@ -32,7 +35,7 @@ pub struct Replica<'a> {
 
 impl<'a> Replica<'a> {
     /// By StatefulSet, and the highest ordinal first.
-    pub fn all(group: &'a Group, memory: &'a GroupMemory, retiring: &Retiring) -> Vec<Self> {
+    pub fn all(group: &'a Group, health: &'a GroupHealth, retiring: &Retiring) -> Vec<Self> {
         let candidates = group.pods.values().filter_map(|pod| pod.candidate);
         let shrinking: BTreeSet<_> = candidates
             .filter(|candidate| candidate.is_retiring())
@@ -40,7 +43,7 @@ impl<'a> Replica<'a> {
             .collect();
         let mut replicas = Vec::new();
         for (&name, guarded) in &group.pods {
-            let (Some(candidate), Some(disruption)) = (guarded.candidate, memory.pods.get(name)) else {
+            let (Some(candidate), Some(disruption)) = (guarded.candidate, health.pods.get(name)) else {
                 continue;
             };
             if !candidate.set.updates.are_guarded() && !shrinking.contains(candidate.id.set) {
@@ -54,7 +57,8 @@ impl<'a> Replica<'a> {
                 retry_at: group.input.sources.refusals.get(name).copied(),
                 is_above_a_down_pod: false,
                 is_available: guarded.ready_since().is_some_and(has_stayed_ready)
-                    && !disruption.is_unreachable()
+                    && !health.is_sick(name)
+                    && !is_out_as_too_slow(name, group)
                     && !candidate.lacks_dns_name
                     && candidate.exclusion != Some(Exclusion::NotReceive),
                 guarded,

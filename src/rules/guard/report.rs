@@ -6,14 +6,16 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     budget::{BudgetDecision, DisruptedPod},
-    disruption::DisruptionCause,
-    group::Group,
-    memory::GroupMemory,
+    budget_memory::BudgetMemory,
     rollout::RolloutStep,
-    traffic::StartupCheck,
+    sick::SickMembers,
 };
 use crate::{
     model::{BudgetState, RingInput},
+    rules::{
+        group::Group,
+        health::{DisruptionCause, GroupHealth},
+    },
     thanos::Member,
     time::Time,
     words::some_of,
@@ -30,6 +32,8 @@ pub struct GuardReport {
     pub disrupted: Vec<DisruptedPod>,
     /// A new leader has not judged the members yet.
     pub surveying: bool,
+    /// What only a person can do about the members that are sick.
+    pub advice: Option<String>,
     /// What the members that are Ready but not reached mean for this ring, if it makes a difference.
     pub quorum: Option<Quorum>,
     /// Since when drains have been waiting, unless the state is open.
@@ -51,6 +55,8 @@ pub enum Quorum {
     Lost,
     /// By the pods it holds, but a router fails to forward and nothing explains that.
     ForwardsFail,
+    /// By the pods it holds, but no router is Ready.
+    NoReadyRouter,
 }
 
 impl GuardReport {
@@ -61,10 +67,11 @@ impl GuardReport {
 
 pub fn for_rings(
     group: &Group,
-    memory: &GroupMemory,
+    health: &GroupHealth,
     budget: &BudgetDecision,
     step: &RolloutStep,
-    startup: StartupCheck,
+    memory: &BudgetMemory,
+    sick: &SickMembers,
 ) -> Vec<GuardReport> {
     let beginnings = budget.disrupted.iter().map(|pod| pod.disruption.since);
     let unguarded =
@@ -75,7 +82,8 @@ pub fn for_rings(
         reason: budget.reason.clone(),
         budget: budget.budget.as_ref().map(|budget| budget.name.clone()),
         disrupted: budget.disrupted.clone(),
-        surveying: startup == StartupCheck::Running,
+        surveying: health.is_surveying,
+        advice: sick.advice.clone(),
         quorum: None,
         shut_since: memory.shut_since.map(|since| beginnings.fold(since, Time::min)),
         outdated: step.outdated,
@@ -86,19 +94,19 @@ pub fn for_rings(
     let rings: BTreeMap<_, _> = group.rings.iter().rev().map(|ring| (ring.name, ring)).collect();
     let of_ring = |(name, ring): (&str, &&RingInput)| GuardReport {
         ring: name.into(),
-        quorum: quorum(ring, group, memory),
+        quorum: quorum(ring, group, health),
         ..report.clone()
     };
     rings.into_iter().map(of_ring).collect()
 }
 
-fn quorum(ring: &RingInput, group: &Group, memory: &GroupMemory) -> Option<Quorum> {
-    if memory.disruptions.is_empty() {
+fn quorum(ring: &RingInput, group: &Group, health: &GroupHealth) -> Option<Quorum> {
+    if health.disruptions.is_empty() {
         return None;
     }
     let published = ring.published?;
     let is_lost_without = |causes: &[DisruptionCause]| {
-        let cause = |endpoint| Some(memory.disruptions.get(ring.pod_name_at(endpoint)?)?.cause);
+        let cause = |endpoint| Some(health.disruptions.get(ring.pod_name_at(endpoint)?)?.cause);
         let member = |endpoint| {
             Member::new(
                 endpoint,

@@ -3,15 +3,20 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use super::{
-    blocked::{Blocked, Why},
-    group::Group,
-    memory::GroupMemory,
+    budget_memory::BudgetMemory,
     replica::Replica,
     scaling::{Restart, Retiring},
+    sick::SickMembers,
     templates::Templates,
-    traffic::StartupCheck,
 };
-use crate::model::{Budget, BudgetState, Exclusion, StatefulSet};
+use crate::{
+    model::{Budget, BudgetState, Exclusion, StatefulSet},
+    rules::{
+        blocked::{Blocked, Why},
+        group::Group,
+        health::{Evidence, GroupHealth},
+    },
+};
 
 /// How long an opening is left to others. `kubectl drain` asks every 5 s.
 const LEFT_TO_DRAINS: Duration = Duration::from_secs(6);
@@ -72,28 +77,41 @@ impl RolloutStep {
 
 pub struct RolloutPlanner<'a> {
     group: &'a Group<'a>,
-    memory: &'a GroupMemory,
+    health: &'a GroupHealth,
+    memory: &'a BudgetMemory,
+    sick: &'a SickMembers<'a>,
+    evidence: &'a Evidence<'a>,
     /// By StatefulSet, and the highest ordinal first.
     replicas: Vec<Replica<'a>>,
     /// The StatefulSets that have an available pod on their new template.
     proven: BTreeSet<&'a str>,
     pub templates: Templates<'a>,
-    startup: StartupCheck,
 }
 
 impl<'a> RolloutPlanner<'a> {
     pub fn new(
         group: &'a Group,
-        memory: &'a GroupMemory,
+        health: &'a GroupHealth,
+        memory: &'a BudgetMemory,
+        sick: &'a SickMembers,
         retiring: &Retiring,
-        startup: StartupCheck,
+        evidence: &'a Evidence,
     ) -> Self {
-        let replicas = Replica::all(group, memory, retiring);
+        let replicas = Replica::all(group, health, retiring);
         let proving = replicas
             .iter()
             .filter(|replica| replica.is_updated() && replica.is_available && replica.tests_template());
         let proven = proving.map(|replica| replica.candidate.id.set).collect();
-        Self { group, memory, templates: Templates::new(group, &replicas), replicas, proven, startup }
+        Self {
+            group,
+            health,
+            memory,
+            sick,
+            evidence,
+            templates: Templates::new(group, &replicas),
+            replicas,
+            proven,
+        }
     }
 
     /// Whether a healthy pod of `zone` is next, so that the zone should stay open.
@@ -168,8 +186,8 @@ impl<'a> RolloutPlanner<'a> {
         if self.group.owner().is_none() && !self.group.makes_way() {
             return Err(Why::NoBudgetOwner);
         }
-        if self.startup == StartupCheck::Running {
-            return Err(Why::StartupCheck);
+        if self.health.is_surveying {
+            return Err(Why::Surveying);
         }
         let mut chosen = self.broken_pods();
         if chosen.is_empty() {
@@ -208,13 +226,13 @@ impl<'a> RolloutPlanner<'a> {
         self.proven.contains(replica.candidate.id.set)
     }
 
-    /// These take no writes, so the state does not matter. An untried template still gets only one of them.
+    /// These count as down already, so the state does not matter. An untried template still gets only one of them.
     fn broken_pods(&self) -> Vec<&Replica<'a>> {
         let input = self.group.input;
         let broken_after =
             input.cluster.policy.broken_after(self.group.rings.iter().any(|ring| ring.flushes()));
         let broken = self.to_evict().filter(|replica| {
-            self.memory.is_expendable(&replica.candidate.name, self.group)
+            self.sick.evictable.contains(replica.candidate.name.as_str())
                 || replica.has_been_down_for(broken_after, &input.histories.clock)
         });
         let (proven, mut untried): (Vec<_>, Vec<_>) = broken.partition(|replica| self.is_proven(replica));
@@ -233,6 +251,9 @@ impl<'a> RolloutPlanner<'a> {
 
     fn healthy_pods(&self, state: &BudgetState) -> Result<Vec<&Replica<'a>>, Why> {
         self.wait_for(|replica| replica.is_updated_but_unavailable())?;
+        if self.evidence.routers.are_all_down {
+            return Err(Why::NoReadyRouter);
+        }
         let is_in_open_zone = |replica: &Replica| match state {
             BudgetState::Zone(zone) => zone == replica.zone(),
             BudgetState::Open | BudgetState::Closed => true,
@@ -249,7 +270,7 @@ impl<'a> RolloutPlanner<'a> {
 
     fn batch_size(&self, next: &[&Replica], state: &BudgetState) -> usize {
         let is_recovering = |replica: &Replica| {
-            replica.is_updated() && self.memory.disruptions.contains_key(&replica.candidate.name)
+            replica.is_updated() && self.health.disruptions.contains_key(&replica.candidate.name)
         };
         match state {
             BudgetState::Closed => 0,

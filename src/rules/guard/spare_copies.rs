@@ -1,29 +1,30 @@
 //! How many copies of a write a group can still lose.
 
-use super::{disruption::InRouterFiles, group::Group, memory::GroupMemory};
-use crate::thanos::Member;
+use crate::{
+    rules::{group::Group, health::GroupHealth},
+    thanos::Member,
+};
 
-pub fn can_spare_zone(zone: &str, group: &Group, memory: &GroupMemory) -> bool {
+pub fn can_spare_zone(zone: &str, group: &Group, health: &GroupHealth) -> bool {
     !zone.is_empty()
         && !group.rings.iter().any(|ring| ring.published.is_some_and(|ring| ring.ignores_zones()))
-        && spare_copies(group, memory, |pod| memory.zone_of(pod) == zone).iter().all(Option::is_some)
+        && spare_copies(group, health, |pod| health.zone_of(pod) == zone).iter().all(Option::is_some)
 }
 
 /// For each ring and reader. Routers may still have those that have left, and soon those that are coming back.
 /// Queries need those that retire.
 pub fn spare_copies(
     group: &Group,
-    memory: &GroupMemory,
+    health: &GroupHealth,
     is_down: impl Fn(&str) -> bool,
 ) -> Vec<Option<usize>> {
-    if group.members().next().is_none() && memory.pods.values().any(|pod| pod.serves_only_queries) {
+    if group.members().next().is_none() && health.pods.values().any(|pod| pod.serves_only_queries) {
         // No file says any more which pods share a series, so they stop one at a time.
         return vec![None];
     }
     let mut outsiders = Vec::new();
-    for (name, pod) in &memory.pods {
-        if pod.in_files != InRouterFiles::Member && (pod.is_needed() || memory.disruptions.contains_key(name))
-        {
+    for (name, pod) in &health.pods {
+        if !pod.listing.is_member() && (pod.is_needed() || health.disruptions.contains_key(name)) {
             outsiders.push(Member { address: name, zone: &pod.zone, is_down: is_down(name) });
         }
     }

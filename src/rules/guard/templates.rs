@@ -3,16 +3,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{
-    blocked::Why,
-    disruption::DisruptionCause,
-    group::{Group, GuardedPod},
-    memory::GroupMemory,
-    replica::Replica,
-    spare_copies::can_spare_zone,
-    traffic::{StartupCheck, TrafficCheck},
+use super::{replica::Replica, spare_copies::can_spare_zone};
+use crate::{
+    model::{BudgetState, Mode},
+    rules::{
+        blocked::Why,
+        group::{Group, GuardedPod},
+        health::{DisruptionCause, Evidence, GroupHealth},
+        limits::KeepOut,
+    },
 };
-use crate::{model::BudgetState, rules::limits::TemplateDoubt};
 
 pub struct Templates<'a> {
     /// The StatefulSets whose newest template moves the data or drops the bucket.
@@ -72,31 +72,31 @@ impl<'a> Templates<'a> {
     pub fn kept_out(
         &self,
         group: &Group,
-        memory: &GroupMemory,
-        check: &TrafficCheck,
-    ) -> BTreeMap<String, TemplateDoubt> {
+        health: &GroupHealth,
+        evidence: &Evidence,
+    ) -> BTreeMap<String, KeepOut> {
         let mut kept_out = BTreeMap::new();
         let is_rolling = group.pods.values().any(is_outdated);
         if group.members().next().is_none() || (!is_rolling && self.harmful.is_empty()) {
             return kept_out;
         }
         // Where the ring cannot spare a zone, each pod stands for one.
-        let mut zones: BTreeSet<_> = group.pods.keys().map(|name| memory.zone_of(name)).collect();
-        zones.retain(|zone| can_spare_zone(zone, group, memory));
-        let zone_of = |name| zones.get(memory.zone_of(name)).copied().unwrap_or(name);
+        let mut zones: BTreeSet<_> = group.pods.keys().map(|name| health.zone_of(name)).collect();
+        zones.retain(|zone| can_spare_zone(zone, group, health));
+        let zone_of = |name| zones.get(health.zone_of(name)).copied().unwrap_or(name);
         let mut tried = BTreeSet::new();
         let mut unsound_zones = BTreeSet::new();
         // The ring may need new members before such a one can leave, and no rollout goes on meanwhile.
         let mut has_dead_member = false;
         for (&name, member) in group.pods.iter().filter(|(_, pod)| pod.is_member) {
-            let disruption = memory.disruptions.get(name);
-            let is_sound = disruption.is_none() && check.startup != StartupCheck::Running;
+            let disruption = health.disruptions.get(name);
+            let is_sound = disruption.is_none() && !health.is_surveying;
             let takes_writes = disruption
                 .is_none_or(|disruption| disruption.cause == DisruptionCause::Reconnecting)
-                && member.ready_since().is_some_and(|ready| check.takes_writes(member, ready));
+                && member.ready_since().is_some_and(|ready| evidence.shows_a_write(member, ready));
             let outage = member.history.and_then(|history| history.outage);
             let is_dead = outage.is_some_and(|outage| {
-                group.input.histories.clock.has_reached(outage.since + check.policy.disruption_grace)
+                group.input.histories.clock.has_reached(outage.since + evidence.policy.disruption_grace)
             });
             if is_sound || takes_writes {
                 tried.extend(revision(member));
@@ -107,16 +107,21 @@ impl<'a> Templates<'a> {
                 unsound_zones.insert(zone_of(name));
             }
         }
-        for (&name, pod) in group.pods.iter().filter(|(_, pod)| !pod.is_member && !pod.condition.is_down()) {
+        // In static mode a pod joins without being Ready.
+        let could_join = |pod: &GuardedPod| evidence.policy.mode == Mode::Static || !pod.condition.is_down();
+        for (&name, pod) in group.pods.iter().filter(|(_, pod)| !pod.is_member && could_join(pod)) {
             let Some(candidate) = pod.candidate.filter(|candidate| candidate.is_wanted()) else { continue };
             let updates = &candidate.set.updates;
             if self.harmful.contains(candidate.id.set) && !is_outdated(pod) {
-                kept_out.insert(name.into(), TemplateDoubt::HarmsStorage);
+                kept_out.insert(name.into(), KeepOut::TemplateHarmsStorage);
             } else if revision(pod).is_some_and(|revision| !tried.contains(&revision)) {
                 let will_be_replaced =
                     is_outdated(pod) && updates.are_guarded() && !updates.are_paused() && !has_dead_member;
-                if will_be_replaced || unsound_zones.iter().any(|&zone| zone != zone_of(name)) {
-                    kept_out.insert(name.into(), TemplateDoubt::Untried);
+                if will_be_replaced
+                    || pod.condition.is_down()
+                    || unsound_zones.iter().any(|&zone| zone != zone_of(name))
+                {
+                    kept_out.insert(name.into(), KeepOut::UntriedTemplate);
                 } else {
                     unsound_zones.insert(zone_of(name));
                 }
@@ -130,7 +135,9 @@ fn is_outdated(pod: &GuardedPod) -> bool {
     pod.candidate.zip(pod.pod).is_some_and(|(candidate, pod)| !candidate.set.has_updated(pod))
 }
 
-/// With the name of its StatefulSet.
+/// With the name of its StatefulSet. A pod that is missing will get the newest.
 fn revision<'a>(pod: &GuardedPod<'a>) -> Option<(&'a str, &'a str)> {
-    Some((pod.candidate?.id.set, pod.pod?.revision.as_deref()?))
+    let set = pod.candidate?.set;
+    let revision = pod.pod.map_or(&set.progress.update_revision, |pod| &pod.revision);
+    Some((&set.name, revision.as_deref()?))
 }

@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::{
-    rules::guard::DisruptionCause,
+    rules::health::DisruptionCause,
     sim::routers::{DUPLICATES, TINY},
 };
 
@@ -78,7 +78,7 @@ fn a_pod_that_is_cut_off_on_both_ports_while_another_restarts_is_found_before_th
 #[test]
 fn a_pod_that_is_cut_off_on_both_ports_during_a_lasting_failure_is_found_too() {
     let mut sim = Simulation::new(Setup::example(), 1);
-    sim.suffer(BadRequests(HOUR)).run_for(300).suffer(ScrapesHang(pod("b-1"), 20)).run_for(100);
+    sim.suffer(BadRequests(HOUR)).run_for(300).suffer(ScrapesHang(pod("b-1"), 10)).run_for(100);
     assert_eq!(sim.count_in_timeline("unreachable"), 0);
     sim.suffer(ScrapesHang(pod("b-1"), 600)).suffer(FallsSick(pod("b-1"), Sickness::Deaf, 600)).run_for(60);
     assert_eq!(sim.unreachable(), ["b-1"]);
@@ -158,7 +158,7 @@ fn a_pod_that_joins_is_waited_for_until_slow_routers_have_the_file() {
         if is_deaf {
             sim.suffer(FallsSick(pod("a-1"), Sickness::Deaf, 900));
         } else {
-            sim.suffer(BadRequests(900));
+            sim.suffer(BadRequests(900)).run_for(30);
         }
         sim.api.edit_set(0, |set| set.drain_annotation.clear());
         sim.run_for(5).operate(DrainNode(1)).run_for(195);
@@ -175,8 +175,12 @@ fn a_rare_sender_hides_no_deaf_pod() {
     for senders in [&[("rare", 300)][..], &[("rare", 300), (TINY, 1)]] {
         for name in ["b-0", "b-1"] {
             let mut sim = Simulation::new(Setup { senders, ..Setup::example() }, 1);
-            sim.run_for(700).suffer(FallsSick(pod(name), Sickness::Deaf, HOUR)).run_for(330);
-            assert!((0..20).all(|_| sim.run_for(45).unreachable() == [name]), "{senders:?} {name}");
+            sim.run_for(700).suffer(FallsSick(pod(name), Sickness::Deaf, HOUR)).run_for(630);
+            assert!(
+                (0..20).all(|_| sim.run_for(45).unreachable() == [name]),
+                "{senders:?} {name}\n{}",
+                sim.timeline.join("\n")
+            );
         }
     }
 }
@@ -189,14 +193,8 @@ fn odd_senders_and_router_restarts_raise_no_alarm() {
         &[("rare", 300), (TINY, 1)],
     ] {
         for routers_are_visible in [true, false] {
-            let mut sim = Simulation::new(
-                Setup {
-                    senders,
-                    series: if senders.len() > 2 { 6_000 } else { 10 },
-                    ..with_routers(routers_are_visible)
-                },
-                1,
-            );
+            let series = if senders.len() > 2 { 6_000 } else { 10 };
+            let mut sim = Simulation::new(Setup { senders, series, ..with_routers(routers_are_visible) }, 1);
             sim.faults.clock_stays_ahead = true;
             sim.run_for(600).suffer(FutureSample(5 * HOUR));
             for router in [0, 1, 0] {
@@ -221,14 +219,14 @@ fn pods_that_show_the_same_address_are_each_scraped() {
 }
 
 #[test]
-fn a_lasting_failure_of_one_tenant_closes_the_budget_once_and_starves_nothing() {
+fn a_lasting_failure_of_one_tenant_blames_no_pod_and_starves_nothing() {
     let mut sim = Simulation::new(Setup::example(), 1);
     sim.suffer(BadRequests(5 * HOUR))
         .run_for(600)
         .operate(Roll(Good(1)))
         .operate(DrainNode(2))
         .assert_loses_nothing();
-    assert_eq!((sim.count_in_timeline("looking for a member"), sim.count_in_timeline("unreachable")), (1, 0));
+    assert_eq!(sim.count_in_timeline("unreachable"), 0);
     assert!(sim.run_for(60).controller.status.forwarding.forwards_fail_at.is_some());
 }
 

@@ -1,6 +1,7 @@
 //! Set-ups that differ from the example in how writes reach a receiver.
 
 use super::*;
+use crate::model::Mode;
 
 fn routing_receivers() -> Setup {
     Setup { receivers_route: true, ..Setup::example() }
@@ -24,4 +25,78 @@ fn a_pod_that_has_taken_writes_is_not_evicted_beside_another_zone_however_long_i
     sim.suffer(FallsSick(pod("b-1"), Sickness::Deaf, 300)).run_for(290);
     assert_eq!((sim.unreachable(), sim.count_in_timeline("evicts b-1")), (vec!["b-1"], 0));
     sim.assert_passes();
+}
+
+#[test]
+fn every_layout_rolls_and_drains_without_a_verdict_and_keeps_an_unreachable_template_in_one_zone() {
+    let capnproto = Setup { uses_capnproto: true, ..Setup::example() };
+    for layout in [routing_receivers(), capnproto, Setup { mode: Mode::Static, ..Setup::example() }] {
+        for blocks_probes in [false, true] {
+            let mut sim = Simulation::new(Setup { blocks_probes, ..layout.clone() }, 1);
+            sim.operate(Roll(Good(1))).operate(DrainNode(2)).assert_loses_nothing();
+            assert_eq!(sim.count_in_timeline("unreachable"), 0, "{}", sim.timeline.join("\n"));
+            sim.operate(Roll(Deaf)).run_for(1_200);
+            let on_it: Vec<_> = sim.receivers.iter().filter(|(_, pod)| pod.template == Deaf).collect();
+            assert!(on_it.iter().all(|(key, _)| key.set == 0), "{}", sim.timeline.join("\n"));
+            assert_eq!(sim.unreachable().len(), on_it.len());
+            sim.operate(Mend).assert_loses_nothing();
+        }
+    }
+}
+
+#[test]
+fn in_static_mode_no_pod_of_a_template_that_crashes_joins() {
+    let mut sim = Simulation::new(Setup { mode: Mode::Static, ..Setup::example() }, 1);
+    sim.operate(Pause(true)).operate(Roll(NeverReady)).operate(Scale(3)).run_for(900);
+    assert_eq!((sim.members_on(NeverReady).as_str(), sim.failed_writes), ("", 0));
+    sim.operate(Mend).assert_passes();
+}
+
+#[test]
+fn a_pod_that_is_down_in_one_ring_hides_no_cut_off_pod_in_another() {
+    for blocks_probes in [false, true] {
+        let setup = Setup { blocks_probes, more_flags: "--removal-delay=never", ..Setup::example() };
+        let mut sim = Simulation::new(setup, 1);
+        sim.operate(GiveTenantItsOwnRing).run_for(600).suffer(Crash(pod("x-0"), 900)).run_for(100);
+        sim.suffer(ScrapesHang(pod("b-1"), 600)).suffer(FallsSick(pod("b-1"), Sickness::CutOff, 600));
+        assert_eq!(sim.run_for(40).unreachable(), ["b-1"]);
+        sim.operate(DrainNode(2)).assert_loses_nothing();
+    }
+}
+
+#[test]
+fn no_rollout_goes_on_while_no_router_is_ready() {
+    let mut sim = Simulation::new(Setup::example(), 1);
+    sim.faults.routers_are_unready = true;
+    sim.api.changed(CacheKind::Pods);
+    sim.run_for(5).operate(Roll(Good(1))).run_for(HOUR);
+    assert_eq!(sim.count_in_timeline("evicted"), 0);
+    assert!(sim.controller.status.disruptions[0].quorum.is_some());
+    sim.faults.routers_are_unready = false;
+    sim.api.changed(CacheKind::Pods);
+    sim.assert_loses_nothing();
+}
+
+#[test]
+fn a_probe_that_is_blocked_for_all_members_is_named_and_blames_none() {
+    let mut sim = Simulation::new(Setup { blocks_probes: true, ..Setup::example() }, 1);
+    assert!(sim.run_for(600).controller.status.warnings.concat().contains("[probe_blocked]"));
+    assert_eq!(sim.unfinished(), None);
+}
+
+#[test]
+fn a_pod_that_only_one_router_reaches_holds_the_other_zones_until_both_do() {
+    let mut sim = Simulation::new(Setup::example(), 1);
+    sim.suffer(Crash(pod("a-0"), 10)).run_for(20).operate(DrainNode(1));
+    sim.receivers.get_mut(&pod("a-0")).unwrap().found_by_routers[1] = sim.now + Duration::from_secs(900);
+    assert_eq!(sim.run_for(800).unreachable(), ["a-0"]);
+    sim.assert_loses_nothing();
+}
+
+#[test]
+fn routers_that_cannot_be_seen_get_the_time_that_thanos_takes_by_default_to_load_a_file() {
+    let setup = Setup { routers_are_visible: false, file_delivery: RefreshInterval, ..Setup::example() };
+    for seed in 0..3 {
+        Simulation::new(setup.clone(), seed).operate(Scale(1)).assert_loses_nothing();
+    }
 }

@@ -4,6 +4,7 @@ mod health;
 mod layouts;
 mod restarts;
 mod sizing;
+mod slow;
 
 use std::sync::Mutex;
 
@@ -29,6 +30,7 @@ impl Simulation {
     /// Runs until nothing is left to do, or for three hours.
     fn finish(&mut self) -> &mut Self {
         for _ in 0..3 * 60 {
+            self.release_slow_pods();
             if self.run_for(60).unfinished().is_none() {
                 break;
             }

@@ -6,7 +6,8 @@ use crate::{
     k8s::{Permission, how_to_grant},
     model::{ReaderGroup, RolloutProgress},
     rules::{
-        guard::{GuardReport, Quorum, RouterShares},
+        guard::{GuardReport, Quorum},
+        health::RouterShares,
         membership::{Reason, RingReport},
     },
     status::{LoadedFile, ReaderPod, Role, Status},
@@ -118,13 +119,12 @@ fn ring_row(ring: &RingReport, status: &Status) -> [String; 6] {
     let quorum = match ring.quorum {
         _ if ring.waiting || !is_published => "not published",
         _ if ring.members == 0 => "placeholder",
-        Some(true) if guard.is_some_and(|report| report.quorum == Some(Quorum::RestsOnReconnecting)) => {
-            "rests on reconnecting pods"
-        }
-        Some(true) if guard.is_some_and(|report| report.quorum == Some(Quorum::ForwardsFail)) => {
-            "IN DOUBT: forwards fail"
-        }
-        Some(true) => "holds",
+        Some(true) => match guard.and_then(|report| report.quorum) {
+            Some(Quorum::RestsOnReconnecting) => "rests on reconnecting pods",
+            Some(Quorum::ForwardsFail) => "IN DOUBT: forwards fail",
+            Some(Quorum::NoReadyRouter) => "IN DOUBT: no reader is Ready",
+            Some(Quorum::Lost) | None => "holds",
+        },
         Some(false) => "LOST",
         None => "unknown",
     };
@@ -158,6 +158,7 @@ fn guard_lines(report: &GuardReport) -> impl Iterator<Item = String> {
     let lines = [
         Some(format!("{state}; {}{unenforced}", report.reason)),
         report.rollout.as_ref().map(|rollout| format!("rollout{held}: {rollout}")),
+        report.advice.clone(),
         unguarded,
     ];
     lines.into_iter().flatten().map(move |line| format!("ring {ring}: {line}"))
@@ -187,7 +188,7 @@ mod tests {
     use strum::VariantArray;
 
     use super::*;
-    use crate::{model::WarningKind, rules::guard::DisruptionCause};
+    use crate::{model::WarningKind, rules::health::DisruptionCause};
 
     fn codes_under(heading: &str) -> BTreeSet<String> {
         let page = std::fs::read_to_string(testbed::repository("docs/reasons.md")).unwrap();

@@ -18,14 +18,13 @@ use report::RetiringPod;
 pub use report::ScaleReport;
 use retirement::{Retirement, RetirementInput};
 
-use super::{
-    blocked::Why,
-    group::{Group, GuardInput},
-    memory::GroupMemory,
-    traffic::TrafficCheck,
-};
 use crate::{
     model::{Candidate, Condition, Period, PodId, RingInput, StatefulSet},
+    rules::{
+        blocked::Why,
+        group::{Group, GuardInput},
+        health::{Evidence, GroupHealth},
+    },
     time::Time,
 };
 
@@ -84,8 +83,8 @@ impl ScalingMemory {
     pub fn retire<'a>(
         &mut self,
         group: &Group<'a>,
-        memory: &GroupMemory,
-        check: &TrafficCheck,
+        health: &GroupHealth,
+        evidence: &Evidence,
     ) -> Retiring<'a> {
         let candidates = || group.pods.values().filter_map(|pod| pod.candidate);
         let mut members = Vec::new();
@@ -101,7 +100,7 @@ impl ScalingMemory {
         }
 
         let record = &group.input.cluster.snapshot.published.record;
-        let now = check.clock.now();
+        let now = evidence.clock.now();
         let mut all = Retiring::new();
         for candidate in candidates().filter(|candidate| candidate.is_beyond_annotation()) {
             if let Some(progress) = self.progress_without_steps(candidate, group) {
@@ -111,17 +110,16 @@ impl ScalingMemory {
             let may_compact = candidate.pod.is_some_and(|pod| pod.storage.may_compact);
             let compaction =
                 if may_compact { Some(Period::Ongoing) } else { record.set(candidate.id.set).compaction };
+            let known = health.pods.get(&candidate.name);
             let input = RetirementInput {
                 candidate,
-                is_expected_back: memory
-                    .pods
-                    .get(&candidate.name)
-                    .is_some_and(|pod| pod.state.is_expected_back(check.clock)),
+                is_expected_back: known.is_some_and(|pod| pod.is_expected_back(evidence.clock)),
+                is_listed: known.is_none_or(|pod| pod.is_listed()),
                 quiet_time: quiet_time(group.rings[0], candidate.set),
                 compacted_until: compaction.map(|period| period.end(now)),
                 members: &members,
                 failed,
-                check,
+                evidence,
             };
             let new = || Retirement::new(record.pod(&candidate.name).unshipped_tenant.clone(), now);
             let retirement = self.retirements.entry(candidate.name.clone()).or_insert_with(new);

@@ -7,11 +7,12 @@ use strum::{Display, VariantArray};
 
 use crate::{
     model::{Candidate, ReasonToStay, RingInput, Server, SetRecord, StatefulSet},
-    rules::guard::{
+    rules::{
         blocked::{Blocked, Why},
-        scrapes::ScrapeTarget,
+        health::ScrapeTarget,
     },
     thanos::{OutOfOrder, Shipping, StorageSpec},
+    time::Time,
 };
 
 #[derive(
@@ -35,8 +36,8 @@ pub struct RetiringProgress {
     /// `None` once it may go.
     pub blocked: Option<Blocked>,
     pub restart: Restart,
-    /// If it is to be scraped now.
-    pub scrape: Option<ScrapeTarget>,
+    /// If it is to be scraped, and when.
+    pub scrape: Option<(ScrapeTarget, Time)>,
 }
 
 /// Whether the controller may evict a retiring pod.
@@ -50,7 +51,7 @@ pub enum Restart {
 impl RetiringProgress {
     pub fn needs_routers(&self) -> bool {
         let why = self.blocked.as_ref().map(|blocked| &blocked.why);
-        matches!(why, Some(Why::RoutersNotScraped | Why::RouterHasOtherFile(_)))
+        matches!(why, Some(Why::RouterHasOtherFile(_)))
     }
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::progress::RetiringStep;
 use crate::{
     model::{Condition, Pod},
-    rules::guard::blocked::MOST_EVICTIONS,
+    rules::blocked::MOST_EVICTIONS,
     time::Time,
 };
 

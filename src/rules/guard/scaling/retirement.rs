@@ -17,10 +17,9 @@ use super::{
 };
 use crate::{
     model::{Candidate, Condition, Pod},
-    rules::guard::{
+    rules::{
         blocked::{Blocked, Why},
-        scrapes::{PodScrapes, Sample, ScrapeTarget},
-        traffic::TrafficCheck,
+        health::{Evidence, Pace, PodScrapes, Sample, ScrapeTarget},
     },
     thanos::{NoAnswer, OutOfOrder, Storage},
     time::Time,
@@ -72,6 +71,8 @@ pub struct RetirementInput<'a> {
     pub candidate: &'a Candidate<'a>,
     /// It is down, but only for as long as a replacement may take.
     pub is_expected_back: bool,
+    /// Some router may still have it in its file.
+    pub is_listed: bool,
     /// For how long it must take no sample.
     pub quiet_time: Duration,
     /// Blocks with older samples than this may be compacted.
@@ -80,7 +81,7 @@ pub struct RetirementInput<'a> {
     pub members: &'a [&'a str],
     /// One that is down on the newest template.
     pub failed: Option<&'a str>,
-    pub check: &'a TrafficCheck<'a>,
+    pub evidence: &'a Evidence<'a>,
 }
 
 impl Retirement {
@@ -102,21 +103,19 @@ impl Retirement {
     }
 
     pub fn step(&mut self, input: &RetirementInput) -> RetiringProgress {
-        let &RetirementInput { candidate, check, .. } = input;
-        self.restarts.observe(candidate.pod, self.step, check.clock.now());
+        let &RetirementInput { candidate, evidence, .. } = input;
+        self.restarts.observe(candidate.pod, self.step, evidence.clock.now());
         let mut scrape = None;
         let blocked = match self.pod_to_scrape(input) {
             Err(blocked) => Some(blocked),
             Ok(pod) => {
-                let scrapes = check.routers.scrapes.and_then(|scrapes| scrapes.for_receiver(pod));
+                let scrapes = evidence.scrapes.and_then(|scrapes| scrapes.for_receiver(pod));
                 let target = ScrapeTarget::new(&candidate.name, pod, pod.http_port);
                 let blocked = match target {
                     Some(_) => self.follow_scrapes(scrapes, pod, input).err(),
                     None => Some(Why::ScrapeFails(NoAnswer::NoAddress).needs_operator()),
                 };
-                if is_time_to_scrape(scrapes, blocked.as_ref(), check) {
-                    scrape = target;
-                }
+                scrape = target.map(|target| (target, next_scrape(scrapes, blocked.as_ref(), evidence)));
                 blocked
             }
         };
@@ -133,7 +132,7 @@ impl Retirement {
         {
             // They leave a few at a time, and the wait is not overdue while they do.
             if std::mem::replace(&mut self.members_left, input.members.len()) != input.members.len() {
-                self.since = input.check.clock.now();
+                self.since = input.evidence.clock.now();
             }
             self.run = None;
             return Err(Why::StillMember(member.into()).waits());
@@ -220,14 +219,12 @@ impl Retirement {
         pod: &Pod,
         input: &RetirementInput,
     ) -> Result<(), Blocked> {
-        let check = input.check;
+        let evidence = input.evidence;
         let run = self.run.as_mut().ok_or(Why::NotScrapedYet.waits())?;
         if self.step == RetiringStep::Leaving {
-            if check.routers.scraped_at.is_some_and(|time| time < self.since) {
-                return Err(Why::RoutersNotScraped.waits());
-            }
-            if let Some(reader) = check.routers.with_other_file {
-                return Err(Why::RouterHasOtherFile(reader.into()).waits());
+            // No timer ends this wait while a router is seen to have another file.
+            if input.is_listed || evidence.routers.with_other_file.is_some() {
+                return Err(evidence.routers.why_file_is_awaited().waits());
             }
             // Or each write of a rare sender would cost two more restarts.
             let end = run.quiet_since + input.quiet_time.max(self.late_samples.longest_gap.saturating_mul(2));
@@ -237,7 +234,7 @@ impl Retirement {
             self.late_samples = LateSamples { last: Some(run.quiet_since), ..LateSamples::default() };
             self.restarts.begin_flushing();
             self.step = RetiringStep::Flushing;
-            self.since = check.clock.now();
+            self.since = evidence.clock.now();
         }
 
         let lacks_counters = storage.first_tenant(|_, tenant| tenant.head_series.and(tenant.syncs).is_none());
@@ -250,7 +247,7 @@ impl Retirement {
         if self.step == RetiringStep::Flushing && storage.tenant_with_a_head().is_none() {
             run.unsynced = storage.clone();
             self.step = RetiringStep::Uploading;
-            self.since = check.clock.now();
+            self.since = evidence.clock.now();
         }
         if run.is_failing {
             return Err(Why::UploadsFail.needs_operator());
@@ -272,7 +269,7 @@ impl Retirement {
             self.step = RetiringStep::Serving;
             self.since = sample.taken.end;
         }
-        let end = self.since + check.policy.store_delay;
+        let end = self.since + evidence.policy.store_delay;
         if sample.taken.start < end { Err(Why::StoreDelay.waits_until(end)) } else { Ok(()) }
     }
 
@@ -298,15 +295,16 @@ impl Retirement {
 
     /// The steps go on all the same, so this ends with its cause.
     fn escalate_if_overdue(&self, blocked: Blocked, input: &RetirementInput) -> Blocked {
-        let &RetirementInput { candidate, check, .. } = input;
+        let &RetirementInput { candidate, evidence, .. } = input;
         if blocked.needs_operator || blocked.why == Why::NeedsRestart {
             return blocked;
         }
         if self.restarts.are_too_many() {
             return Why::KeepsRestarting.needs_operator();
         }
-        let takes_longer_than =
-            |usual: Duration| check.clock.has_reached(self.since + usual + check.policy.disruption_grace);
+        let takes_longer_than = |usual: Duration| {
+            evidence.clock.has_reached(self.since + usual + evidence.policy.disruption_grace)
+        };
         let is_overdue = match blocked.why {
             Why::StillMember(_) | Why::RouterHasOtherFile(_) | Why::TemplateFails(_) | Why::NotSyncedYet => {
                 takes_longer_than(Duration::ZERO)
@@ -327,14 +325,14 @@ impl Retirement {
 
     /// The release annotation overrules what needs an operator, and nothing else. The pod then only serves out the store delay.
     fn released(&mut self, blocked: Option<&Blocked>, input: &RetirementInput) -> Option<RetiringProgress> {
-        let &RetirementInput { candidate, check, .. } = input;
+        let &RetirementInput { candidate, evidence, .. } = input;
         if !candidate.pod.is_some_and(|pod| pod.is_released) || !input.members.is_empty() {
             self.released_at = None;
         } else if blocked.is_some_and(|blocked| blocked.needs_operator) {
-            self.released_at.get_or_insert(check.clock.now());
+            self.released_at.get_or_insert(evidence.clock.now());
         }
-        let end = self.released_at? + check.policy.store_delay;
-        let is_serving = !candidate.condition.is_down() && !check.clock.has_reached(end);
+        let end = self.released_at? + evidence.policy.store_delay;
+        let is_serving = !candidate.condition.is_down() && !evidence.clock.has_reached(end);
         let blocked = is_serving.then(|| Why::StoreDelay.waits_until(end));
         Some(RetiringProgress { step: RetiringStep::Serving, blocked, restart: Restart::Never, scrape: None })
     }
@@ -362,13 +360,15 @@ impl LateSamples {
     }
 }
 
-fn is_time_to_scrape(scrapes: Option<&PodScrapes>, blocked: Option<&Blocked>, check: &TrafficCheck) -> bool {
-    let Some(scrapes) = scrapes.filter(|scrapes| scrapes.storage.is_some() || scrapes.error.is_some()) else {
-        return true;
-    };
+fn next_scrape(scrapes: Option<&PodScrapes>, blocked: Option<&Blocked>, evidence: &Evidence) -> Time {
+    let Some(scrapes) = scrapes else { return Time::EPOCH };
+    let shortest_pause = Pace::Quick.of_routers(evidence.policy);
+    if scrapes.storage.is_none() && scrapes.error.is_none() {
+        return scrapes.heard_at + shortest_pause;
+    }
     let end = blocked.and_then(|blocked| blocked.until);
-    let horizon = end.map_or(check.policy.store_delay, |end| end.since(check.clock.now()));
-    check.clock.has_reached(scrapes.heard_at + (horizon / 8).min(LONGEST_PAUSE))
+    let horizon = end.map_or(evidence.policy.store_delay, |end| end.since(evidence.clock.now()));
+    scrapes.heard_at + (horizon / 8).clamp(shortest_pause, LONGEST_PAUSE)
 }
 
 fn restart(blocked: Option<&Blocked>, input: &RetirementInput) -> Restart {

@@ -8,7 +8,10 @@ use std::{collections::BTreeMap, time::Duration};
 
 use crate::{
     model::NoEstimate,
-    rules::guard::{group::Group, memory::GroupMemory, traffic::TrafficCheck},
+    rules::{
+        group::Group,
+        health::{Evidence, GroupHealth},
+    },
     thanos::{Algorithm, Endpoint, Layout, Ring},
     time::Time,
 };
@@ -61,41 +64,39 @@ impl Estimator {
         ring: &Ring,
         copies: usize,
         group: &Group,
-        memory: &GroupMemory,
-        check: &TrafficCheck,
+        health: &GroupHealth,
+        evidence: &Evidence,
     ) -> Result<EstimateAge, NoEstimate> {
-        let now = check.clock.now();
-        let has_answers =
-            group.members().any(|member| check.scrapes(member).is_some_and(|scrapes| scrapes.answers > 0));
+        let now = evidence.clock.now();
+        let has_answers = group
+            .members()
+            .any(|member| evidence.scrapes_of(member).is_some_and(|scrapes| scrapes.answers > 0));
         if has_answers && (self.laid_out.0 != ring.endpoints || self.laid_out.1 != copies) {
             self.lay_out(ring, copies, group, now);
         }
-        let settling_time = LONGEST_SETTLING.min(check.policy.grow_after);
+        let settling_time = LONGEST_SETTLING.min(evidence.policy.grow_after);
         let mut settled = Vec::new();
         let mut is_filling = false;
         for (name, member) in &mut self.members {
-            if memory.disruptions.contains_key(name) {
+            if health.disruptions.contains_key(name) {
                 member.unsettled_at = now;
             }
             let Some(pod) = group.pods.get(name.as_str()).filter(|pod| pod.ready_since().is_some()) else {
                 continue;
             };
-            let scrapes = check.scrapes(pod);
+            let scrapes = evidence.scrapes_of(pod);
             match scrapes.and_then(|scrapes| Some((scrapes.current()?, &scrapes.tenants.largest))) {
                 Some((sample, tenants)) if sample.taken.start > member.unsettled_at + settling_time => {
                     member.is_filling = false;
                     settled.push((whole(sample.counters.head_series, member.share), member.share, tenants));
                 }
                 _ if scrapes.is_some_and(|scrapes| scrapes.error.is_some()) => {}
-                _ => {
-                    is_filling |=
-                        member.is_filling && !memory.pods.get(name).is_some_and(|pod| pod.is_unreachable())
-                }
+                _ => is_filling |= member.is_filling && !health.is_sick(name),
             }
         }
         // The members that took over series are the only ones whose heads hold none that have moved away.
         if is_filling || 2 * settled.len() < ring.endpoints.len() {
-            return if most_give_no_answer(group, check) {
+            return if most_give_no_answer(group, evidence) {
                 Err(NoEstimate::NoAnswers)
             } else {
                 Ok(EstimateAge::Standing)
@@ -144,8 +145,8 @@ fn whole(series: u64, share: f64) -> u64 {
     (series as f64 / share).round() as u64
 }
 
-fn most_give_no_answer(group: &Group, check: &TrafficCheck) -> bool {
-    let silent = group.members().filter(|member| match (member.pod, check.scrapes(member)) {
+fn most_give_no_answer(group: &Group, evidence: &Evidence) -> bool {
+    let silent = group.members().filter(|member| match (member.pod, evidence.scrapes_of(member)) {
         _ if member.ready_since().is_none() => false,
         (_, Some(scrapes)) => scrapes.error.is_some(),
         (pod, None) => pod.is_some_and(|pod| pod.ip.is_none() || pod.http_port.is_none()),

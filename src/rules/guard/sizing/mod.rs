@@ -17,14 +17,13 @@ use estimate::{Estimate, EstimateAge, Estimator};
 pub use report::{LoadReport, PodLoad, Resize};
 use report::{SizeReport, TenantLoad};
 
-use super::{
-    group::{Group, GuardInput},
-    memory::GroupMemory,
-    scaling::foreseen_wait,
-    traffic::{StartupCheck, TrafficCheck},
-};
+use super::scaling::foreseen_wait;
 use crate::{
     model::{Candidate, NoEstimate, RingInput, StatefulSet, Warning, copies_for_estimate},
+    rules::{
+        group::{Group, GuardInput},
+        health::{Evidence, GroupHealth},
+    },
     time::Time,
     words::Excerpt,
 };
@@ -60,8 +59,8 @@ pub struct SizingDecision {
 /// One look at a ring that has the series-per-pod annotation.
 struct SizedRing<'a> {
     group: &'a Group<'a>,
-    memory: &'a GroupMemory,
-    check: &'a TrafficCheck<'a>,
+    health: &'a GroupHealth,
+    evidence: &'a Evidence<'a>,
     set: &'a StatefulSet,
     series_per_pod: u64,
     /// The replication factor, and the age of the estimate.
@@ -82,8 +81,8 @@ impl SizingMemory {
     pub fn decide(
         &mut self,
         group: &Group,
-        memory: &GroupMemory,
-        check: &TrafficCheck,
+        health: &GroupHealth,
+        evidence: &Evidence,
     ) -> Option<SizingDecision> {
         self.term?;
         let ring = group.rings[0];
@@ -97,10 +96,10 @@ impl SizingMemory {
             sizing.estimator = Estimator::default();
         }
         let estimated = copies.and_then(|copies| {
-            Ok((copies, sizing.estimator.observe(published, copies, group, memory, check)?))
+            Ok((copies, sizing.estimator.observe(published, copies, group, health, evidence)?))
         });
         let mut decision =
-            SizingDecision { report: sizing.load(group, check), stored_resize: None, warning: None };
+            SizingDecision { report: sizing.load(group, evidence), stored_resize: None, warning: None };
         decision.report.note = match estimated {
             Ok((_, EstimateAge::Current)) => None,
             Ok((_, EstimateAge::Standing)) => Some(SETTLING.into()),
@@ -109,18 +108,19 @@ impl SizingMemory {
         let with_target = ring.sets.iter().filter_map(|&set| Some((set, set.series_per_pod.clone()?.ok()?)));
         if let Some((set, series_per_pod)) = with_target.min_by_key(|(set, _)| set.replicas_range().is_none())
         {
-            sizing.size(&SizedRing { group, memory, check, set, series_per_pod, estimated }, &mut decision);
+            sizing
+                .size(&SizedRing { group, health, evidence, set, series_per_pod, estimated }, &mut decision);
         }
         Some(decision)
     }
 }
 
 impl RingSizing {
-    fn load(&mut self, group: &Group, check: &TrafficCheck) -> LoadReport {
-        let now = check.clock.now();
+    fn load(&mut self, group: &Group, evidence: &Evidence) -> LoadReport {
+        let now = evidence.clock.now();
         let mut report = LoadReport { ring: group.name().into(), ..LoadReport::default() };
         for (&name, member) in group.pods.iter().filter(|(_, pod)| pod.is_member) {
-            if let Some(sample) = check.scrapes(member).and_then(|scrapes| scrapes.current()) {
+            if let Some(sample) = evidence.scrapes_of(member).and_then(|scrapes| scrapes.current()) {
                 let head_series = sample.counters.head_series;
                 report.pods.push(PodLoad {
                     name: name.into(),
@@ -144,7 +144,7 @@ impl RingSizing {
     }
 
     fn size(&mut self, sized: &SizedRing, decision: &mut SizingDecision) {
-        let &SizedRing { group, check, set, series_per_pod, estimated, .. } = sized;
+        let &SizedRing { group, evidence, set, series_per_pod, estimated, .. } = sized;
         let ring = group.rings[0];
         let series = decision.report.series;
         let exact_size = match (series, estimated) {
@@ -188,7 +188,7 @@ impl RingSizing {
             growth_obstacle: sized.growth_obstacle(size),
             shrink_obstacle: sized.shrink_obstacle(size),
         };
-        match self.windows.choose(input, check.policy, check.clock) {
+        match self.windows.choose(input, evidence.policy, evidence.clock) {
             SizeChoice::Keep => {}
             SizeChoice::Wait(outlook) => report.outlook = Some(outlook),
             SizeChoice::Change(next) => {
@@ -215,7 +215,7 @@ impl SizedRing<'_> {
 
     fn growth_obstacle(&self, size: u32) -> Option<String> {
         let is_current = matches!(self.estimated, Ok((_, EstimateAge::Current)));
-        if !is_current || self.group.is_frozen() || self.check.startup == StartupCheck::Running {
+        if !is_current || self.group.is_frozen() || self.health.is_surveying {
             return Some(SETTLING.into());
         }
         if let Some(set) = self.ring().sets.iter().find(|set| set.replicas() < size) {
@@ -233,7 +233,7 @@ impl SizedRing<'_> {
         if let Some(obstacle) = self.growth_obstacle(size) {
             return Some(obstacle);
         }
-        if let Some(pod) = self.memory.disruptions.keys().next() {
+        if let Some(pod) = self.health.disruptions.keys().next() {
             return Some(format!("{pod} is disrupted"));
         }
         for candidate in &self.ring().candidates {
@@ -254,7 +254,7 @@ impl SizedRing<'_> {
             if let Some(wait) = wait.filter(|wait| wait.needs_operator || wait.until.is_some()) {
                 return Some(format!("{name} could not retire: {wait}"));
             }
-            let scrapes = self.group.pods.get(name.as_str()).and_then(|pod| self.check.scrapes(pod));
+            let scrapes = self.group.pods.get(name.as_str()).and_then(|pod| self.evidence.scrapes_of(pod));
             if let Some(why) = scrapes.and_then(|scrapes| scrapes.error.as_ref()) {
                 return Some(format!("{name} could not retire: it gives no answer ({why})"));
             }

@@ -13,7 +13,12 @@ use crate::{
     daemon::{GuardAnswer, GuardCall, GuardCalls, GuardReads},
     k8s::ApiError,
     model::{Forwarding, Labels, Pod, PodId, Reader, ReplicasRequest, UpdateStrategy, *},
-    rules::{guard::*, membership::World},
+    rules::{
+        GuardSources,
+        guard::*,
+        health::{ScrapeRequest, Scrapes},
+        membership::World,
+    },
     thanos::{DataDir, Detail, Metrics, Shipping, StorageSpec},
     time::{Clock, Time},
 };
@@ -74,6 +79,8 @@ impl GuardedWorld {
     }
 
     fn around(mut world: World) -> Self {
+        // Most of these have no routers, and are not about files.
+        world.policy.file_delay = world.policy.reconnect_delay;
         for set in world.sets.values_mut() {
             (set.updates.strategy, set.updates.request) =
                 (UpdateStrategy::OnDelete, Some(RolloutRequest::Managed));
@@ -151,7 +158,7 @@ impl GuardedWorld {
                     let (appended, storage) = self.disks.answer(&target.pod, &self.world.pods[&target.pod]);
                     (metrics.counters.appended, metrics.storage) = (appended, Some(storage));
                 }
-                self.scrapes.finish(target, answer, now);
+                self.scrapes.finish(target, answer, None, now);
             }
             if orders.read_pods_since.is_some() {
                 (self.pods_read_at, self.pod_reads) = (now, self.pod_reads + 1);
@@ -248,7 +255,7 @@ impl GuardedWorld {
                 has_generated_file: true,
                 http_port: Some(10_902),
                 forwarding: Forwarding::Grpc { timeout: usual, backoff: usual },
-                hazards: Vec::new(),
+                ..Reader::default()
             };
             let ip = Some(Ipv4Addr::new(10, 0, 0, index as u8).into());
             let pod = Pod {

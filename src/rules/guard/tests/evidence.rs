@@ -34,9 +34,9 @@ fn the_next_zone_goes_within_ninety_seconds_and_the_scrapes_slow_down_again() {
 }
 
 #[test]
-fn the_wait_follows_the_slowest_router_up_to_twice_the_delay() {
+fn the_wait_follows_the_slowest_router() {
     for (lags, least, most) in
-        [([0, 0], 70, 70), ([0, 100], 112, 120), ([0, 250], 262, 270), ([0, NEVER], 360, 360)]
+        [([0, 0], 70, 70), ([0, 100], 112, 120), ([0, 250], 262, 270), ([0, 500], 512, 520)]
     {
         let seconds = reconnecting_time(&mut zoned("", &lags));
         assert!((least..=most).contains(&seconds), "{lags:?}: {seconds}");
@@ -103,8 +103,8 @@ fn a_write_proves_nothing_until_its_other_copies_have_had_time_to_fail() {
     let mut cluster = zoned("--query-delay=0", &[0]);
     cluster.traffic.idle.insert("main".into());
     cluster.evict("a-0").wait(BACK + 30).traffic.idle.clear();
-    assert_eq!(cluster.wait(7).causes(), "a-0:reconnecting");
-    assert_eq!(cluster.wait(2).causes(), "");
+    assert_eq!(cluster.wait(5).causes(), "a-0:reconnecting");
+    assert_eq!(cluster.wait(6).causes(), "");
 }
 
 #[test]
@@ -119,12 +119,12 @@ fn counters_that_start_afresh_hide_no_failure() {
 }
 
 #[test]
-fn a_failure_that_a_down_pod_explains_lengthens_no_wait() {
+fn a_failure_that_a_down_pod_explains_is_not_blamed_on_another() {
     let mut cluster = GuardedWorld::with_two_rings(
         &format!("{ZONED} --removal-delay=never"),
         &[("a", 2), ("b", 2), ("c", 2), ("x", 3)],
     );
-    assert_eq!(reconnecting_time(cluster.routers(&[0]).turn("x-0", Unready)), 180);
+    assert_eq!(reconnecting_time(cluster.routers(&[0]).turn("x-0", Unready)), 360);
 }
 
 #[test]
@@ -190,13 +190,13 @@ fn a_member_whose_answers_stop_as_a_router_begins_to_fail_is_the_suspect() {
     assert_eq!(cluster.wait(300).causes(), "");
     cluster.world.pods.get_mut("b-1").unwrap().revision = Some("deaf".into());
     cluster.world.sets.get_mut("b").unwrap().updates.request = Some(RolloutRequest::Paused);
-    assert_eq!(cluster.wait(60).waits_because(), "it gives no answer, and router-x0 fails to forward");
+    assert_eq!(cluster.wait(60).waits_because(), "it gives no answer, while its peers take writes");
 }
 
 #[test]
 fn a_pod_that_routers_find_very_late_is_unreachable_only_until_then() {
     let mut cluster = zoned("", &[400, 450]);
-    assert_eq!(cluster.evict("a-0").wait(BACK + 180).causes(), "a-0:unreachable");
+    assert_eq!(cluster.evict("a-0").wait(BACK + 190).causes(), "a-0:unreachable");
     assert_eq!(cluster.wait(230).causes(), "a-0:reconnecting");
     assert_eq!(cluster.wait(60).causes(), "");
 }
@@ -205,19 +205,18 @@ fn a_pod_that_routers_find_very_late_is_unreachable_only_until_then() {
 fn a_pod_that_only_gives_no_answer_is_unreachable_while_readers_fail_but_never_costs_a_second_zone() {
     let mut cluster = zoned("", &[250]);
     cluster.traffic.silent.extend(["a-".into(), "b-".into()]);
-    assert_eq!(cluster.evict("a-0").wait(BACK + 180).causes(), "a-0:unreachable");
-    // A new leader cannot tell which of the four silent pods the router fails at.
-    cluster.restart().release("2").wait(40);
+    // Nothing tells which of the four silent pods the router fails at.
+    cluster.evict("a-0").wait(BACK + 180).restart().release("2").wait(40);
     assert_eq!((cluster.causes().matches("unreachable").count(), cluster.admitted().as_str()), (4, ""));
     assert_eq!(evictions(&cluster), "");
     assert!(cluster.wait(3_600).is_rolled_out());
 }
 
 #[test]
-fn a_shuffle_sharded_ring_has_no_such_verdict() {
-    let mut cluster = zoned("", &[NEVER]);
+fn no_member_of_a_shuffle_sharded_ring_is_idle() {
+    let mut cluster = zoned("", &[300]);
     cluster.world.set_base(r#"[{"hashring":"main","shuffle_sharding_config":{"shard_size":3}}]"#);
-    assert_eq!(reconnecting_time(&mut cluster), 360);
+    assert_eq!(cluster.evict("a-0").wait(BACK + 299).causes(), "a-0:reconnecting");
 }
 
 #[test]
@@ -236,21 +235,24 @@ fn a_pod_that_has_left_counts_while_a_router_has_an_older_file_for_the_grace_at_
         let mut cluster = GuardedWorld::new(FLAT, &[("r", 5)]);
         cluster.routers(&[0]).traffic.routers.get_mut("router-x0").unwrap().has_old_file = true;
         cluster.world.sets.get_mut("r").unwrap().ordinals = 0..4;
-        assert_eq!(cluster.pass().wait(300).waits_because(), "router-x0 may have an older file");
+        assert_eq!(
+            cluster.pass().wait(300).waits_because(),
+            "router-x0 has another file than the published one"
+        );
         cluster.wait(catches_up - 300).traffic.routers.get_mut("router-x0").unwrap().has_old_file = false;
         assert_eq!(GuardedWorld::timeline(&cluster.wait(600).states), states);
     }
 }
 
 #[test]
-fn a_new_leader_evicts_nothing_until_it_has_scraped_routers_and_members() {
+fn a_new_leader_evicts_nothing_until_it_has_had_three_rounds() {
     let mut cluster = zoned("", &[0, 0]);
-    cluster.restart().release("2").wait(14);
+    cluster.restart().release("2").wait(9);
     assert_eq!((evictions(&cluster).as_str(), cluster.state().as_str()), ("", "open"));
-    assert_eq!(evictions(cluster.wait(1)), "15:a-1");
+    assert_eq!(evictions(cluster.wait(1)), "10:a-1");
 
     let mut cluster = zoned("", &[0]);
-    cluster.turn("a-0", Unready).restart().wait(29);
+    cluster.turn("a-0", Unready).restart().wait(9);
     assert!(cluster.decision.reports[0].surveying && cluster.decision.scrapes.receivers.len() == 5);
     assert!(!cluster.wait(1).decision.reports[0].surveying);
 }

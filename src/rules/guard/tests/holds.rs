@@ -234,13 +234,14 @@ fn a_pod_that_keeps_crashing_is_held_without_a_break_and_goes_once_it_stays_up()
 fn a_rare_sender_costs_no_further_restarts_and_is_a_hold() {
     let mut cluster = nine(ZONED);
     cluster.shrink();
+    assert!((0..900).any(|_| cluster.wait(1).evictions_of("a-2") == 2));
     for _ in 0..12 {
         cluster.wait(290).disks.strays.insert("a-2".into());
         cluster.wait(10).disks.strays.clear();
     }
     assert_eq!(cluster.evictions_of("a-2"), 2);
     cluster.assert_warns("keeps a-2, because it still takes samples");
-    assert_eq!(cluster.wait(1_800).sizes(), [2, 2, 2]);
+    assert_eq!(cluster.wait(3_600).sizes(), [2, 2, 2]);
 }
 
 #[test]

@@ -74,8 +74,8 @@ fn zones_are_flushed_one_after_another_and_go_after_the_store_delay() {
     cluster.wait(40);
     assert_eq!((cluster.world.size(), cluster.world.reason("a-2").0), (6, Reason::Retiring));
     cluster.wait(1_200);
-    assert_eq!(GuardedWorld::timeline(&cluster.evictions), "106:a-2 156:a-2 292:b-2 342:b-2 478:c-2 528:c-2");
-    assert_eq!(GuardedWorld::timeline(&cluster.scales), "567:a=2 752:b=2 940:c=2");
+    assert_eq!(GuardedWorld::timeline(&cluster.evictions), "105:a-2 155:a-2 291:b-2 341:b-2 477:c-2 527:c-2");
+    assert_eq!(GuardedWorld::timeline(&cluster.scales), "566:a=2 752:b=2 940:c=2");
     assert_eq!(cluster.state(), "open");
 }
 

@@ -3,7 +3,7 @@ use kube::core::{Expression, Selector};
 use super::cluster::*;
 use crate::{
     model::{BudgetAuthor, BudgetNaming, BudgetState, Drain, Labels},
-    rules::{guard::disruption::DisruptionCause, membership::reader},
+    rules::{health::DisruptionCause, membership::reader},
     thanos::Algorithm,
 };
 
@@ -104,10 +104,10 @@ fn a_member_that_is_down_for_good_keeps_the_others_shut_unless_the_ring_never_ha
 #[test]
 fn a_frozen_view_closes_and_a_restart_changes_nothing() {
     let mut cluster = GuardedWorld::new(ZONED, &THREE_ZONES);
-    cluster.restart().evict("a-0").restart().wait(100).restart().wait(10);
+    cluster.restart().wait(10).evict("a-0").restart().wait(90).restart().wait(10);
     cluster.world.stall(5);
     cluster.pass().wait(890).world.freshness = Freshness::Current;
-    assert_eq!(GuardedWorld::timeline(&cluster.pass().states), "0:open 0:zone a 110:closed 1000:open");
+    assert_eq!(GuardedWorld::timeline(&cluster.pass().states), "0:open 10:zone a 110:closed 1000:open");
 }
 
 #[test]

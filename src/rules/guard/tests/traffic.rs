@@ -7,7 +7,7 @@ use std::{
 
 use crate::{
     model::{Condition, Pod},
-    rules::{guard::scrapes::ScrapeTarget, membership::World},
+    rules::{health::ScrapeTarget, membership::World},
     thanos::{Counters, Digests, NoAnswer},
     time::Time,
 };
@@ -78,10 +78,8 @@ impl Traffic {
             .routers
             .get(&source.pod)
             .map(|router| if router.has_old_file { 0 } else { digests(world).md5 });
-        Ok(Counters {
-            config_hash,
-            ..self.counters.get(&run(&world.pods[&source.pod])).copied().unwrap_or_default()
-        })
+        let counters = self.counters.get(&run(&world.pods[&source.pod])).copied().unwrap_or_default();
+        Ok(Counters { config_hash, head_series: 1_000, appended: counters.accepted, ..counters })
     }
 }
 

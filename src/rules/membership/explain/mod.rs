@@ -96,6 +96,7 @@ fn of_hazards<'a>(input: &'a ClusterInput) -> impl Iterator<Item = Warning> + us
         Hazard::SubPath => Some(Warning::SubPath(workload.clone())),
         Hazard::NoPreStop => input.policy.manages_disruptions.then(|| Warning::NoPreStop(workload.clone())),
         Hazard::StallingCapnProto => Some(Warning::StallingCapnproto(workload.clone())),
+        Hazard::DefaultWorkers => Some(Warning::DefaultWorkers(workload.clone())),
         Hazard::QuorumOfTwo => Some(Warning::QuorumOfTwo(workload.clone())),
     })
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use crate::{
-    model::{ClusterInput, Period, PodId, PodRecord, Record, SetRecord, StatefulSet},
+    model::{ClusterInput, Period, Pod, PodId, PodRecord, Record, SetRecord, StatefulSet},
     rules::membership::{
         memory::MembershipContext,
         ring::{ChangeReason, Choice},
@@ -58,6 +58,9 @@ fn add_departures(pods: &mut BTreeMap<String, PodRecord>, choice: &Choice, conte
             record.out_of = Some(zone.clone());
         } else if receiver.is_pending() && !joins {
             record.out_of.clone_from(&receiver.record.out_of);
+        }
+        if receiver.is_too_slow && record.out_of.is_some() {
+            record.too_slow = choice.input.snapshot.pod(receiver.name).map(Pod::run);
         }
         if record != PodRecord::default() {
             pods.insert(receiver.name.into(), record);

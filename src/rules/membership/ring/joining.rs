@@ -11,7 +11,7 @@ use crate::{
     model::{Mode, Policy, RingInput},
     rules::{
         clock::{PausableClock, Tick},
-        limits::TemplateDoubt,
+        limits::KeepOut,
         membership::memory::Batch,
     },
 };
@@ -65,8 +65,9 @@ pub(super) fn admit(ring: &Draft, policy: &Policy, limits: Limits) -> (Vec<Index
 
 pub(super) fn reason_to_keep_out(receiver: &RingPod, limits: Limits) -> Option<Reason> {
     match limits.guard?.kept_out.get(receiver.name)? {
-        TemplateDoubt::Untried => Some(Reason::UntriedTemplate),
-        TemplateDoubt::HarmsStorage => Some(Reason::StorageChange),
+        KeepOut::UntriedTemplate => Some(Reason::UntriedTemplate),
+        KeepOut::TemplateHarmsStorage => Some(Reason::StorageChange),
+        KeepOut::TooSlow => Some(Reason::TooSlow),
     }
 }
 

@@ -86,7 +86,7 @@ pub fn choose<'a>(input: &'a RingInput, context: MembershipContext) -> (Ring, Ch
         return refuse(input, context, Obstacle::NoBase);
     }
     let readers = context.memory.readers_for(input);
-    let receivers = pod::ring_pods(input, context.memory.ring(input), context.histories);
+    let receivers = pod::ring_pods(input, context);
     let has = |test: fn(&RingPod) -> bool| receivers.iter().any(test);
     if input.is_retiring && !has(|receiver| receiver.is_desired()) {
         return retire_ring(input, readers, receivers, context);

@@ -5,8 +5,8 @@ use crate::{
     model::{Candidate, Condition, Exclusion, Mode, PodId, PodRecord, RemovalDelay, RingInput, Zones},
     rules::{
         clock::{PausableClock, Tick},
-        history::PodHistories,
-        membership::memory::{Batch, Deadlines, Orphans, RingMemory},
+        limits::KeepOut,
+        membership::memory::{Batch, Deadlines, MembershipContext, Orphans},
     },
     thanos::Endpoint,
 };
@@ -24,6 +24,8 @@ pub struct RingPod<'a> {
     pub zone_is_guess: bool,
     pub is_misplaced: bool,
     pub lacks_dns_name: bool,
+    /// It leaves for that now, or has left for it.
+    pub is_too_slow: bool,
     pub record: &'a PodRecord,
     pub deadlines: Deadlines,
     pub batch: Batch,
@@ -69,7 +71,7 @@ impl RingPod<'_> {
 
     pub fn reason_to_leave(&self) -> ChangeReason {
         match self.candidacy {
-            Candidacy::Candidate if self.condition.is_down() => ChangeReason::Unavailable,
+            Candidacy::Candidate if self.condition.is_down() || self.is_too_slow => ChangeReason::Unavailable,
             // A healthy member leaves only when the whole ring gives way to the placeholder.
             Candidacy::Candidate => ChangeReason::Superseded,
             Candidacy::Excluded(Exclusion::Drained) => ChangeReason::Drained,
@@ -82,11 +84,8 @@ impl RingPod<'_> {
 }
 
 /// In the order of the file: by StatefulSet, then by ordinal.
-pub(super) fn ring_pods<'a>(
-    ring: &'a RingInput,
-    memory: &RingMemory,
-    histories: &PodHistories,
-) -> Vec<RingPod<'a>> {
+pub(super) fn ring_pods<'a>(ring: &'a RingInput, context: MembershipContext) -> Vec<RingPod<'a>> {
+    let (memory, histories) = (context.memory.ring(ring), context.histories);
     let others = ring.other_members.iter().map(|&member| {
         let verdict = ring.pod_at(member).and_then(|pod| match ring.own_set(pod.set) {
             Some(set) => (!set.ordinals.contains(&pod.ordinal))
@@ -103,8 +102,7 @@ pub(super) fn ring_pods<'a>(
             verdict.unwrap_or((Candidacy::Ended(ChangeReason::Superseded), Deadlines::default()));
         RingPod { deadlines, ..other_member(ring, member, candidacy) }
     });
-    let candidates =
-        ring.candidates.iter().map(|candidate| from_candidate(ring, candidate, memory, histories));
+    let candidates = ring.candidates.iter().map(|candidate| from_candidate(ring, candidate, context));
     let mut receivers: Vec<_> = candidates.chain(others).collect();
     receivers.sort_by_key(|receiver| (receiver.pod.is_none(), receiver.pod));
     receivers
@@ -113,13 +111,20 @@ pub(super) fn ring_pods<'a>(
 fn from_candidate<'a>(
     ring: &RingInput<'a>,
     candidate: &'a Candidate,
-    memory: &RingMemory,
-    histories: &PodHistories,
+    context: MembershipContext,
 ) -> RingPod<'a> {
+    let (memory, histories) = (context.memory.ring(ring), context.histories);
     let &Candidate { set, condition, published, zone, lacks_dns_name, .. } = candidate;
     let is_on_hold = histories.clock.is_stopped() || (zone.is_none() && condition == Condition::Available);
-    let deadlines =
+    let mut deadlines =
         if is_on_hold { Deadlines::default() } else { memory.deadlines(ring, candidate, histories) };
+    let is_too_slow = context.guard.is_some_and(|guard| {
+        guard.too_slow.contains(&candidate.name)
+            || guard.kept_out.get(&candidate.name) == Some(&KeepOut::TooSlow)
+    });
+    if is_too_slow && published.is_some() && !is_on_hold {
+        deadlines.must_leave = Some(histories.clock.now());
+    }
     // Until routers reach a pod that came back in another zone, moving it would disrupt that zone too.
     let is_by_pod = matches!(ring.policy.zones, Zones::ByPod | Zones::ByNode);
     let old_zone = published.map(|member| member.az.as_str()).filter(|&old| {
@@ -144,6 +149,7 @@ fn from_candidate<'a>(
         batch: memory.batch(candidate),
         record: ring.snapshot.published.record.pod(&candidate.name),
         lacks_dns_name,
+        is_too_slow,
         deadlines,
         published,
         condition,
@@ -160,6 +166,7 @@ fn other_member<'a>(ring: &RingInput<'a>, member: &'a Endpoint, candidacy: Candi
         zone_is_guess: false,
         is_misplaced: false,
         lacks_dns_name: false,
+        is_too_slow: false,
         record: ring.snapshot.published.record.pod(name),
         deadlines: Deadlines::default(),
         batch: Batch::default(),

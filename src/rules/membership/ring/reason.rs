@@ -33,6 +33,7 @@ pub enum Reason {
     NotReceive,
     UntriedTemplate,
     StorageChange,
+    TooSlow,
 }
 
 impl Reason {
@@ -74,6 +75,9 @@ impl Reason {
                 "is from a template that has taken no write yet, which one zone tries first"
             }
             Self::StorageChange => "is from a template that moves the data or has no bucket; see the warning",
+            Self::TooSlow => {
+                "left for being so slow that writes failed; look at its disk and its node, then delete the pod"
+            }
         }
     }
 }

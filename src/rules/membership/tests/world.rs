@@ -4,7 +4,7 @@ use std::{num::NonZeroUsize, time::Duration};
 
 use crate::{
     k8s::MAX_FILE_BYTES,
-    rules::{Decisions, Rules, guard::GuardSources},
+    rules::{Decisions, GuardSources, Rules},
     thanos::{Algorithm, Hashrings, RouterFlags},
     time::{Clock, Time},
 };

@@ -1,6 +1,7 @@
 //! How much of the routers' work has failed lately.
 
 use std::{
+    collections::BTreeMap,
     hash::{DefaultHasher, Hash, Hasher},
     time::Duration,
 };
@@ -8,12 +9,12 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 use super::{
-    group::GuardInput,
     routers::{RouterStatus, Routers},
-    scrapes::{PodScrapes, ScrapeInterval},
+    scrapes::{Pace, PodScrapes, Sample},
 };
 use crate::{
-    model::{Condition, Reader},
+    model::{Condition, Reader, Warning},
+    rules::group::GuardInput,
     thanos::Counters,
     time::Time,
 };
@@ -21,7 +22,7 @@ use crate::{
 const WINDOW: Duration = Duration::from_mins(1);
 /// A router fails above this share.
 const TOLERATED_SHARE: f64 = 0.05;
-/// How many short scrape intervals show what a change of the routers or their file has done.
+/// How many quick scrapes show what a change of the routers or their file has done.
 const SCRAPES_AFTER_A_CHANGE: u32 = 3;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -32,6 +33,8 @@ pub struct ForwardingReport {
     /// A router that answers remote writes with a 5xx.
     pub writes_fail_at: Option<String>,
     pub writes_fail_since: Option<Time>,
+    /// A member that may be the cause.
+    pub sick_member: Option<String>,
     /// The routers or their file have changed, and it is too early to say what that has done.
     pub observing: bool,
 }
@@ -60,9 +63,11 @@ impl ForwardingReport {
 
     pub fn writes_failure(&self) -> Option<String> {
         let router = self.writes_fail_at.as_ref()?;
-        Some(format!(
-            "{router} answers remote writes with a 5xx; read its log, and check its template and that every tenant has a ring"
-        ))
+        let remedy = match &self.sick_member {
+            Some(pod) => format!("mend {pod}, which is Ready but unreachable"),
+            None => "read its log, and check its template and that every tenant has a ring".into(),
+        };
+        Some(format!("{router} answers remote writes with a 5xx; {remedy}"))
     }
 }
 
@@ -77,7 +82,7 @@ impl ForwardingMemory {
         let now = input.clock.now();
         let recorded = input.cluster.snapshot.published.record.server_errors_since;
         let mut report = ForwardingReport { writes_fail_since: recorded, ..ForwardingReport::default() };
-        let Some(scrapes) = routers.scrapes else { return report };
+        let Some(scrapes) = input.sources.scrapes else { return report };
         for router in &routers.all {
             let share = |part, whole| share_lately(router.scrapes?, part, whole);
             let failed_forwards = share(
@@ -121,26 +126,53 @@ impl ForwardingMemory {
             self.changed_at = clock.now();
         }
 
-        let judged_at =
-            self.changed_at + ScrapeInterval::Short.length(cluster.policy) * SCRAPES_AFTER_A_CHANGE;
+        let judged_at = self.changed_at + Pace::Quick.of_routers(cluster.policy) * SCRAPES_AFTER_A_CHANGE;
         let is_awaited = |router: &RouterStatus| router.target.is_some() && router.scraped_at < judged_at;
         (is_unfinished || routers.all.iter().any(is_awaited))
             && !clock.has_reached(self.changed_at + cluster.policy.reconnect_delay)
     }
 }
 
-/// Within [`WINDOW`], and with the file that it has now.
+/// A slow receiver keeps a worker busy for the whole time-out with each call that it gets.
+pub fn warnings_of_few_workers(routers: &Routers) -> impl Iterator<Item = Warning> {
+    let mut most_needed = BTreeMap::new();
+    for router in routers.all.iter().filter(|router| router.reader.flags.copies() > 1) {
+        let (Some(workers), Some((first, last))) = (router.reader.workers, router.scrapes.and_then(window))
+        else {
+            continue;
+        };
+        let requests = last.counters.requests.saturating_sub(first.counters.requests) as f64;
+        // Over the whole window, so that a short burst does not pass for the rate.
+        let calls_per_second = requests * router.reader.flags.copies() as f64 / WINDOW.as_secs_f64();
+        let needed = (calls_per_second * workers.timeout.as_secs_f64()) as u64;
+        if needed > workers.count {
+            let most = most_needed.entry(&router.reader.workload).or_default();
+            *most = needed.max(*most);
+        }
+    }
+    // Rounded, so that the words do not change with the rate.
+    most_needed.into_iter().map(|(workload, needed): (_, u64)| Warning::FewWorkers {
+        workload: workload.clone(),
+        needed: needed.checked_next_power_of_two().unwrap_or(needed),
+    })
+}
+
+/// The first and the last sample within [`WINDOW`], with the file that it has now.
+fn window(scrapes: &PodScrapes) -> Option<(&Sample, &Sample)> {
+    let last = scrapes.current()?;
+    let samples = scrapes.samples().rev().take_while(|sample| {
+        sample.taken.end + WINDOW >= last.taken.start
+            && sample.counters.config_hash == last.counters.config_hash
+    });
+    Some((samples.last()?, last))
+}
+
 fn share_lately(
     scrapes: &PodScrapes,
     part: fn(&Counters) -> u64,
     whole: fn(&Counters) -> u64,
 ) -> Option<f64> {
-    let last = scrapes.current()?;
-    let window = scrapes.samples().rev().take_while(|sample| {
-        sample.taken.end + WINDOW >= last.taken.start
-            && sample.counters.config_hash == last.counters.config_hash
-    });
-    let first = window.last()?;
+    let (first, last) = window(scrapes)?;
     let rise =
         |counter: fn(&Counters) -> u64| counter(&last.counters).saturating_sub(counter(&first.counters));
     (rise(whole) > 0).then(|| rise(part) as f64 / rise(whole) as f64)

@@ -8,20 +8,20 @@ use std::{
 };
 
 use crate::{
-    model::{Pod, Policy},
-    thanos::{Counters, Detail, Metrics, NoAnswer, NotableTenants, Storage},
+    model::{Condition, Pod, Policy, Snapshot, Warning},
+    thanos::{Counters, Detail, Metrics, NoAnswer, NotableTenants, Probe, Storage, WritePorts, Writes},
     time::{Clock, Time},
 };
 
 const CALLS_AT_ONCE: usize = 16;
-/// Pods are spread over their interval in slots of this length, so that one step serves many scrapes.
-const SLOT: Duration = Duration::from_secs(3);
-const PODS_IN_A_SLOT: usize = 16;
+const MOST_WATCHED_TENANTS: usize = 64;
 /// Of each pod. The last two samples stay longer.
 const SAMPLES_KEPT_FOR: Duration = Duration::from_mins(3);
 const MOST_SAMPLES: usize = 64;
 /// After a pod was last scraped.
 const KEPT_FOR: Duration = Duration::from_mins(5);
+/// A pod that has just crashed refuses connections too, until it turns unready.
+const BLOCKED_AFTER: Duration = Duration::from_secs(90);
 
 /// One run of one process. Another pod or container counts from zero.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -32,28 +32,30 @@ pub struct ScrapeTarget {
     restarts: u32,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum ScrapeInterval {
-    /// A rule waits for the answer.
-    Short,
-    /// Of routers, and of members while a router fails.
-    Medium,
-    Long,
-}
-
-#[derive(Debug)]
-pub struct WantedScrape {
-    pub target: ScrapeTarget,
-    pub interval: ScrapeInterval,
-    pub detail: Detail,
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Pace {
+    #[default]
+    AtRest,
+    /// A rule waits for the answers.
+    Quick,
 }
 
 #[derive(Debug, Default)]
 pub struct WantedScrapes {
-    pub routers: Vec<WantedScrape>,
+    pub routers: Vec<ScrapeTarget>,
+    pub pace_of_routers: Pace,
     pub receivers: Vec<WantedScrape>,
     /// Some pod may be refusing these, so every pod is asked for their appended samples.
-    pub watched_tenants: Vec<String>,
+    watched_tenants: Vec<String>,
+}
+
+#[derive(Debug)]
+pub struct WantedScrape {
+    target: ScrapeTarget,
+    /// A call that began earlier is too old.
+    due: Time,
+    detail: Detail,
+    ports: Option<WritePorts>,
 }
 
 /// One call to make.
@@ -61,6 +63,8 @@ pub struct WantedScrapes {
 pub struct ScrapeRequest {
     pub target: ScrapeTarget,
     pub detail: Detail,
+    /// To be probed meanwhile.
+    pub ports: Option<WritePorts>,
     pub watched_tenants: Vec<String>,
 }
 
@@ -82,10 +86,11 @@ pub struct PodScrapes {
     /// These two are of the latest sample only.
     pub tenants: NotableTenants,
     pub storage: Option<Storage>,
-    /// The last span within which it took a write.
-    pub last_write: Option<Range<Time>>,
-    /// From then until the latest sample, it took none.
-    pub no_write_since: Time,
+    /// Of the last call.
+    pub probe: Option<Probe>,
+    /// The starts of the two calls between which it last took a write.
+    pub wrote_after: Option<Time>,
+    pub wrote_before: Time,
     /// For each watched tenant, the start of the last span within which it appended a sample.
     pub appended_after: BTreeMap<String, Time>,
     /// When the last call that has ended began.
@@ -97,7 +102,7 @@ pub struct PodScrapes {
 }
 
 /// The counters were read at some moment of `taken`.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Sample {
     pub taken: Range<Time>,
     pub counters: Counters,
@@ -116,30 +121,55 @@ impl ScrapeTarget {
     pub fn is_same_run(&self, pod: &Pod) -> bool {
         self.uid == pod.uid && self.restarts == pod.restarts
     }
+
+    pub fn is_receiver_of(&self, pod: &Pod) -> bool {
+        self.is_same_run(pod)
+            && pod.ip == Some(self.address.ip())
+            && pod.http_port == Some(self.address.port())
+    }
 }
 
-impl ScrapeInterval {
-    pub fn length(self, policy: &Policy) -> Duration {
-        // A short delay must still have room for a few samples.
-        let short = (policy.reconnect_delay / 8).clamp(Duration::from_millis(250), SLOT);
-        let long = (policy.grow_after / 5).clamp(short, Duration::from_mins(1));
-        match self {
-            Self::Short => short,
-            Self::Medium => long.min(Duration::from_secs(15)),
-            Self::Long => long,
-        }
+impl Pace {
+    pub fn of_rounds(self, policy: &Policy) -> Duration {
+        self.interval(Duration::from_mins(1), Duration::from_secs(5), policy)
     }
 
-    /// `index` is the pod's place in its list.
-    fn next_turn(self, last: Time, index: usize, policy: &Policy) -> Time {
-        let length = self.length(policy);
-        if self == Self::Short {
-            return last + length;
+    pub fn of_routers(self, policy: &Policy) -> Duration {
+        self.interval(Duration::from_secs(15), Duration::from_secs(3), policy)
+    }
+
+    /// Short delays must still have room for a few samples.
+    fn interval(self, at_rest: Duration, quick: Duration, policy: &Policy) -> Duration {
+        let quick = (policy.reconnect_delay / 8).clamp(Duration::from_millis(250), quick);
+        match self {
+            Self::AtRest => (policy.grow_after / 5).clamp(quick, at_rest),
+            Self::Quick => quick,
         }
-        let (length, slot) = (length.as_millis(), SLOT.as_millis());
-        let offset = (index / PODS_IN_A_SLOT) as u128 * slot % length;
-        let elapsed = (last.since(Time::EPOCH).as_millis() + length - offset) % length;
-        last + Duration::from_millis((length - elapsed) as u64)
+    }
+}
+
+impl WantedScrapes {
+    pub fn add_member(&mut self, target: ScrapeTarget, due: Time, ports: WritePorts) {
+        self.receivers.push(WantedScrape { target, due, detail: Detail::Totals, ports: Some(ports) });
+    }
+
+    pub fn add_retiring(&mut self, target: ScrapeTarget, due: Time) {
+        self.receivers.push(WantedScrape { target, due, detail: Detail::Tenants, ports: None });
+    }
+
+    pub fn watch(&mut self, tenant: &String) {
+        if self.watched_tenants.len() < MOST_WATCHED_TENANTS && !self.watched_tenants.contains(tenant) {
+            self.watched_tenants.push(tenant.clone());
+        }
+    }
+}
+
+impl Sample {
+    /// `None` if the process has restarted since.
+    pub fn writes_since(&self, earlier: &Self) -> Option<Writes> {
+        let elapsed = self.taken.end.since(earlier.taken.start);
+        let is_same_process = !self.counters.have_fallen_since(&earlier.counters);
+        is_same_process.then(|| self.counters.writes_since(&earlier.counters, elapsed))
     }
 }
 
@@ -151,33 +181,27 @@ impl Scrapes {
     /// Those of `wanted` to scrape now.
     pub fn start(&mut self, wanted: &WantedScrapes, policy: &Policy, clock: &Clock) -> Vec<ScrapeRequest> {
         self.by_pod.retain(|_, scrapes| clock.now() < scrapes.started_at + KEPT_FOR);
+        let last_start = |target: &ScrapeTarget| match self.by_pod.get(&target.key()) {
+            Some(scrapes) if scrapes.target == *target => Some(scrapes.started_at),
+            _ => None,
+        };
+        let interval = wanted.pace_of_routers.of_routers(policy);
         let mut due = Vec::new();
-        for (is_receiver, list) in [(false, &wanted.routers), (true, &wanted.receivers)] {
-            for (index, scrape) in list.iter().enumerate() {
-                let turn = match self.by_pod.get(&scrape.target.key()) {
-                    Some(scrapes) if scrapes.is_under_way => continue,
-                    Some(scrapes) if scrapes.target == scrape.target => {
-                        scrape.interval.next_turn(scrapes.started_at, index, policy)
-                    }
-                    _ => Time::EPOCH,
-                };
-                if clock.has_reached(turn) {
-                    due.push(((is_receiver, turn), scrape));
-                }
+        // Routers go first, or many slow receivers would keep them waiting.
+        for target in &wanted.routers {
+            if last_start(target).is_none_or(|last| clock.has_reached(last + interval)) {
+                due.push(target);
             }
         }
-        // Routers go first, or many slow receivers would keep them waiting.
-        due.sort_by_key(|&(order, _)| order);
-        // A pod can be in both lists.
-        let detail_of = |target: &ScrapeTarget| {
-            let needs_tenants =
-                |scrape: &WantedScrape| scrape.detail == Detail::Tenants && scrape.target == *target;
-            if wanted.receivers.iter().any(needs_tenants) { Detail::Tenants } else { Detail::Totals }
-        };
+        let mut receivers: Vec<_> = wanted.receivers.iter().collect();
+        receivers
+            .retain(|scrape| last_start(&scrape.target) < Some(scrape.due) && clock.has_reached(scrape.due));
+        receivers.sort_by_key(|scrape| scrape.due);
+        due.extend(receivers.iter().map(|scrape| &scrape.target));
 
         let under_way = self.by_pod.values().filter(|scrapes| scrapes.is_under_way).count();
         let mut started = Vec::new();
-        for (_, WantedScrape { target, .. }) in due {
+        for target in due {
             if under_way + started.len() >= CALLS_AT_ONCE {
                 break;
             }
@@ -190,16 +214,25 @@ impl Scrapes {
             }
             scrapes.started_at = clock.now();
             scrapes.is_under_way = true;
+            // A router can be a receiver too, and then each call serves both.
+            let as_receiver = wanted.receivers.iter().find(|scrape| scrape.target == *target);
             started.push(ScrapeRequest {
                 target: target.clone(),
-                detail: detail_of(target),
+                detail: as_receiver.map_or(Detail::Totals, |scrape| scrape.detail),
+                ports: as_receiver.and_then(|scrape| scrape.ports),
                 watched_tenants: wanted.watched_tenants.clone(),
             });
         }
         started
     }
 
-    pub fn finish(&mut self, target: &ScrapeTarget, answer: Result<Metrics, NoAnswer>, now: Time) {
+    pub fn finish(
+        &mut self,
+        target: &ScrapeTarget,
+        answer: Result<Metrics, NoAnswer>,
+        probe: Option<Probe>,
+        now: Time,
+    ) {
         let Some(scrapes) = self.by_pod.get_mut(&target.key()) else { return };
         scrapes.is_under_way = false;
         scrapes.heard_at = scrapes.started_at;
@@ -207,6 +240,7 @@ impl Scrapes {
         if let Ok(metrics) = answer {
             scrapes.add(metrics, now);
         }
+        scrapes.probe = probe;
     }
 
     pub fn for_receiver(&self, pod: &Pod) -> Option<&PodScrapes> {
@@ -220,8 +254,18 @@ impl Scrapes {
         (scrapes.target.is_same_run(pod) && has_ended).then_some(scrapes)
     }
 
-    pub fn all(&self) -> impl Iterator<Item = &PodScrapes> {
-        self.by_pod.values()
+    /// Of all the reasons for a failed scrape, only this one can be mended.
+    pub fn warning(&self, snapshot: &Snapshot) -> Option<Warning> {
+        let is_blocked = |scrapes: &&PodScrapes| {
+            let pod = snapshot.pod(&scrapes.target.pod);
+            matches!(scrapes.error, Some(NoAnswer::NoConnection(_)))
+                && scrapes.latest().is_none_or(|latest| scrapes.heard_at > latest.taken.end + BLOCKED_AFTER)
+                && pod.is_some_and(|pod| {
+                    pod.condition == Condition::Available && scrapes.target.is_same_run(pod)
+                })
+        };
+        let target = &self.by_pod.values().find(is_blocked)?.target;
+        Some(Warning::MetricsBlocked { pod: target.pod.clone(), port: target.address.port() })
     }
 }
 
@@ -233,8 +277,9 @@ impl PodScrapes {
             answers: 0,
             tenants: NotableTenants::default(),
             storage: None,
-            last_write: None,
-            no_write_since: Time::EPOCH,
+            probe: None,
+            wrote_after: None,
+            wrote_before: Time::EPOCH,
             appended_after: BTreeMap::new(),
             heard_at: Time::EPOCH,
             error: None,
@@ -250,8 +295,8 @@ impl PodScrapes {
         }
         let earlier = self.samples.back();
         if counters.took_writes_since(&earlier.map(|earlier| earlier.counters).unwrap_or_default()) {
-            self.last_write = earlier.map(|earlier| earlier.taken.start..now);
-            self.no_write_since = now;
+            self.wrote_after = earlier.map(|earlier| earlier.taken.start);
+            self.wrote_before = self.started_at;
         }
         self.appended_after.retain(|name, _| tenants.appended_of(name).is_some());
         for (name, appended) in &tenants.appended {
@@ -286,20 +331,16 @@ impl PodScrapes {
         self.samples.back()
     }
 
+    /// Since its process started.
+    pub fn has_taken_writes(&self) -> bool {
+        self.latest().is_some_and(|sample| sample.counters.has_taken_writes())
+    }
+
     /// The spans within which `counter` rose, the latest first.
     pub fn rises(&self, counter: fn(&Counters) -> u64) -> impl Iterator<Item = Range<Time>> {
-        self.spans(move |before, after| counter(after) > counter(before))
-    }
-
-    /// The same for its writes.
-    pub fn writes(&self) -> impl Iterator<Item = Range<Time>> {
-        self.spans(|before, after| after.took_writes_since(before))
-    }
-
-    fn spans(&self, has_changed: impl Fn(&Counters, &Counters) -> bool) -> impl Iterator<Item = Range<Time>> {
         std::iter::zip(&self.samples, self.samples.iter().skip(1))
             .rev()
-            .filter(move |(before, after)| has_changed(&before.counters, &after.counters))
+            .filter(move |(before, after)| counter(&after.counters) > counter(&before.counters))
             .map(|(before, after)| before.taken.start..after.taken.end)
     }
 

@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use super::scrapes::Scrapes;
+use super::health::Scrapes;
 use crate::{
     model::{
         Budget, BudgetAuthor, BudgetNaming, BudgetOwner, Budgets, Candidate, ClusterInput, Condition,
@@ -76,13 +76,13 @@ pub struct ForeignBudget<'a> {
 
 impl<'a> GuardInput<'a> {
     /// A ring that waits for its pods has no budget yet, but may need a rollout or a scale-up to get them.
-    pub(super) fn rings(&self) -> impl Iterator<Item = &'a RingInput<'a>> + use<'a> {
+    pub fn rings(&self) -> impl Iterator<Item = &'a RingInput<'a>> + use<'a> {
         let waiting = self.cluster.rings.iter().filter(|ring| ring.published.is_none());
         self.cluster.published_rings().chain(waiting).chain(&self.cluster.removed_rings)
     }
 
     /// Why no budget can be made.
-    pub(super) fn obstacle(&self) -> Option<Warning> {
+    pub fn obstacle(&self) -> Option<Warning> {
         if self.does_without_pods() {
             return Some(Warning::GuardWithoutPods);
         }
@@ -190,6 +190,14 @@ impl<'a> Group<'a> {
 impl GuardedPod<'_> {
     pub fn ready_since(&self) -> Option<Time> {
         if self.condition == Condition::Available { self.history?.ready_since() } else { None }
+    }
+
+    pub fn is_wanted(&self) -> bool {
+        self.candidate.is_some_and(Candidate::is_wanted)
+    }
+
+    pub fn is_released(&self) -> bool {
+        self.pod.is_some_and(|pod| pod.is_released)
     }
 
     pub fn changes(&self) -> PodChanges {

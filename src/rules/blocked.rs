@@ -29,7 +29,7 @@ pub enum Why {
     #[error("the controller cannot see the pods")]
     UnseenPods,
     #[error("the new leader is asking whether writes arrive")]
-    StartupCheck,
+    Surveying,
     #[error("only the leader asks pods")]
     NotLeader,
 
@@ -38,8 +38,6 @@ pub enum Why {
     EvictionsUnderWay,
     #[error("pods are about to leave the ring")]
     PodsAboutToLeave,
-    #[error("a router fails to forward, and the controller is looking for a member that takes no writes")]
-    ComparingMembers,
     #[error("an evicted pod would come back on the new template, and {} on it cannot take writes", some_of(.0))]
     TemplateMaySpread(Vec<String>),
     #[error("the new template of {0} moves the data or has no bucket")]
@@ -54,6 +52,10 @@ pub enum Why {
     #[error("{0} has another file than the published one")]
     #[strum(message = "restart that reader, or see why its file is not updated")]
     RouterHasOtherFile(String),
+    #[error("not every reader has shown that it has the published file")]
+    FileUnconfirmed,
+    #[error("readers have failed to forward ever since it stopped or joined, and no other pod explains that")]
+    RoutersFailSinceStop,
     #[error("it has not joined the ring yet")]
     NotJoined,
     #[error("--query-delay, --reconnect-delay or minReadySeconds is not over")]
@@ -73,6 +75,9 @@ pub enum Why {
     )]
     #[strum(message = "mend that pod, or create the StatefulSet again with podManagementPolicy Parallel")]
     DrainedPodBelow(String),
+    #[error("waits for a reader to be Ready, since only writes can prove a new pod")]
+    #[strum(message = "mend the readers")]
+    NoReadyRouter,
     #[error("waits until the next pod may stop")]
     NoPodMayStop,
     #[error("waits to try {} again, whose eviction is refused", some_of(.0))]
@@ -136,8 +141,6 @@ pub enum Why {
     #[error("its metrics do not show the head and the uploads of every tenant")]
     #[strum(message = "check that its bucket is set")]
     NoCounters,
-    #[error("not every reader has said yet which file it has")]
-    RoutersNotScraped,
     #[error("it must take no sample for a while")]
     NotQuietYet,
     #[error("it still takes samples although it has left the ring")]

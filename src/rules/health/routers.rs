@@ -3,18 +3,14 @@
 
 use std::{ops::Range, time::Duration};
 
-use super::{
-    group::GuardInput,
-    scrapes::{PodScrapes, ScrapeTarget, Scrapes},
-};
+use super::scrapes::{PodScrapes, ScrapeTarget};
 use crate::{
-    model::{Condition, Forwarding, Pod, Reader, Warning},
-    thanos::{Digests, NoAnswer},
+    model::{Condition, Forwarding, Pod, Reader},
+    rules::{blocked::Why, group::GuardInput},
+    thanos::{CAPNPROTO_PORT, Counters, Digests, NoAnswer, WritePorts},
     time::Time,
 };
 
-/// How long before a rule needs their metrics pods are first scraped.
-pub const LOOK: Duration = Duration::from_secs(30);
 /// The part of a window in which a router must forward.
 const WINDOW_CORE: Duration = Duration::from_secs(2);
 
@@ -22,7 +18,6 @@ const WINDOW_CORE: Duration = Duration::from_secs(2);
 #[derive(Default)]
 pub struct Routers<'a> {
     /// Only the leader has any.
-    pub scrapes: Option<&'a Scrapes>,
     pub all: Vec<RouterStatus<'a>>,
     /// Every router has forwarded without a failure since then.
     pub clean_since: Option<Time>,
@@ -32,18 +27,20 @@ pub struct Routers<'a> {
     pub last_failure: Option<(Time, &'a str)>,
     /// For what happened after this, the metrics of some router are still to come.
     undecided_after: Option<Time>,
-    /// Every router that has an address has been scraped since then.
-    pub scraped_at: Option<Time>,
     /// One that answers, and does not have the published file.
     pub with_other_file: Option<&'a str>,
     /// What their metrics cannot tell, and why.
     pub blind_spot: Option<String>,
-    /// [`LOOK`], and the longest window.
-    pub lead_time: Duration,
+    /// There are some, and no sender can reach one.
+    pub are_all_down: bool,
+    /// Those to which they forward.
+    pub write_ports: WritePorts,
 }
 
 pub struct RouterStatus<'a> {
     pub pod: &'a str,
+    pub reader: &'a Reader,
+    is_ready: bool,
     pub target: Option<ScrapeTarget>,
     pub window: ForwardingWindow,
     pub scrapes: Option<&'a PodScrapes>,
@@ -57,7 +54,7 @@ pub struct RouterStatus<'a> {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum RouterFile {
+pub enum RouterFile {
     Published,
     Other,
     Unknown,
@@ -80,29 +77,24 @@ pub enum ForwardingWindow {
 impl<'a> Routers<'a> {
     pub fn from_scrapes(input: &'a GuardInput) -> Self {
         let Some(scrapes) = input.sources.scrapes else { return Self::default() };
+        let addressing = &input.cluster.policy.addressing;
+        let running = Reader::running(input.cluster.snapshot, addressing);
         let mut all = Vec::new();
-        let mut longest_window = Duration::ZERO;
-        for (name, pod, reader) in Reader::running(input.cluster.snapshot, &input.cluster.policy.addressing) {
+        for &(name, pod, reader) in &running {
             if matches!(pod.condition, Condition::Available | Condition::Unready) {
-                all.push(RouterStatus::new(
-                    name,
-                    pod,
-                    reader,
-                    scrapes.for_port(pod, reader.http_port),
-                    input.sources.digests,
-                ));
-                longest_window = longest_window.max(window(reader));
+                let scrapes = scrapes.for_port(pod, reader.http_port);
+                all.push(RouterStatus::new(name, pod, reader, scrapes, input.sources.digests));
             }
         }
+        let uses_capnproto = all.iter().any(|router| router.reader.forwarding == Forwarding::CapnProto);
+        let capnproto = addressing.capnproto_port.map(u16::from).or(uses_capnproto.then_some(CAPNPROTO_PORT));
         let undecided = all.iter().filter_map(|router| match router.window {
             ForwardingWindow::Clean(since) => Some(since),
             ForwardingWindow::Open => Some(Time::EPOCH),
             _ => None,
         });
         let failing = all.iter().filter(|router| router.is_failing);
-        let with_address = all.iter().filter(|router| router.target.is_some());
         Self {
-            scrapes: Some(scrapes),
             clean_since: all.iter().map(RouterStatus::clean_since).min().flatten(),
             all_failed_since: all
                 .iter()
@@ -111,13 +103,13 @@ impl<'a> Routers<'a> {
                 .flatten(),
             last_failure: failing.filter_map(|router| Some((router.failed_after()?, router.pod))).max(),
             undecided_after: undecided.min(),
-            scraped_at: with_address.map(|router| router.scraped_at).min(),
             with_other_file: all
                 .iter()
                 .find(|router| router.file == RouterFile::Other)
                 .map(|router| router.pod),
             blind_spot: blind_spot(&all),
-            lead_time: LOOK + longest_window,
+            are_all_down: !running.is_empty() && !all.iter().any(|router| router.is_ready),
+            write_ports: WritePorts { grpc: addressing.port.get(), capnproto },
             all,
         }
     }
@@ -133,43 +125,42 @@ impl<'a> Routers<'a> {
         self.failing_since(time).is_some() || self.undecided_after.is_some_and(|after| after < time)
     }
 
-    /// Whether they forward, and none has failed since `time`.
-    pub fn are_clean_since(&self, time: Time) -> bool {
-        self.last_failure.is_none()
-            && self.with_other_file.is_none()
-            && self.undecided_after.is_some_and(|after| after >= time)
+    /// Whether a member that takes no writes would show in their counters, and nothing has since `time`.
+    pub fn forward_cleanly_since(&self, time: Time) -> bool {
+        self.all.iter().any(RouterStatus::can_show_failures) && self.failing_since(time).is_none()
     }
 
-    /// Whether there are routers, and each has shown the published file since `time`.
-    pub fn have_published_file_since(&self, time: Time) -> bool {
-        !self.all.is_empty()
-            && self.all.iter().all(|router| router.file == RouterFile::Published && router.scraped_at >= time)
+    /// Of those that have an address.
+    pub fn have_been_scraped_since(&self, time: Time) -> bool {
+        let is_scraped = |router: &RouterStatus| router.scrapes.is_some() && router.scraped_at >= time;
+        self.all.iter().filter(|router| router.target.is_some()).all(is_scraped)
     }
 
-    /// Whether a member that takes no writes would show in their counters.
-    pub fn can_show_failures(&self) -> bool {
-        let forwards = |router: &RouterStatus| {
-            matches!(
-                router.window,
-                ForwardingWindow::Clean(_) | ForwardingWindow::Open | ForwardingWindow::OtherFile
-            )
+    /// The file that they have all shown since `time`. One that is still to be asked may have another.
+    pub(super) fn file_since(&self, time: Time) -> RouterFile {
+        // One that is not Ready and shows no file is starting, and will load the newest.
+        let mut serving =
+            self.all.iter().filter(|router| router.is_ready || router.file != RouterFile::Unknown).peekable();
+        if self.with_other_file.is_some() || !self.have_been_scraped_since(time) {
+            RouterFile::Other
+        } else if serving.peek().is_some() && serving.all(|router| router.file == RouterFile::Published) {
+            RouterFile::Published
+        } else {
+            RouterFile::Unknown
+        }
+    }
+
+    pub fn why_file_is_awaited(&self) -> Why {
+        self.with_other_file.map_or(Why::FileUnconfirmed, |router| Why::RouterHasOtherFile(router.into()))
+    }
+
+    /// One that answers senders with a 5xx while its forwards time out.
+    pub fn stalled(&self) -> Option<&'a str> {
+        let is_stalled = |router: &&RouterStatus| {
+            router.rose_lately(|counters| counters.server_errors)
+                && router.rose_lately(|counters| counters.timed_out)
         };
-        self.last_failure.is_some() || self.all.iter().any(forwards)
-    }
-
-    /// Of all the reasons for a failed scrape, only this one can be mended.
-    pub fn warning(&self, input: &GuardInput) -> Option<Warning> {
-        let is_blocked = |scrapes: &&PodScrapes| {
-            let pod = input.cluster.snapshot.pod(&scrapes.target.pod);
-            matches!(scrapes.error, Some(NoAnswer::NoConnection(_)))
-                // A pod that has just crashed refuses connections too.
-                && scrapes.latest().is_none_or(|latest| scrapes.heard_at > latest.taken.end + 3 * LOOK)
-                && pod.is_some_and(|pod| {
-                    pod.condition == Condition::Available && scrapes.target.is_same_run(pod)
-                })
-        };
-        let target = &self.scrapes?.all().find(is_blocked)?.target;
-        Some(Warning::MetricsBlocked { pod: target.pod.clone(), port: target.address.port() })
+        Some(self.all.iter().find(is_stalled)?.pod)
     }
 }
 
@@ -177,7 +168,7 @@ impl<'a> RouterStatus<'a> {
     fn new(
         name: &'a str,
         pod: &Pod,
-        reader: &Reader,
+        reader: &'a Reader,
         scrapes: Option<&'a PodScrapes>,
         published: Option<Digests>,
     ) -> Self {
@@ -202,6 +193,8 @@ impl<'a> RouterStatus<'a> {
         };
         Self {
             pod: name,
+            reader,
+            is_ready: pod.condition == Condition::Available,
             target,
             window,
             scraped_at: scrapes.map_or(Time::EPOCH, |scrapes| scrapes.heard_at),
@@ -211,6 +204,19 @@ impl<'a> RouterStatus<'a> {
             scrapes,
             created: pod.created,
         }
+    }
+
+    fn can_show_failures(&self) -> bool {
+        matches!(
+            self.window,
+            ForwardingWindow::Clean(_) | ForwardingWindow::Open | ForwardingWindow::OtherFile
+        )
+    }
+
+    /// Within its latest window.
+    fn rose_lately(&self, counter: fn(&Counters) -> u64) -> bool {
+        let Some(scrapes) = self.scrapes else { return false };
+        scrapes.rises(counter).next().is_some_and(|span| span.end + window(self.reader) >= scrapes.heard_at)
     }
 
     fn failed_after(&self) -> Option<Time> {
@@ -245,13 +251,7 @@ fn is_idle(scrapes: &PodScrapes, reader: &Reader) -> bool {
 }
 
 fn blind_spot(readers: &[RouterStatus]) -> Option<String> {
-    let tells_nothing = |reader: &&RouterStatus| {
-        !matches!(
-            reader.window,
-            ForwardingWindow::Clean(_) | ForwardingWindow::Open | ForwardingWindow::OtherFile
-        )
-    };
-    let Some(first) = readers.iter().find(tells_nothing) else {
+    let Some(first) = readers.iter().find(|reader| !reader.can_show_failures()) else {
         return readers.is_empty().then(|| "no reader is found".into());
     };
     let is_alike = |reader: &&RouterStatus| {

@@ -1,0 +1,63 @@
+//! What this process has seen of one group's budgets.
+
+use std::collections::BTreeMap;
+
+use crate::{
+    model::BudgetState,
+    rules::{group::Group, health::GroupHealth},
+    time::Time,
+};
+
+#[derive(Debug, Default)]
+pub struct BudgetMemory {
+    /// The state that is in force, and since when we know that.
+    pub in_force: Option<(BudgetState, Time)>,
+    /// Since when the state has not been open, and no member has been let go.
+    pub shut_since: Option<Time>,
+    /// Since when there have been pods to evict, and none has been let go.
+    pub evictions_wait_since: Option<Time>,
+    /// Since when each budget on these pods has allowed an eviction. By its UID.
+    pub allowing_since: BTreeMap<String, Time>,
+}
+
+impl BudgetMemory {
+    pub fn observe(&mut self, group: &Group, health: &GroupHealth) {
+        let now = group.input.clock.now();
+        if let Some(budget) = group.our_budget() {
+            self.enter(&budget.state, now);
+        }
+        let earlier = std::mem::take(&mut self.allowing_since);
+        let foreign = group.foreign_budgets.iter().map(|foreign| foreign.live);
+        for live in foreign.chain(group.live_budget).filter(|live| live.allows_eviction) {
+            self.allowing_since.insert(live.uid.clone(), earlier.get(&live.uid).copied().unwrap_or(now));
+        }
+        if health.has_new_replacement {
+            self.shut_since = None;
+            self.evictions_wait_since = None;
+        }
+    }
+
+    pub fn remember(&mut self, state: &BudgetState, group: &Group, has_pods_to_evict: bool) {
+        let now = group.input.clock.now();
+        // Without a budget to show it, what was decided is what is in force.
+        if group.live_budget.is_none() {
+            self.enter(state, now);
+        }
+        if *state == BudgetState::Open {
+            self.shut_since = None;
+        } else {
+            self.shut_since.get_or_insert(now);
+        }
+        if has_pods_to_evict {
+            self.evictions_wait_since.get_or_insert(now);
+        } else {
+            self.evictions_wait_since = None;
+        }
+    }
+
+    fn enter(&mut self, state: &BudgetState, now: Time) {
+        if self.in_force.as_ref().is_none_or(|(known, _)| known != state) {
+            self.in_force = Some((state.clone(), now));
+        }
+    }
+}

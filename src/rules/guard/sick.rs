@@ -1,0 +1,89 @@
+//! The two things that a verdict allows: to evict the sick member, and to take it out of its ring.
+//!
+//! A verdict may be wrong. So each also needs facts which show that it costs no write.
+
+use std::collections::BTreeSet;
+
+use super::spare_copies::can_spare_zone;
+use crate::{
+    model::{Mode, RemovalDelay},
+    rules::{
+        group::{Group, GuardedPod},
+        health::{Evidence, GroupHealth},
+    },
+};
+
+pub struct SickMembers<'a> {
+    /// These may be evicted in any state of the budget.
+    pub evictable: BTreeSet<&'a str>,
+    /// The one that should leave its ring now.
+    pub too_slow: Option<&'a str>,
+    /// What only a person can do about them.
+    pub advice: Option<String>,
+}
+
+impl<'a> SickMembers<'a> {
+    pub fn new(group: &Group, health: &'a GroupHealth, evidence: &Evidence) -> Self {
+        let sick: Vec<_> = health.sick_members().filter(|name| group.pods.contains_key(name)).collect();
+        let mut members = Self { evictable: BTreeSet::new(), too_slow: None, advice: None };
+        let Some(&first) = sick.first() else { return members };
+
+        let zone = health.zone_of(first);
+        let is_in_one_zone = health.disruptions.keys().all(|pod| health.zone_of(pod) == zone);
+        let can_spare_them =
+            health.disruptions.len() == 1 || (is_in_one_zone && can_spare_zone(zone, group, health));
+        let may_go = |name: &&str| can_spare_them || has_never_written(&group.pods[*name], evidence);
+        members.evictable = sick.iter().copied().filter(may_go).collect();
+
+        let slow = sick.iter().find(|name| health.is_slow(name));
+        if let (Some(slow), Some(router)) = (slow, evidence.routers.stalled()) {
+            members.too_slow = (sick.len() == 1 && can_take_more_load(group, evidence)).then_some(first);
+            members.advice = Some(format!(
+                "{router} fails writes because it waits for {slow}; more workers are the cure, so raise its \
+                 --receive.forward.async-workers"
+            ));
+        } else if sick.len() > 1 && members.evictable.is_empty() {
+            let namespace = &evidence.policy.addressing.namespace;
+            members.advice = Some(format!(
+                "no sick pod may stop, because the ring cannot spare them all; mend one, or replace it with \
+                 `kubectl --namespace {namespace} delete pod {first}`"
+            ));
+        }
+        members
+    }
+}
+
+/// Whether it left for being slow. Nothing shows a bad disk without writes, so it stays out until it restarts.
+pub fn is_out_as_too_slow(name: &str, group: &Group) -> bool {
+    let record = group.input.cluster.snapshot.published.record.pod(name);
+    match (&record.too_slow, group.pods.get(name).and_then(|guarded| guarded.pod)) {
+        (Some(run), Some(pod)) => *run == pod.run() && !pod.is_released,
+        _ => false,
+    }
+}
+
+fn has_never_written(pod: &GuardedPod, evidence: &Evidence) -> bool {
+    let sample = evidence.scrapes_of(pod).and_then(|scrapes| scrapes.current());
+    sample.is_some_and(|sample| !sample.counters.has_taken_writes())
+}
+
+/// Whether the other members may get the series of one that leaves.
+fn can_take_more_load(group: &Group, evidence: &Evidence) -> bool {
+    let policy = evidence.policy;
+    let lately = evidence.clock.now() - policy.disruption_grace;
+    let is_short_of_memory =
+        group.pods.values().any(|guarded| guarded.pod.is_some_and(|pod| pod.killed_at > Some(lately)));
+    policy.mode != Mode::Static
+        && policy.removal_delay != Some(RemovalDelay::Never)
+        && !group.pods.keys().any(|name| is_out_as_too_slow(name, group))
+        && !is_short_of_memory
+        && !is_over_series_per_pod(group, evidence)
+}
+
+fn is_over_series_per_pod(group: &Group, evidence: &Evidence) -> bool {
+    let targets = group.sets().into_values().filter_map(|set| set.series_per_pod.clone()?.ok());
+    let Some(target) = targets.min() else { return false };
+    let samples = group.members().filter_map(|member| evidence.scrapes_of(member)?.latest());
+    let heads: Vec<_> = samples.map(|sample| u128::from(sample.counters.head_series)).collect();
+    heads.iter().sum::<u128>() > u128::from(target) * heads.len() as u128
+}
