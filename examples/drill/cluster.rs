@@ -61,10 +61,13 @@ impl Cluster {
         Ok(serde_json::from_value(list["items"].take())?)
     }
 
-    /// The proxy's address, and the path at which the API server passes each request to a ready pod of the Service.
-    pub fn service(&self, name: &str, port: u16) -> (&str, String) {
-        let address = self.proxy.as_ref().map_or("", |(_, address)| address);
-        (address, format!("/api/v1/namespaces/{}/services/{name}:{port}/proxy", self.namespace))
+    pub fn proxy_address(&self) -> &str {
+        self.proxy.as_ref().map_or("", |(_, address)| address)
+    }
+
+    /// That address, and the path at which the API server passes each request on. `kind` is `pods` or `services`.
+    pub fn proxy_to(&self, kind: &str, name: &str, port: u16) -> (&str, String) {
+        (self.proxy_address(), format!("/api/v1/namespaces/{}/{kind}/{name}:{port}/proxy", self.namespace))
     }
 }
 

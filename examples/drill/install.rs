@@ -1,4 +1,4 @@
-//! `manifests/example` as it is, with a querier beside it, and a bucket and a store gateway if there is a folder for that.
+//! `manifests/example` in the chosen layout, with a querier beside it, and a bucket and a store gateway if there is a folder for that.
 
 use std::fs;
 
@@ -15,10 +15,27 @@ pub const OBSERVER_LABEL: &str = "drill-observer";
 pub const THANOS: &str = "thanosio/thanos:v0.41.0";
 /// How often the store gateway looks for blocks here, and the delay that suits it.
 const STORE_FLAGS: [&str; 2] = ["--sync-block-duration=30s", "--store-delay=1m"];
-const CONTAINER: &str = "/spec/template/spec/containers/0";
+pub const CONTAINER: &str = "/spec/template/spec/containers/0";
+
+/// JSON patches of the example's objects.
+#[derive(Default)]
+pub struct Patches {
+    pub receivers: Vec<Value>,
+    pub receiver_service: Vec<Value>,
+    pub routers: Vec<Value>,
+    pub router_service: Vec<Value>,
+    pub controller: Vec<Value>,
+    pub deletes_routers: bool,
+}
 
 pub fn example(cluster: &Cluster, options: &Options) -> anyhow::Result<()> {
-    let (mut objects, mut receivers, mut controller) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut objects, mut patches) = (Vec::new(), Patches::default());
+    patches.receivers.push(add("/spec/template/spec/volumes", json!([])));
+    patches
+        .receivers
+        .push(add(&format!("{CONTAINER}/args/2"), json!("--receive.capnproto-address=0.0.0.0:19391")));
+    options.layout.add_to(&mut patches);
+    let Patches { receivers, controller, .. } = &mut patches;
     let mut query =
         vec!["query".to_owned(), format!("--endpoint={}", endpoints("thanos-receive-ingester", cluster))];
     if let Some(folder) = &options.bucket_dir {
@@ -29,11 +46,11 @@ pub fn example(cluster: &Cluster, options: &Options) -> anyhow::Result<()> {
         let mount = json!({"name": "bucket", "mountPath": "/bucket"});
         let volumes = json!([{"name": "bucket", "hostPath": {"path": folder, "type": "Directory"}}]);
         receivers.extend([
-            add(&format!("{CONTAINER}/args/-"), json!(bucket)),
+            argument(&bucket),
             add(&format!("{CONTAINER}/volumeMounts/-"), mount.clone()),
-            add("/spec/template/spec/volumes", volumes.clone()),
+            add("/spec/template/spec/volumes/-", volumes[0].clone()),
         ]);
-        controller.push(add(&format!("{CONTAINER}/args/-"), json!(STORE_FLAGS[1])));
+        controller.push(argument(STORE_FLAGS[1]));
         let [mut store, service] =
             observer("store", json!(["store", "--data-dir=/tmp/store", STORE_FLAGS[0], bucket]));
         store["spec"]["template"]["spec"]["containers"][0]["volumeMounts"] = json!([mount]);
@@ -43,13 +60,16 @@ pub fn example(cluster: &Cluster, options: &Options) -> anyhow::Result<()> {
     }
     if options.operations.contains(&Operation::Series) {
         // Short blocks let a head forget a series within minutes, and not hours.
-        let flags = |flags: [&str; 2]| flags.map(|flag| add(&format!("{CONTAINER}/args/-"), json!(flag)));
-        receivers.extend(flags(["--tsdb.min-block-duration=1m", "--tsdb.max-block-duration=1m"]));
-        controller.extend(flags(["--grow-after=45s", "--shrink-after=1m"]));
+        receivers.extend(["--tsdb.min-block-duration=1m", "--tsdb.max-block-duration=1m"].map(argument));
+        controller.extend(["--grow-after=45s", "--shrink-after=1m"].map(argument));
+    }
+    if options.operations.contains(&Operation::Slow) {
+        // The first process of a container cannot be stopped from within it.
+        receivers.push(add("/spec/template/spec/shareProcessNamespace", json!(true)));
     }
     objects.extend(observer("query", json!(query)));
     if options.without_guard {
-        controller.push(add(&format!("{CONTAINER}/args/-"), json!("--manage-disruptions=false")));
+        controller.push(argument("--manage-disruptions=false"));
         receivers.extend([
             add("/spec/updateStrategy", json!({"type": "RollingUpdate"})),
             add("/metadata/annotations", json!({})),
@@ -68,19 +88,12 @@ pub fn example(cluster: &Cluster, options: &Options) -> anyhow::Result<()> {
     let component =
         if options.without_guard { "manifests/replicas/without-policy" } else { "manifests/replicas" };
 
-    let patch = |target: Value, patch: Vec<Value>| {
-        (!patch.is_empty()).then(|| json!({"target": target, "patch": json!(patch).to_string()}))
-    };
-    let patches = [
-        patch(json!({"kind": "StatefulSet"}), receivers),
-        patch(json!({"kind": "Deployment", "name": "thanos-receive-controller"}), controller),
-    ];
     let overlay = json!({
         "namespace": cluster.namespace,
         "resources": ["manifests/example", "objects.json"],
         "components": [component],
         "images": [image(&options.image)],
-        "patches": patches.into_iter().flatten().collect::<Value>(),
+        "patches": patches.for_kustomize(),
     });
     let folder = tempfile::tempdir()?;
     std::os::unix::fs::symlink(testbed::repository("manifests"), folder.path().join("manifests"))?;
@@ -92,7 +105,33 @@ pub fn example(cluster: &Cluster, options: &Options) -> anyhow::Result<()> {
     run(cluster.command("apply -k").arg(folder.path())).map(drop)
 }
 
-fn add(path: &str, value: Value) -> Value {
+impl Patches {
+    fn for_kustomize(self) -> Vec<Value> {
+        let named = |kind, name| json!({"kind": kind, "name": name});
+        let mut patches = vec![
+            (json!({"kind": "StatefulSet"}), json!(self.receivers)),
+            (named("Service", "thanos-receive-ingester"), json!(self.receiver_service)),
+            (named("Deployment", "thanos-receive-router"), json!(self.routers)),
+            (named("Service", "thanos-receive-router"), json!(self.router_service)),
+            (named("Deployment", "thanos-receive-controller"), json!(self.controller)),
+        ];
+        patches.retain(|(_, patch)| *patch != json!([]));
+        if self.deletes_routers {
+            let delete = json!({"$patch": "delete", "kind": "Any", "metadata": {"name": "any"}});
+            patches.push((named("Deployment|PodDisruptionBudget", "thanos-receive-router"), delete));
+        }
+        patches
+            .into_iter()
+            .map(|(target, patch)| json!({"target": target, "patch": patch.to_string()}))
+            .collect()
+    }
+}
+
+pub fn argument(flag: &str) -> Value {
+    add(&format!("{CONTAINER}/args/-"), json!(flag))
+}
+
+pub fn add(path: &str, value: Value) -> Value {
     json!({"op": "add", "path": path, "value": value})
 }
 

@@ -14,17 +14,21 @@ use std::{
 use serde::Deserialize;
 use testbed::remote_write::{self, SERIES, unix_millis};
 
-use crate::cluster::Cluster;
+use crate::{cluster::Cluster, layout::Layout, sender::Sender};
 
 const TENANT: &str = "drill";
 const PERIOD: Duration = Duration::from_millis(100);
 /// Writes take turns among this many batches of series, so that a slow one is not overtaken in its own.
 const BATCHES: u64 = 128;
+/// That of the routers.
+const FORWARD_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 pub struct Tally {
     pub writes: usize,
     pub failed: usize,
+    /// Those of them that waited for the whole time-out.
+    pub stalled: usize,
     /// Acknowledged samples that some query lacked.
     pub unreadable: usize,
     pub failed_queries: usize,
@@ -34,8 +38,8 @@ pub struct Tally {
 struct Log {
     /// The batch and the time of each write.
     acknowledged: Mutex<Vec<(u64, u64)>>,
-    /// What Thanos or the proxy said.
-    failures: Mutex<Vec<String>>,
+    /// What Thanos or the proxy said, and after how long.
+    failures: Mutex<Vec<(String, Duration)>>,
     is_over: AtomicBool,
 }
 
@@ -67,17 +71,28 @@ struct Labels {
     n: String,
 }
 
-pub fn during(cluster: &Cluster, operation: impl FnOnce() -> anyhow::Result<()>) -> anyhow::Result<Tally> {
+pub fn during(
+    cluster: &Cluster,
+    layout: Layout,
+    operation: impl FnOnce() -> anyhow::Result<()>,
+) -> anyhow::Result<Tally> {
     let (log, mut gaps) = (Log::default(), Gaps::default());
+    let sender = Sender::connect(cluster, layout.connections());
     thread::scope(|scope| {
-        scope.spawn(|| write(cluster, &log));
+        scope.spawn(|| write(&sender, &log));
+        scope.spawn(|| {
+            while !log.is_over.load(Relaxed) {
+                thread::sleep(Duration::from_secs(1));
+                sender.follow_service();
+            }
+        });
         scope.spawn(|| read(cluster, &log, &mut gaps));
         let result = operation();
         log.is_over.store(true, Relaxed);
         result
     })?;
     (0..BATCHES).for_each(|batch| gaps.look_at(batch, cluster, &log));
-    if let Some(answer) = log.failures.lock().unwrap().first() {
+    if let Some((answer, _)) = log.failures.lock().unwrap().first() {
         let body = answer.rsplit("\r\n\r\n").next().unwrap_or_default();
         eprintln!("  the first failure: {body:?}");
     }
@@ -87,7 +102,7 @@ pub fn during(cluster: &Cluster, operation: impl FnOnce() -> anyhow::Result<()>)
 /// Whether one write succeeds and is read back, as before an operation. No operation writes this batch.
 pub fn works(cluster: &Cluster) -> bool {
     let (log, mut gaps) = (Log::default(), Gaps::default());
-    log.send(BATCHES, cluster);
+    log.send(BATCHES, &Sender::connect(cluster, 1));
     gaps.look_at(BATCHES, cluster, &log);
     log.failures.into_inner().unwrap().len() + gaps.samples.len() + gaps.failed_queries == 0
 }
@@ -97,7 +112,7 @@ pub fn with_more_series(
     cluster: &Cluster,
     operation: impl FnOnce() -> anyhow::Result<()>,
 ) -> anyhow::Result<()> {
-    let (address, path) = cluster.service("thanos-receive-router", 19291);
+    let (address, path) = cluster.proxy_to("services", "thanos-receive-router", 19291);
     let is_over = AtomicBool::new(false);
     thread::scope(|scope| {
         let writer = scope.spawn(|| {
@@ -118,10 +133,10 @@ pub fn with_more_series(
     })
 }
 
-fn write(cluster: &Cluster, log: &Log) {
+fn write(sender: &Sender, log: &Log) {
     thread::scope(|scope| {
         for batch in (0..BATCHES).cycle().take_while(|_| !log.is_over.load(Relaxed)) {
-            scope.spawn(move || log.send(batch, cluster));
+            scope.spawn(move || log.send(batch, sender));
             thread::sleep(PERIOD);
         }
     });
@@ -142,18 +157,20 @@ fn read(cluster: &Cluster, log: &Log, gaps: &mut Gaps) {
 }
 
 impl Log {
-    fn send(&self, batch: u64, cluster: &Cluster) {
-        let ((address, path), time) = (cluster.service("thanos-receive-router", 19291), unix_millis());
-        match remote_write::send_at(&format!("{address}{path}"), TENANT, batch, time) {
+    fn send(&self, batch: u64, sender: &Sender) {
+        let (began, time) = (Instant::now(), unix_millis());
+        match sender.send(TENANT, batch, time) {
             Ok(()) => self.acknowledged.lock().unwrap().push((batch, time)),
-            Err(answer) => self.failures.lock().unwrap().push(answer),
+            Err(answer) => self.failures.lock().unwrap().push((answer, began.elapsed())),
         }
     }
 
     fn tally(&self, gaps: &Gaps) -> Tally {
-        let failed = self.failures.lock().unwrap().len();
+        let failures = self.failures.lock().unwrap();
+        let failed = failures.len();
+        let stalled = failures.iter().filter(|(_, time)| *time >= FORWARD_TIMEOUT).count();
         let writes = self.acknowledged.lock().unwrap().len() + failed;
-        Tally { writes, failed, unreadable: gaps.samples.len(), failed_queries: gaps.failed_queries }
+        Tally { writes, failed, stalled, unreadable: gaps.samples.len(), failed_queries: gaps.failed_queries }
     }
 }
 
@@ -171,7 +188,7 @@ impl Gaps {
 
 /// Every copy counts, and a store that does not answer is passed over, as in a querier's default.
 fn query(cluster: &Cluster, batch: u64, first: u64, last: u64) -> Option<HashSet<(u64, u32)>> {
-    let (address, path) = cluster.service("query", 10902);
+    let (address, path) = cluster.proxy_to("services", "query", 10902);
     let (end, seconds) = (last / 1_000 + 1, (last - first) / 1_000 + 3);
     let selector = format!("probe%7Bbatch=%22{batch}%22%7D%5B{seconds}s%5D");
     let (_, text) =
@@ -185,10 +202,10 @@ fn query(cluster: &Cluster, batch: u64, first: u64, last: u64) -> Option<HashSet
 
 impl fmt::Display for Tally {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let Self { writes, failed, unreadable, failed_queries } = self;
+        let Self { writes, failed, stalled, unreadable, failed_queries } = self;
         write!(
             f,
-            "{failed} of {writes} writes failed, {unreadable} samples were unreadable, {failed_queries} queries failed"
+            "{failed} of {writes} writes failed ({stalled} by a time-out), {unreadable} samples were unreadable, {failed_queries} queries failed"
         )
     }
 }

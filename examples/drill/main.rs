@@ -4,8 +4,10 @@
 
 mod cluster;
 mod install;
+mod layout;
 mod load;
 mod operations;
+mod sender;
 
 use std::{path::PathBuf, process::ExitCode, time::Instant};
 
@@ -13,6 +15,7 @@ use anyhow::ensure;
 use clap::Parser;
 
 use cluster::Cluster;
+use layout::Layout;
 use operations::Operation;
 
 /// Installs the example in a namespace of its own, runs each operation under a write load, and removes it again.
@@ -25,6 +28,9 @@ pub struct Options {
     /// The controller's image, which the nodes must have or be able to pull
     #[arg(long, default_value = concat!("thanos-receive-controller:", env!("CARGO_PKG_VERSION")))]
     image: String,
+    /// How writes reach the receivers
+    #[arg(long, default_value = "routers")]
+    layout: Layout,
     /// For comparison: let Kubernetes roll the pods, under a static budget
     #[arg(long)]
     without_guard: bool,
@@ -53,6 +59,10 @@ fn main() -> anyhow::Result<ExitCode> {
         !options.without_guard || !has(Operation::Series),
         "`series` needs the guard; drop --without-guard"
     );
+    ensure!(
+        options.layout != Layout::Routing || !(has(Operation::Routers) || has(Operation::Deaf)),
+        "`routers` and `deaf` need separate routers; choose another --layout"
+    );
 
     let cluster = Cluster::enter(&options.context)?;
     install::example(&cluster, &options)?;
@@ -60,10 +70,12 @@ fn main() -> anyhow::Result<ExitCode> {
     for &operation in &options.operations {
         operations::await_rest(&cluster)?;
         eprintln!("{operation}: begins");
-        operation.cause_fault(&cluster)?;
+        operation.cause_fault(&cluster, &options)?;
         let began = Instant::now();
-        let tally = load::during(&cluster, || operation.run(&cluster, &options))?;
-        is_clean &= tally.failed == 0 && tally.unreadable == 0;
+        let tally = load::during(&cluster, options.layout, || operation.run(&cluster, &options))?;
+        // With Cap'n Proto, Thanos itself stalls on one dead address.
+        let excused = if options.layout == Layout::Capnproto { tally.stalled } else { 0 };
+        is_clean &= tally.failed == excused && tally.unreadable == 0;
         rows.push(format!("{operation}: {tally}, in {} s", began.elapsed().as_secs()));
         eprintln!("{}", rows[rows.len() - 1]);
     }

@@ -1,14 +1,15 @@
 //! What people do to a running Thanos Receive.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, thread};
 
+use anyhow::ensure;
 use serde_json::{Value, json};
 use testbed::RING_LABEL;
 
 use crate::{
     Options,
     cluster::{Cluster, pause, run, wait_until},
-    install::{OBSERVER_LABEL, THANOS},
+    install::{CONTAINER, OBSERVER_LABEL, THANOS},
     load,
 };
 
@@ -30,15 +31,17 @@ pub enum Operation {
     Unreachable,
     /// A rollout of one zone, while routers cannot reach a Ready pod of another
     Deaf,
+    /// A rollout of one zone, while a Ready pod of another runs only a tenth of the time
+    Slow,
     /// Half as many series again, until the ring has grown by itself, and then as few as before, until it has shrunk
     Series,
 }
 
 impl Operation {
     /// A fault that comes first. No controller can prevent what that costs, so it is counted apart.
-    pub fn cause_fault(self, cluster: &Cluster) -> anyhow::Result<()> {
+    pub fn cause_fault(self, cluster: &Cluster, options: &Options) -> anyhow::Result<()> {
         if self == Self::Deaf {
-            let tally = load::during(cluster, || {
+            let tally = load::during(cluster, options.layout, || {
                 cut_off_from_routers(cluster, "thanos-receive-ingester-b-1", 240)?;
                 pause("before anyone does anything else", 60)
             })?;
@@ -62,6 +65,7 @@ impl Operation {
                 cluster.kubectl("rollout restart statefulset/thanos-receive-ingester-a")?;
                 pause("until routers reach that pod again", 180)?;
             }
+            Self::Slow => roll_beside_a_slow_pod(cluster, options)?,
             Self::Series => follow_series(cluster)?,
         }
         await_rollouts(cluster)?;
@@ -134,6 +138,26 @@ fn follow_series(cluster: &Cluster) -> anyhow::Result<()> {
     await_size(cluster, 2)
 }
 
+fn roll_beside_a_slow_pod(cluster: &Cluster, options: &Options) -> anyhow::Result<()> {
+    const POD: &str = "thanos-receive-ingester-b-1";
+    // Three minutes of pauses that are just short enough for its readiness probe.
+    const THROTTLE: &str = "pid=$(busybox pidof thanos); for _ in $(busybox seq 200); do \
+                            kill -STOP $pid; busybox usleep 810000; kill -CONT $pid; busybox usleep 90000; done";
+    thread::scope(|scope| {
+        let throttle =
+            scope.spawn(|| run(cluster.command(&format!("exec {POD} -c receive -- sh -c")).arg(THROTTLE)));
+        if !options.without_guard {
+            wait_until("an Event that names the slow pod", || {
+                ensure!(!throttle.is_finished(), "no Event has named {POD}");
+                Ok(cluster.kubectl("get events --field-selector=reason=PodUnreachable")?.contains(POD))
+            })?;
+        }
+        cluster.kubectl("rollout restart statefulset/thanos-receive-ingester-a")?;
+        wait_until("that pod to be quick again", || Ok(throttle.is_finished()))?;
+        throttle.join().expect("it only runs kubectl").map(drop)
+    })
+}
+
 /// An ephemeral container takes away the pod's routes to the routers for a while. Its probes go on passing.
 fn cut_off_from_routers(cluster: &Cluster, pod: &str, seconds: u64) -> anyhow::Result<()> {
     let routers = cluster.kubectl(
@@ -165,8 +189,12 @@ fn await_size(cluster: &Cluster, replicas: usize) -> anyhow::Result<()> {
 }
 
 fn listen_on(cluster: &Cluster, address: &str) -> anyhow::Result<()> {
-    let flag = format!("--grpc-address={address}:10901");
-    let patch = json!([{"op": "replace", "path": "/spec/template/spec/containers/0/args/1", "value": flag}]);
+    // `install` has made these the first two arguments after `receive`.
+    let replace = |index: usize, flag: String| json!({"op": "replace", "path": format!("{CONTAINER}/args/{index}"), "value": flag});
+    let patch = json!([
+        replace(1, format!("--grpc-address={address}:10901")),
+        replace(2, format!("--receive.capnproto-address={address}:19391")),
+    ]);
     let sets = cluster.kubectl(&format!("get statefulsets -l {RING_LABEL} -o name"))?;
     run(cluster.command(&format!("patch {sets} --type=json --patch")).arg(patch.to_string())).map(drop)
 }
