@@ -184,7 +184,8 @@ impl Simulation {
     /// `read_began` is for a complete read.
     fn fill_cache(&mut self, kind: CacheKind, read_began: Option<Time>) {
         let now = self.now;
-        let api_fails = now < self.faults.api_fails_until;
+        let api_fails = now < self.faults.api_fails_until
+            || (kind == CacheKind::Pods && now < self.faults.pod_reads_fail_until);
         if api_fails {
             self.controller
                 .under_way

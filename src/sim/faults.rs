@@ -15,6 +15,7 @@ use crate::{k8s::CacheKind, thanos::Counters, time::Time};
 #[derive(Default)]
 pub struct Faults {
     pub api_fails_until: Time,
+    pub pod_reads_fail_until: Time,
     pub bucket_fails_until: Time,
     pub bad_requests_until: Time,
     /// Of the separate routers. Senders get no connection meanwhile.

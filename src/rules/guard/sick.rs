@@ -26,7 +26,8 @@ impl<'a> SickMembers<'a> {
     pub fn new(group: &Group, health: &'a GroupHealth, evidence: &Evidence) -> Self {
         let sick: Vec<_> = health.sick_members().filter(|name| group.pods.contains_key(name)).collect();
         let mut members = Self { evictable: BTreeSet::new(), too_slow: None, advice: None };
-        let Some(&first) = sick.first() else { return members };
+        // A new leader may be about to find others.
+        let (Some(&first), false) = (sick.first(), health.is_surveying) else { return members };
 
         let zone = health.zone_of(first);
         let is_in_one_zone = health.disruptions.keys().all(|pod| health.zone_of(pod) == zone);
@@ -58,7 +59,8 @@ pub fn is_out_as_too_slow(name: &str, group: &Group) -> bool {
     let record = group.input.cluster.snapshot.published.record.pod(name);
     match (&record.too_slow, group.pods.get(name).and_then(|guarded| guarded.pod)) {
         (Some(run), Some(pod)) => *run == pod.run() && !pod.is_released,
-        _ => false,
+        (Some(_), None) => group.is_frozen(),
+        (None, _) => false,
     }
 }
 

@@ -106,3 +106,21 @@ fn a_router_is_told_how_many_workers_its_rate_needs() {
         assert_eq!(warnings.contains("async-workers=32 [few_workers]"), expected, "{warnings}");
     }
 }
+
+#[test]
+fn a_slow_pod_stays_if_the_ring_would_have_no_quorum_without_it() {
+    let mut sim = Simulation::new(default_workers(), 1);
+    sim.api.edit_set(1, |set| set.drain_annotation = "1".into());
+    sim.run_for(60).suffer(Hang(pod("a-0"), 400)).suffer(Hang(pod("a-1"), 400)).run_for(5);
+    sim.suffer(FallsSick(pod("b-0"), Sickness::Late, 300)).run_for(300);
+    assert_eq!((sim.unreachable(), sim.count_in_timeline("unavailable: b-0")), (vec!["b-0"], 0));
+}
+
+#[test]
+fn a_pod_stays_out_for_being_slow_through_a_restart_at_which_the_pods_cannot_be_listed() {
+    let mut sim = Simulation::new(default_workers(), 1);
+    sim.suffer(FallsSick(pod("b-1"), Sickness::Late, 100)).run_for(100);
+    sim.faults.pod_reads_fail_until = sim.now + Duration::from_secs(60);
+    sim.suffer(LeaderDies).run_for(300);
+    assert_eq!(sim.routers[0].listed.len(), 5, "{}", sim.timeline.join("\n"));
+}

@@ -60,7 +60,8 @@ fn add_departures(pods: &mut BTreeMap<String, PodRecord>, choice: &Choice, conte
             record.out_of.clone_from(&receiver.record.out_of);
         }
         if receiver.is_too_slow && record.out_of.is_some() {
-            record.too_slow = choice.input.snapshot.pod(receiver.name).map(Pod::run);
+            let run = choice.input.snapshot.pod(receiver.name).map(Pod::run);
+            record.too_slow = run.or_else(|| receiver.record.too_slow.clone());
         }
         if record != PodRecord::default() {
             pods.insert(receiver.name.into(), record);

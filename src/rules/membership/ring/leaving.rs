@@ -114,6 +114,19 @@ pub(super) fn remove_unavailable(draft: &mut Draft, limits: Limits) {
     remove_within_limit(draft, &[failed, replaced].concat(), limits);
 }
 
+/// Takes out the member that stalls the routers, unless the ring needs it for its quorum.
+pub(super) fn remove_too_slow(draft: &mut Draft, limits: Limits) {
+    let mut due = draft.find(|receiver| receiver.is_too_slow && receiver.is_member());
+    due.retain(|&index| draft.lists(index));
+    if due.is_empty() || limits.clock.is_stopped() {
+        return;
+    }
+    let (fitting, _) = split_by_limit(draft, &due, limits.max_unavailable);
+    if draft.remove_all(&fitting).is_ok() && !draft.quorum_holds() {
+        draft.add(&fitting);
+    }
+}
+
 /// Shrinking by halves overloads the survivors one after another, while senders would have retried.
 /// So either all of `due` leave, or only as many as restore quorum.
 fn remove_within_limit(draft: &mut Draft, due: &[Index], limits: Limits) {

@@ -116,15 +116,12 @@ fn from_candidate<'a>(
     let (memory, histories) = (context.memory.ring(ring), context.histories);
     let &Candidate { set, condition, published, zone, lacks_dns_name, .. } = candidate;
     let is_on_hold = histories.clock.is_stopped() || (zone.is_none() && condition == Condition::Available);
-    let mut deadlines =
+    let deadlines =
         if is_on_hold { Deadlines::default() } else { memory.deadlines(ring, candidate, histories) };
     let is_too_slow = context.guard.is_some_and(|guard| {
         guard.too_slow.contains(&candidate.name)
             || guard.kept_out.get(&candidate.name) == Some(&KeepOut::TooSlow)
     });
-    if is_too_slow && published.is_some() && !is_on_hold {
-        deadlines.must_leave = Some(histories.clock.now());
-    }
     // Until routers reach a pod that came back in another zone, moving it would disrupt that zone too.
     let is_by_pod = matches!(ring.policy.zones, Zones::ByPod | Zones::ByNode);
     let old_zone = published.map(|member| member.az.as_str()).filter(|&old| {

@@ -41,6 +41,7 @@ fn propose<'a>(ring: &RingInput, start: &Draft<'a>, limits: Limits) -> (Draft<'a
         leaving::remove_unwanted(&mut draft);
         leaving::remove_orphans(&mut draft, limits.clock);
         leaving::remove_unavailable(&mut draft, limits);
+        leaving::remove_too_slow(&mut draft, limits);
         draft
     };
     let (joiners, mut wait) = joining::admit(start, ring.policy, limits);
