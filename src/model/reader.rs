@@ -47,3 +47,8 @@ pub enum Forwarding {
     #[default]
     Unknown,
 }
+
+impl Workers {
+    /// Enough for 33 requests a second at replication factor 3.
+    pub const ADVISED: u64 = 500;
+}

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{
     annotations::{ACCEPT_STORAGE_ANNOTATION, DRAIN_ANNOTATION, REPLICAS_ANNOTATION, ROLLOUT_ANNOTATION},
+    reader::Workers,
     replicas::BadRequest,
     series::{BadQuantity, NoEstimate},
     workload::{MAX_CANDIDATES, RING_LABEL},
@@ -190,7 +191,8 @@ pub enum Warning {
     QuorumOfTwo(String),
     #[error(
         "{0} has Thanos's default of 5 workers, with which one slow receiver fails all its writes; set \
-         --receive.forward.async-workers=500"
+         --receive.forward.async-workers={advised}",
+        advised = Workers::ADVISED
     )]
     DefaultWorkers(String),
     #[error(

@@ -10,10 +10,10 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     routers::{RouterStatus, Routers},
-    scrapes::{Pace, PodScrapes, Sample},
+    scrapes::{Pace, PodScrapes},
 };
 use crate::{
-    model::{Condition, Reader, Warning},
+    model::{Condition, Reader, Warning, Workers},
     rules::group::GuardInput,
     thanos::Counters,
     time::Time,
@@ -137,14 +137,12 @@ impl ForwardingMemory {
 pub fn warnings_of_few_workers(routers: &Routers) -> impl Iterator<Item = Warning> {
     let mut most_needed = BTreeMap::new();
     for router in routers.all.iter().filter(|router| router.reader.flags.copies() > 1) {
-        let (Some(workers), Some((first, last))) = (router.reader.workers, router.scrapes.and_then(window))
+        let (Some(workers), Some(rate)) =
+            (router.reader.workers, router.scrapes.and_then(requests_per_second))
         else {
             continue;
         };
-        let requests = last.counters.requests.saturating_sub(first.counters.requests) as f64;
-        // Over the whole window, so that a short burst does not pass for the rate.
-        let calls_per_second = requests * router.reader.flags.copies() as f64 / WINDOW.as_secs_f64();
-        let needed = (calls_per_second * workers.timeout.as_secs_f64()) as u64;
+        let needed = (rate * router.reader.flags.copies() as f64 * workers.timeout.as_secs_f64()) as u64;
         if needed > workers.count {
             let most = most_needed.entry(&router.reader.workload).or_default();
             *most = needed.max(*most);
@@ -153,26 +151,30 @@ pub fn warnings_of_few_workers(routers: &Routers) -> impl Iterator<Item = Warnin
     // Rounded, so that the words do not change with the rate.
     most_needed.into_iter().map(|(workload, needed): (_, u64)| Warning::FewWorkers {
         workload: workload.clone(),
-        needed: needed.checked_next_power_of_two().unwrap_or(needed),
+        needed: needed.checked_next_power_of_two().unwrap_or(needed).max(Workers::ADVISED),
     })
 }
 
-/// The first and the last sample within [`WINDOW`], with the file that it has now.
-fn window(scrapes: &PodScrapes) -> Option<(&Sample, &Sample)> {
-    let last = scrapes.current()?;
-    let samples = scrapes.samples().rev().take_while(|sample| {
-        sample.taken.end + WINDOW >= last.taken.start
-            && sample.counters.config_hash == last.counters.config_hash
-    });
-    Some((samples.last()?, last))
+/// Over at least [`WINDOW`], so that a short burst does not pass for the rate.
+fn requests_per_second(scrapes: &PodScrapes) -> Option<f64> {
+    let (first, last) = (scrapes.samples().next()?, scrapes.latest()?);
+    let time = last.taken.end.since(first.taken.start);
+    let requests = last.counters.requests.saturating_sub(first.counters.requests);
+    (time >= WINDOW).then(|| requests as f64 / time.as_secs_f64())
 }
 
+/// Within [`WINDOW`], and with the file that it has now.
 fn share_lately(
     scrapes: &PodScrapes,
     part: fn(&Counters) -> u64,
     whole: fn(&Counters) -> u64,
 ) -> Option<f64> {
-    let (first, last) = window(scrapes)?;
+    let last = scrapes.current()?;
+    let window = scrapes.samples().rev().take_while(|sample| {
+        sample.taken.end + WINDOW >= last.taken.start
+            && sample.counters.config_hash == last.counters.config_hash
+    });
+    let first = window.last()?;
     let rise =
         |counter: fn(&Counters) -> u64| counter(&last.counters).saturating_sub(counter(&first.counters));
     (rise(whole) > 0).then(|| rise(part) as f64 / rise(whole) as f64)

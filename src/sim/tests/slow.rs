@@ -100,10 +100,17 @@ fn sick_pods_in_two_zones_stay_and_the_status_says_how_to_replace_one() {
 
 #[test]
 fn a_router_is_told_how_many_workers_its_rate_needs() {
-    // Two writes a second, three copies, and a time-out of five seconds.
-    for (setup, expected) in [(default_workers(), true), (Setup::example(), false)] {
-        let warnings = Simulation::new(setup, 1).run_for(70).controller.status.warnings.concat();
-        assert_eq!(warnings.contains("async-workers=32 [few_workers]"), expected, "{warnings}");
+    // Forty writes a second, three copies, and a time-out of five seconds.
+    let busy = Setup { senders: &[("steady", 1); 40], ..Setup::example() };
+    for (setup, advice) in [(Setup::example(), None), (default_workers(), Some(500)), (busy, Some(1_024))] {
+        let mut sim = Simulation::new(setup, 1);
+        // A change of the file must not change the number.
+        sim.run_for(200).timeline.clear();
+        sim.operate(Scale(3)).run_for(300);
+        let mut warnings = sim.controller.status.warnings.iter();
+        let given =
+            warnings.find_map(|text| text.strip_suffix(" [few_workers]")?.rsplit('=').next()?.parse().ok());
+        assert_eq!((given, sim.count_in_timeline("workers")), (advice, 0));
     }
 }
 
