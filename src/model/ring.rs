@@ -89,10 +89,19 @@ impl<'a> RingInput<'a> {
     /// Whether the StatefulSet of that name is in no ring, while this one still has pods of it.
     pub(super) fn has_orphans_of(&self, set: &str) -> bool {
         let members = self.members().iter().filter_map(|member| self.pod_at(member));
-        let retiring = self.recorded_as_retiring().filter(|pod| self.snapshot.pod(pod).is_some());
+        let retiring = self
+            .recorded_as_retiring()
+            .filter(|pod| self.snapshot.pod(pod).is_some() || self.will_be_created(pod));
         let has_a_ring =
             if self.is_removed() { self.snapshot.sets.contains_key(set) } else { self.is_in_a_ring(set) };
         !has_a_ring && members.chain(retiring.filter_map(PodId::named)).any(|pod| pod.set == set)
+    }
+
+    /// Whether some StatefulSet, in a ring or not, keeps a pod of this name.
+    pub fn will_be_created(&self, pod: &str) -> bool {
+        PodId::named(pod).is_some_and(|pod| {
+            self.snapshot.sets.get(pod.set).is_some_and(|set| set.ordinals.contains(&pod.ordinal))
+        })
     }
 
     /// The pods that were retiring when they lost their StatefulSet.

@@ -141,6 +141,7 @@ impl Simulation {
         let is_found = |pod: &Receiver| {
             pod.phase == PodPhase::Ready
                 && !pod.misses_writes_at(self.now)
+                && !(self.setup.has_default_workers && pod.sickness_at(self.now).is_some())
                 && pod.head_begins <= self.now
                 && pod.found_by_routers.iter().all(|&time| time <= self.now)
         };

@@ -202,6 +202,22 @@ fn a_scale_down_that_starts_during_a_node_drain_spares_the_other_zones() {
 }
 
 #[test]
+fn an_evicted_pod_is_awaited_although_it_leaves_the_ring_by_a_slip_in_its_label() {
+    let mut sim = Simulation::new(Setup::example(), 1);
+    sim.operate(MistypeLabel(0)).run_for(5).operate(DrainNode(0)).run_for(1).operate(DrainNode(1));
+    sim.run_until(|sim| sim.count_in_timeline("evicts b-") > 0);
+    assert!(
+        sim.receivers
+            .values()
+            .take(2)
+            .all(|pod| pod.phase == PodPhase::Ready && pod.found_by_querier <= sim.now),
+        "{}",
+        sim.timeline.join("\n")
+    );
+    sim.operate(Mend).assert_loses_nothing();
+}
+
+#[test]
 fn no_router_cuts_two_copies_of_a_write() {
     for routers_are_visible in [true, false] {
         let setup = Setup { file_delivery: Kubelet, routers_are_visible, ..Setup::example() };

@@ -40,8 +40,13 @@ fn add_departures(pods: &mut BTreeMap<String, PodRecord>, choice: &Choice, conte
         }
         return;
     };
-    for (index, receiver) in choice.receivers.iter().enumerate().filter(|(_, receiver)| !receiver.has_ended())
-    {
+    for (index, receiver) in choice.receivers.iter().enumerate() {
+        // An orphan that is down comes back with its samples, if its StatefulSet has only lost a label.
+        let comes_back = receiver.reason_to_leave() == ChangeReason::Orphaned
+            && choice.input.will_be_created(receiver.name);
+        if receiver.has_ended() && !comes_back {
+            continue;
+        }
         let mut record = PodRecord::default();
         if selection.left_zones.contains_key(&index) && receiver.reason_to_leave() == ChangeReason::Orphaned {
             // Queries need its samples for as long as it runs, as they need those of a pod that retires.
