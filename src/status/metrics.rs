@@ -202,9 +202,9 @@ fn add_disruptions(page: &Page, status: &Status) -> prometheus::Result<()> {
     )?;
     page.gauges(
         "member_unreachable",
-        "1 for each such member, and for each pod that has left for being slow.",
+        "1 for such a member, and for a pod that has left for being slow.",
         ["name", "member"],
-        unreachable_pods(status).into_iter().map(|labels| (labels, 1.0)),
+        unreachable_pods(status),
     )?;
     gauge("hashring_outdated_nodes", "Pods that a managed rollout has still to replace.", |report| {
         report.outdated as f64
@@ -213,16 +213,18 @@ fn add_disruptions(page: &Page, status: &Status) -> prometheus::Result<()> {
     page.counters("hashring_evictions_total", "Pods that this process has evicted.", ["name"], evictions)
 }
 
-/// The ring and the name of each.
-fn unreachable_pods(status: &Status) -> BTreeSet<[String; 2]> {
-    let mut pods = BTreeSet::new();
-    for report in &status.disruptions {
-        let sick = report.with_cause(DisruptionCause::Unreachable);
-        pods.extend(sick.map(|pod| [report.ring.clone(), pod.name.clone()]));
+/// By ring and pod.
+fn unreachable_pods(status: &Status) -> BTreeMap<[String; 2], f64> {
+    let mut pods = BTreeMap::new();
+    for ring in status.rings.iter().filter(|_| status.manages_disruptions) {
+        for pod in &ring.pods {
+            pods.insert([ring.name.clone(), pod.name.clone()], f64::from(pod.reason == Reason::TooSlow));
+        }
     }
-    for ring in &status.rings {
-        let too_slow = ring.pods.iter().filter(|pod| pod.reason == Reason::TooSlow);
-        pods.extend(too_slow.map(|pod| [ring.name.clone(), pod.name.clone()]));
+    for report in &status.disruptions {
+        for pod in report.with_cause(DisruptionCause::Unreachable) {
+            pods.insert([report.ring.clone(), pod.name.clone()], 1.0);
+        }
     }
     pods
 }

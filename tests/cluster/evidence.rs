@@ -143,7 +143,7 @@ fn a_pod_that_goes_deaf_later_holds_the_other_zones_until_it_takes_writes_again(
 fn a_slow_pod_is_named_and_leaves_only_when_it_costs_writes_and_stays_out_until_it_is_released() {
     let mut scene = scene("--reconnect-delay=4s --grow-after=5s");
     let is_named =
-        |scene: &Scene| scene.daemon.metric(r#"member_unreachable{member="b-1",name="main"}"#).is_some();
+        |scene: &Scene| scene.daemon.metric(r#"member_unreachable{member="b-1",name="main"}"#) == Some(1.0);
     scene.receivers["b-1"].delay_probes(Duration::from_secs(1));
     scene.await_disrupted("b-1 unreachable: it answers far more slowly than its peers");
     eventually_eq(|| evictable(&scene.ns), ["b-0", "b-1"]);

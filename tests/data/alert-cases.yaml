@@ -420,7 +420,7 @@ tests:
     interval: 1m
     input_series:
       - series: 'thanos_receive_controller_member_unreachable{namespace="ns", job="thanos-receive-controller", name="main", member="a-1"}'
-        values: _ _ 1x10
+        values: 0 0 1x10
     alert_rule_test:
       - alertname: ThanosReceiveControllerPodUnreachable
         eval_time: 5m
@@ -433,7 +433,7 @@ tests:
     interval: 1m
     input_series:
       - series: 'thanos_receive_controller_member_unreachable{namespace="ns", job="thanos-receive-controller", name="main", member="a-1"}'
-        values: _ _ 1 1 stale
+        values: 0 0 1 1 0x10
     alert_rule_test:
       - alertname: ThanosReceiveControllerPodUnreachable
         eval_time: 3m
