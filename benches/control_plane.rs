@@ -127,7 +127,7 @@ fn eviction(plane: &ControlPlane) {
         let namespace = plane.namespace();
         namespace.grant_disruptions();
         namespace.deploy(&stateful_set("r", 30));
-        let daemon = leading(&namespace, "--manage-disruptions");
+        let daemon = leading(&namespace, "--manage-disruptions --reconnect-delay=0");
         eventually("an open budget", || {
             !namespace.list(BUDGETS).is_empty() && namespace.try_evict("r-0") == 201
         });
