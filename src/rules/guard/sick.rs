@@ -38,7 +38,9 @@ impl<'a> SickMembers<'a> {
 
         let slow = sick.iter().find(|name| health.is_slow(name));
         if let (Some(slow), Some(router)) = (slow, evidence.routers.stalled()) {
-            members.too_slow = (sick.len() == 1 && can_take_more_load(group, evidence)).then_some(first);
+            // Routers cut their calls to a pod that leaves, and it may be sound again by then.
+            let may_leave = sick.len() == 1 && members.evictable.contains(first);
+            members.too_slow = (may_leave && can_take_more_load(group, evidence)).then_some(first);
             members.advice = Some(format!(
                 "{router} fails writes because it waits for {slow}; more workers are the cure, so raise its \
                  --receive.forward.async-workers"

@@ -226,9 +226,7 @@ impl PodDisruption {
         match pod.ready_since() {
             Some(_) if self.serves_only_queries || candidate.is_wanted() => true,
             Some(ready) => evidence.clock.has_reached(ready + evidence.policy.query_delay),
-            None if matches!(self.state, State::Down { .. }) => {
-                self.serves_only_queries && self.is_expected_back(evidence.clock)
-            }
+            None if matches!(self.state, State::Down { .. }) => self.is_expected_back(evidence.clock),
             None => self.serves_only_queries && event == PodEvent::Deleted,
         }
     }

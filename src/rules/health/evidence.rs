@@ -43,6 +43,11 @@ impl<'a> Evidence<'a> {
         self.scrapes?.for_receiver(pod.pod?)
     }
 
+    /// Whether routers would have failed since then if it took no writes. No counter shows one that it routes to itself.
+    pub fn routers_clear(&self, pod: &GuardedPod, since: Time) -> bool {
+        pod.pod.is_some_and(|pod| pod.readers.is_empty()) && self.routers.forward_cleanly_since(since)
+    }
+
     pub fn shows_a_write(&self, pod: &GuardedPod, since: Time) -> bool {
         self.scrapes_of(pod).is_some_and(|scrapes| scrapes.wrote_after >= Some(since))
     }

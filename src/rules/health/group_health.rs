@@ -126,8 +126,8 @@ impl GroupHealth {
         for (name, known) in &mut self.pods {
             // An orphan that was evicted comes back with its StatefulSet.
             let is_orphan = PodId::named(name).is_some_and(|pod| !sets.contains_key(pod.set));
-            let gone =
-                GuardedPod { is_retiring: is_orphan && known.serves_only_queries, ..GuardedPod::default() };
+            let is_awaited = known.serves_only_queries || known.is_expected_back(evidence.clock);
+            let gone = GuardedPod { is_retiring: is_orphan && is_awaited, ..GuardedPod::default() };
             let pod = group.pods.get(name.as_str()).unwrap_or(&gone);
             self.disruptions.remove(name);
             let is_only_suspect = self.routers_were_clean && self.disruptions.is_empty();

@@ -133,7 +133,7 @@ impl Reconnect {
         let routers = &evidence.routers;
         let may_be_idle = !evidence.shows_a_write(pod, self.from)
             && around.members_wrote_after >= Some(self.from)
-            && !routers.forward_cleanly_since(self.from);
+            && !evidence.routers_clear(pod, self.from);
         if !pod.is_member {
             None
         } else if let Some(router) = routers.failing_since(self.from) {

@@ -54,11 +54,11 @@ impl Rounds {
         // A member that has never taken a write is no measure of the others, unless none has.
         let has_traffic = answers.iter().any(|(_, scrapes)| scrapes.has_taken_writes());
         let mut looks = Vec::new();
-        for ((name, member), &(_, scrapes)) in self.members.iter_mut().zip(&answers) {
+        for ((name, member), &(pod, scrapes)) in self.members.iter_mut().zip(&answers) {
             looks.push(Look {
                 is_peer: member.marks.verdict().is_none() && scrapes.has_taken_writes() == has_traffic,
                 should_get_writes: should_get_writes(name),
-                ..member.look(scrapes, evidence)
+                ..member.look(pod, scrapes, evidence)
             });
         }
         let peers = Peers::new(&looks);
@@ -124,7 +124,7 @@ impl Rounds {
 }
 
 impl Member {
-    fn look(&mut self, scrapes: &PodScrapes, evidence: &Evidence) -> Look {
+    fn look(&mut self, pod: &GuardedPod, scrapes: &PodScrapes, evidence: &Evidence) -> Look {
         let mut writes = None;
         if let Some(sample) = scrapes.current() {
             let earlier = self.sample.replace(sample.clone());
@@ -135,9 +135,7 @@ impl Member {
             answers: scrapes.current().is_some(),
             writes,
             head_series: scrapes.latest().map_or(0, |sample| sample.counters.head_series),
-            is_cleared_by_routers: evidence
-                .routers
-                .forward_cleanly_since(scrapes.wrote_before.max(self.ready)),
+            is_cleared_by_routers: evidence.routers_clear(pod, scrapes.wrote_before.max(self.ready)),
             ..Look::default()
         }
     }

@@ -100,3 +100,11 @@ fn routers_that_cannot_be_seen_get_the_time_that_thanos_takes_by_default_to_load
         Simulation::new(setup.clone(), seed).operate(Scale(1)).assert_loses_nothing();
     }
 }
+
+#[test]
+fn a_receiver_that_fails_only_the_writes_that_it_routes_to_itself_is_found() {
+    let mut sim = Simulation::new(routing_receivers(), 1);
+    let connected_to = sim.connected_to.unwrap();
+    sim.suffer(FallsSick(connected_to, Sickness::Deaf, 900)).run_for(135);
+    assert_eq!(sim.unreachable(), [connected_to.to_string()]);
+}

@@ -218,6 +218,17 @@ fn an_evicted_pod_is_awaited_although_it_leaves_the_ring_by_a_slip_in_its_label(
 }
 
 #[test]
+fn an_evicted_pod_is_awaited_although_it_is_drained_or_loses_its_stateful_set_meanwhile() {
+    for operation in [DrainOrdinal(Some(1)), RecreateSet(0, 100)] {
+        let setup =
+            Setup { has_zones: false, replicas: 6, mode: crate::model::Mode::Dynamic, ..Setup::example() };
+        let mut sim = Simulation::new(setup, 1);
+        sim.operate(DrainNode(1)).operate(DrainNode(2)).run_for(3).operate(operation).run_for(900);
+        sim.operate(Mend).assert_loses_nothing();
+    }
+}
+
+#[test]
 fn no_router_cuts_two_copies_of_a_write() {
     for routers_are_visible in [true, false] {
         let setup = Setup { file_delivery: Kubelet, routers_are_visible, ..Setup::example() };

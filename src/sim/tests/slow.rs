@@ -131,3 +131,11 @@ fn a_pod_stays_out_for_being_slow_through_a_restart_at_which_the_pods_cannot_be_
     sim.suffer(LeaderDies).run_for(300);
     assert_eq!(sim.routers[0].listed.len(), 5, "{}", sim.timeline.join("\n"));
 }
+
+#[test]
+fn a_slow_pod_leaves_only_once_the_other_zones_are_back() {
+    let mut sim = Simulation::new(default_workers(), 1);
+    sim.suffer(DeletePod(pod("a-0"))).run_for(1).suffer(FallsSick(pod("b-1"), Sickness::Late, 900));
+    sim.run_until(|sim| sim.routers[0].listed.len() == 5);
+    assert!(!sim.outages.contains_key(&pod("a-0")));
+}
