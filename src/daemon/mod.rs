@@ -16,7 +16,7 @@ pub use core::{Core, CoreSettings, HEARTBEAT};
 pub use effects::Outcome;
 pub use effects::{Call, Results};
 #[cfg(test)]
-pub use guard_calls::{GuardAnswer, GuardCall, GuardCalls, GuardReads};
+pub use guard_calls::{GuardAnswer, GuardCall};
 pub use http::Reply;
 pub use publisher::{Update, WriteMode};
 pub use runner::Runner;

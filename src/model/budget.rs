@@ -192,3 +192,22 @@ pub fn budget_writes(wanted: Vec<Budget>, live: &Budgets) -> Vec<BudgetWrite> {
     };
     wanted.into_iter().filter_map(put).chain(deletions).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_ring_and_any_configmap_give_a_name_and_a_label_that_kubernetes_accepts() {
+        let naming = BudgetNaming::new(&"long.".repeat(50));
+        let names = ["", "a/b", "a_b", &"é".repeat(100_000)].map(|ring| naming.name(ring));
+        assert!(naming.label().len() <= 63 && names[1] != names[2]);
+        for name in names {
+            assert!(
+                name.len() <= 253 && name.bytes().all(|c| c.is_ascii_alphanumeric() || c == b'-'),
+                "{name}"
+            );
+            assert!(naming.could_have_named(&name) && !naming.could_have_named(&format!("{name}-copy")));
+        }
+    }
+}

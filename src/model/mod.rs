@@ -46,8 +46,6 @@ pub use series::{NoEstimate, copies_for_estimate, series_per_pod};
 pub use slices::{SliceEntry, Slices};
 pub use snapshot::{Freshness, Publication, Snapshot};
 pub use updates::{PodManagement, RolloutRequest, UpdateStrategy, Updates};
-#[cfg(test)]
-pub use warning::Severity;
 pub use warning::{Warning, WarningKind};
 pub use workload::{
     Condition, Labels, Misfit, Pod, Pods, RING_LABEL, ReplicasRequest, Server, SetProgress, StatefulSet,

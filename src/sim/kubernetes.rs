@@ -3,60 +3,54 @@
 use std::time::Duration;
 
 use super::{
-    Simulation,
-    api_server::{PodTemplate, SetManifest},
-    checks::Blame,
-    pods::{MOST_ORDINALS, PodKey, PodSet, SET_NAMES},
-    receiver::{PodPhase, ProcessCounters, Receiver},
+    simulation::Simulation,
+    state::{MOST_ORDINALS, PodKey, PodPhase, PodTemplate, ProcessCounters, Receiver, SET_NAMES},
 };
-use crate::{k8s::CacheKind, time::Time};
+use crate::{
+    k8s::CacheKind,
+    model::{BudgetAuthor, PodManagement, UpdateStrategy},
+};
 
-/// It asks every 5 s to evict the pods that were on the node when it began.
-pub struct NodeDrain {
-    pub on_node: PodSet,
-    /// Those that are still to be evicted.
-    pub pods: Vec<(PodKey, u32)>,
-    pub next_try: Time,
-}
+const NODE_ZONES: [&str; 3] = ["east", "north", "west"];
+/// For how long a pod of [`PodTemplate::CrashLoop`] is Ready, and then is not.
+const CRASH_LOOP: (Duration, Duration) = (Duration::from_secs(4), Duration::from_secs(40));
 
 impl Simulation {
-    pub(super) fn run_kubernetes(&mut self) {
+    pub fn run_kubernetes(&mut self) {
         self.run_kubelets();
         if self.now < self.faults.api_fails_until {
             return;
         }
-        for set in 0..SET_NAMES.len() {
-            self.run_stateful_set(set);
+        if std::mem::replace(&mut self.api.reconciled_versions, self.api.versions) != self.api.versions {
+            (0..SET_NAMES.len()).for_each(|set| self.run_stateful_set(set));
+            self.count_healthy_pods();
         }
-        self.count_healthy_pods();
         self.run_node_drains();
     }
 
     fn run_kubelets(&mut self) {
         let now = self.now;
-        let is_due = |pod: &Receiver| match pod.phase {
-            PodPhase::Ready => false,
+        let due = self.pods_that(|pod| match pod.phase {
+            PodPhase::Ready => {
+                pod.spec.template == PodTemplate::CrashLoop && pod.ready_changed + CRASH_LOOP.0 <= now
+            }
             PodPhase::Starting { until } | PodPhase::Failing { until } => until <= now,
             PodPhase::Stopping { serves_until, gone_at } => serves_until.unwrap_or(gone_at) <= now,
-        };
-        let due: PodSet = self.receivers.iter().filter(|(_, pod)| is_due(pod)).map(|(&key, _)| key).collect();
+        });
         for key in due.iter() {
+            let waits_for_its_node = self.faults.volumes_are_local
+                && self.node_drains.iter().any(|drain| drain.on_node.contains(key));
             let pod = self.receivers.get_mut(&key).unwrap();
             match pod.phase {
+                PodPhase::Ready => self.crash(key, now + CRASH_LOOP.1),
                 PodPhase::Stopping { serves_until: Some(_), gone_at } => {
                     pod.phase = PodPhase::Stopping { serves_until: None, gone_at };
-                    self.volumes.entry(key).or_default().flush();
-                    self.upload(key);
+                    self.flush(key);
                     continue;
                 }
                 PodPhase::Stopping { .. } => _ = self.receivers.remove(&key),
-                PodPhase::Starting { .. }
-                    if self.faults.volumes_are_local
-                        && self.node_drains.iter().any(|drain| drain.on_node.contains(key)) =>
-                {
-                    continue;
-                }
-                _ if pod.template == PodTemplate::NeverReady => {
+                PodPhase::Starting { .. } if waits_for_its_node => continue,
+                _ if pod.spec.template == PodTemplate::NeverReady => {
                     pod.phase = PodPhase::Failing { until: now + Duration::MAX }
                 }
                 _ => self.turn_ready(key),
@@ -67,51 +61,61 @@ impl Simulation {
 
     fn turn_ready(&mut self, key: PodKey) {
         let has_new_address = matches!(self.receivers[&key].phase, PodPhase::Starting { .. });
-        let longest = if has_new_address { self.setup.longest_reconnect } else { 20 };
-        let found_by_routers = [(); 2].map(|()| self.in_seconds(0..=longest));
+        let found_by_routers = self.setup.reconnect.clone().map(|seconds| {
+            self.in_seconds(if has_new_address { seconds } else { 0..=20.min(*seconds.end()) })
+        });
         let found_by_querier = self.in_seconds(5..=65);
         let pod = self.receivers.get_mut(&key).unwrap();
         pod.phase = PodPhase::Ready;
         pod.ready_changed = self.now;
         pod.found_by_routers = found_by_routers;
         pod.found_by_querier = found_by_querier;
-        self.log(format_args!("{key} is Ready"));
+        if pod.spec.template != PodTemplate::CrashLoop {
+            self.log(format_args!("{key} is Ready"));
+        }
     }
 
     fn run_stateful_set(&mut self, set: usize) {
-        let Some(SetManifest { replicas, template, .. }) = self.api.sets[set] else { return };
+        let Some(manifest) = self.api.sets[set].clone() else { return };
+        let is_ordered = manifest.updates.pod_management == PodManagement::OrderedReady;
         let key = |ordinal| PodKey { set, ordinal };
         let mut all_are_ready = true;
-        for key in (0..replicas.min(MOST_ORDINALS)).map(key) {
+        for key in (0..manifest.replicas.min(MOST_ORDINALS)).map(key) {
             if !self.receivers.contains_key(&key) {
-                self.create_pod(key, template);
+                self.create_pod(key);
             }
-            all_are_ready &= self.receivers[&key].phase == PodPhase::Ready;
-            if self.setup.is_ordered && !all_are_ready {
+            all_are_ready &= self.receivers[&key].is_ready();
+            if is_ordered && !all_are_ready {
                 return;
             }
         }
         let surplus: Vec<_> =
-            self.receivers.range(key(replicas)..key(u32::MAX)).map(|(&key, _)| key).collect();
-        for &key in surplus.iter().rev().take(if self.setup.is_ordered { 1 } else { usize::MAX }) {
-            self.stop_pod(key, Blame::Plan);
+            self.receivers.range(key(manifest.replicas)..key(u32::MAX)).map(|(&key, _)| key).collect();
+        for &key in surplus.iter().rev().take(if is_ordered { 1 } else { usize::MAX }) {
+            self.stop_pod(key);
         }
-        // RollingUpdate
-        if !self.setup.has_guard
+        let is_outdated = |key: &PodKey| self.receivers[key].spec.template != manifest.pod.template;
+        if manifest.updates.strategy == UpdateStrategy::RollingUpdate
             && all_are_ready
-            && let Some(key) =
-                (0..replicas).rev().map(key).find(|key| self.receivers[key].template != template)
+            && let Some(key) = (0..manifest.replicas).rev().map(key).find(is_outdated)
         {
-            self.stop_pod(key, Blame::Plan);
+            self.stop_pod(key);
         }
     }
 
-    fn create_pod(&mut self, key: PodKey, template: PodTemplate) {
+    fn create_pod(&mut self, key: PodKey) {
         let pod = Receiver {
+            head_begins: self.volumes.entry(key).or_default().future_sample,
             uid: self.api.changed(CacheKind::Pods) as u32,
-            template,
+            spec: self.api.sets[key.set].as_ref().unwrap().pod.clone(),
+            zone: self
+                .node_zones
+                .get(&key)
+                .unwrap_or(&NODE_ZONES[key.ordinal as usize / 2 % NODE_ZONES.len()]),
             created: self.now,
-            phase: PodPhase::Starting { until: self.in_seconds(5..=40) },
+            phase: PodPhase::Starting {
+                until: self.now + Duration::from_secs(self.rng.u64(self.setup.start.clone())),
+            },
             ready_changed: self.now,
             restarts: 0,
             killed_at: None,
@@ -119,67 +123,56 @@ impl Simulation {
             found_by_routers: [self.now; 2],
             found_by_querier: self.now,
             sickness: None,
-            head_begins: self.volumes.entry(key).or_default().future_sample,
             counters: ProcessCounters::default(),
         };
         self.receivers.insert(key, pod);
-        if template == PodTemplate::MovesData {
-            self.check_moved_data(key);
-        } else if !matches!(template, PodTemplate::Good(_)) {
-            self.blame_template(key);
-        }
+        self.check_new_pod(key);
     }
 
-    pub(super) fn stop_pod(&mut self, key: PodKey, blame: Blame) {
-        let flush_ends = self.in_seconds(1..=10);
+    pub fn stop_pod(&mut self, key: PodKey) {
+        let flush_ends = self.in_seconds(self.setup.flush.clone());
         let Some(pod) = self.receivers.get_mut(&key).filter(|pod| !pod.is_stopping()) else { return };
-        let pre_stop = Duration::from_secs(self.setup.pre_stop_seconds);
-        let serves_until = (pod.phase == PodPhase::Ready).then_some(self.now + pre_stop);
-        pod.phase = PodPhase::Stopping { serves_until, gone_at: flush_ends + pre_stop };
+        let pre_stop = Duration::from_secs(self.setup.pre_stop);
+        let gone_at = (flush_ends + pre_stop).min(self.now + pod.spec.termination_grace);
+        let is_killed = gone_at == self.now + pod.spec.termination_grace;
+        let serves_until = (pod.is_ready() && !is_killed).then_some(self.now + pre_stop);
+        pod.phase = PodPhase::Stopping { serves_until, gone_at };
         self.api.changed(CacheKind::Pods);
-        self.begin_outage(key, blame);
     }
 
     /// The error is an HTTP status.
-    pub(super) fn evict(&mut self, key: PodKey, uid: u32, blame: Blame) -> Result<(), u16> {
+    pub fn evict(&mut self, key: PodKey, uid: u32) -> Result<(), u16> {
         let pod = self.receivers.get(&key).ok_or(404u16)?;
         if pod.uid != uid {
             return Err(409);
         }
-        self.api.admit_eviction(key, pod.phase == PodPhase::Ready)?;
-        self.api.changed(CacheKind::Budgets);
-        self.stop_pod(key, blame);
+        self.api.admit_eviction(key, pod)?;
+        self.stop_pod(key);
         Ok(())
     }
 
     fn count_healthy_pods(&mut self) {
-        if self.api.versions_at_last_count == self.api.versions {
-            return;
-        }
-        let is_healthy = |pod: &&String| {
-            self.receivers.get(&PodKey::parse(pod)).is_some_and(|pod| pod.phase == PodPhase::Ready)
-        };
+        let is_healthy =
+            |pod: &&String| self.receivers.get(&PodKey::parse(pod)).is_some_and(Receiver::is_ready);
         let mut has_changed = false;
         for live in self.api.budgets.values_mut() {
-            let budget = live.ours().unwrap();
+            let BudgetAuthor::Us(budget) = &live.author else { continue };
             let allows = budget.pods.iter().filter(is_healthy).count() > budget.min_available;
             has_changed |= std::mem::replace(&mut live.allows_eviction, allows) != allows;
+            has_changed |= !std::mem::take(&mut live.evicted).is_empty();
         }
         if has_changed {
             self.api.changed(CacheKind::Budgets);
         }
-        self.api.versions_at_last_count = self.api.versions;
     }
 
     fn run_node_drains(&mut self) {
-        // A budget stays as it is while the controller cannot act.
-        let blame = if self.now < self.faults.guard_is_away_until { Blame::Fault } else { Blame::Plan };
         let mut drains = std::mem::take(&mut self.node_drains);
         let now = self.now;
         for drain in drains.iter_mut().filter(|drain| drain.next_try <= now) {
-            drain.next_try = self.now + Duration::from_secs(5);
+            drain.next_try = now + Duration::from_secs(5);
             drain.pods.retain(|&(key, uid)| {
-                let result = self.evict(key, uid, blame);
+                let result = self.evict(key, uid);
                 if result.is_ok() {
                     self.log(format_args!("the node drain evicts {key}"));
                 }

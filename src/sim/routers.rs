@@ -1,47 +1,33 @@
-//! Routers: each has its own copy of the file, and forwards the senders' writes as Thanos places them.
-
-use std::{
-    cell::RefCell,
-    collections::{BTreeSet, HashMap},
-    rc::Rc,
-};
+//! Routers load the file, and forward the senders' writes as Thanos places them.
 
 use super::{
-    Simulation,
-    pods::{PodKey, PodSet},
-    receiver::{AHEAD, PodPhase, Receiver, Sickness},
-    series,
-    setup::FileDelivery,
+    placement::{Placement, series_of},
+    simulation::Simulation,
+    state::{AHEAD, PodKey, PodSet, Receiver, Sickness},
 };
 use crate::{
     k8s::CacheKind,
-    thanos::{Algorithm, Counters, Layout, Ring},
-    time::Time,
+    thanos::{Counters, Ring},
 };
 
-pub const SERIES_PER_TENANT: u64 = 100;
 /// Every pod answers this tenant with a conflict.
 pub const DUPLICATES: &str = "duplicates";
-/// This tenant has a single series, and so writes to only some pods.
-pub const TINY: &str = "tiny";
 
+/// What becomes of one router's calls in one second.
 #[derive(Default)]
-pub struct SimRouter {
-    pub version: u64,
-    pub next_look: Time,
-    pub listed: PodSet,
-    /// For each sender, the owners of each of its series.
-    owners: Vec<Rc<[PodSet]>>,
-    /// Of the last ring's series.
-    pub shares: Rc<[(PodKey, f64)]>,
-    /// It answers every write with a 500, and forwards none.
-    pub has_bad_template: bool,
-    pub restarts: u32,
-    pub counters: Counters,
+struct Peers {
+    /// These store what they get.
+    reached: PodSet,
+    /// These begin a write, and never end it.
+    stuck: PodSet,
+    /// These keep the router's workers busy.
+    slow: PodSet,
+    /// These refuse the tenant whose clock was ahead.
+    refusing: PodSet,
 }
 
 impl Simulation {
-    pub(super) fn run_routers(&mut self) {
+    pub fn run_routers(&mut self) {
         self.keep_connection();
         for index in 0..self.routers.len() {
             let version = self.api.versions[CacheKind::Generated as usize];
@@ -50,11 +36,7 @@ impl Simulation {
                 if can_read && self.routers[index].version != version {
                     self.load_file(index, version);
                 }
-                self.routers[index].next_look = match self.setup.file_delivery {
-                    FileDelivery::Sync => self.now,
-                    FileDelivery::Kubelet => self.in_seconds(60..=90),
-                    FileDelivery::RefreshInterval => self.in_seconds(300..=390),
-                };
+                self.routers[index].next_look = self.in_seconds(self.setup.file_delivery.seconds());
             }
             self.forward(index, PodSet::default());
         }
@@ -64,8 +46,8 @@ impl Simulation {
     fn keep_connection(&mut self) {
         let is_serving = |key| self.receivers.get(&key).is_some_and(Receiver::is_serving);
         if self.setup.receivers_route && !self.connected_to.is_some_and(is_serving) {
-            let ready = self.receivers.iter().filter(|(_, pod)| pod.is_serving() && !pod.is_stopping());
-            self.connected_to = self.rng.choice(ready.map(|(&key, _)| key).collect::<Vec<_>>());
+            let ready: Vec<_> = self.pods_that(|pod| pod.is_serving() && pod.is_ready()).iter().collect();
+            self.connected_to = self.rng.choice(ready);
         }
     }
 
@@ -78,64 +60,52 @@ impl Simulation {
 
     fn load_file(&mut self, index: usize, version: u64) {
         let Some(file) = self.api.published().cloned() else { return };
-        let listed: PodSet = file.endpoints().map(|endpoint| PodKey::parse(&endpoint.address)).collect();
-        let earlier = self.routers[index].listed;
+        let (earlier, listed) = (self.routers[index].listed, self.api.members());
+        if listed != earlier {
+            self.log(format_args!("router {index} loads a file of {}", listed.len()));
+        }
         if !earlier.without(listed).is_empty() {
             // The write that is in flight loses its calls to the pods that leave.
             self.forward(index, earlier.without(listed));
         }
         for key in listed.without(earlier).iter() {
             // It dials these afresh.
-            if let Some(pod) = self.receivers.get_mut(&key).filter(|pod| pod.phase == PodPhase::Ready) {
+            if let Some(pod) = self.receivers.get_mut(&key).filter(|pod| pod.is_ready()) {
                 pod.found_by_routers[index] = self.now;
             }
         }
-        if listed != earlier {
-            self.log(format_args!("router {index} loads a file of {}", listed.len()));
-        }
-        let ring_of = |tenant: &str| {
-            file.0
-                .iter()
-                .find(|ring| ring.tenants.is_empty() || ring.tenants.iter().any(|name| name == tenant))
+        let placement = |tenant: &str| {
+            let takes_it =
+                |ring: &&Ring| ring.tenants.is_empty() || ring.tenants.iter().any(|name| name == tenant);
+            Placement::of(file.0.iter().find(takes_it).unwrap_or(&Ring::default()), &self.setup)
         };
         let router = &mut self.routers[index];
-        router.owners = self
-            .setup
-            .senders
-            .iter()
-            .map(|(tenant, _)| owners(ring_of(tenant), tenant, self.setup.copies))
-            .collect();
+        let senders = self.setup.senders.iter().enumerate();
+        router.owners =
+            senders.map(|(sender, (tenant, _))| placement(tenant).owners[sender].clone()).collect();
+        router.shares = placement("").shares.clone();
         router.counters.config_hash = self.api.generated.as_ref().and_then(|map| Some(map.digests?.sha256));
-        router.shares = shares(ring_of(""), self.setup.copies);
         router.listed = listed;
         router.version = version;
     }
 
+    /// `cut` are the pods that leave its file at this moment.
     fn forward(&mut self, index: usize, cut: PodSet) {
-        let has_senders = if self.setup.receivers_route {
+        let is_dialled = if self.setup.receivers_route {
             index == 0 && self.connected_to.is_some()
         } else {
             !self.faults.routers_are_unready
         };
-        if !self.samples.are_sent || !has_senders {
+        if !self.has_senders || !is_dialled {
             return;
         }
-        let now = self.now;
-        let pods_that = |test: &dyn Fn(&Receiver) -> bool| -> PodSet {
-            self.receivers.iter().filter(|(_, pod)| test(pod)).map(|(&key, _)| key).collect()
-        };
-        let with = |sickness| pods_that(&|pod| pod.sickness_at(now) == Some(sickness));
-        let local: PodSet = self.connected_to.into_iter().collect();
-        let found = pods_that(&|pod| pod.is_serving() && pod.found_by_routers[index] <= now);
-        let connected = found.without(with(Sickness::CutOff)).without(cut).or(local);
-        let stuck = with(Sickness::Stuck).and(connected);
-        let reached = connected.without(stuck).without(with(Sickness::Deaf));
-        let slow = with(Sickness::Late).and(connected).or(stuck);
-        let refusing = pods_that(&|pod| pod.head_begins > now);
+        let peers = self.peers(index, cut);
         let (mut sent_to, mut timed_out) = (PodSet::default(), PodSet::default());
         for (sender, &(tenant, period)) in self.setup.senders.iter().enumerate() {
             let Some(owners) = self.routers[index].owners.get(sender).cloned() else { continue };
-            if !(now.unix_seconds() as u64).is_multiple_of(period) {
+            // Even a rare write can be the one that is in flight.
+            let is_due = (self.now.unix_seconds() as u64).is_multiple_of(period) || !cut.is_empty();
+            if !is_due || self.faults.silent_tenants.contains(&tenant) {
                 continue;
             }
             self.router_counters(index).requests += 1;
@@ -146,32 +116,57 @@ impl Simulation {
             let all_owners = owners.iter().fold(PodSet::default(), |all, &owners| all.or(owners));
             let storing = match tenant {
                 DUPLICATES => PodSet::default(),
-                AHEAD if !self.faults.clock_stays_ahead => reached.without(refusing),
-                _ => reached,
+                AHEAD if !self.faults.clock_stays_ahead => peers.reached.without(peers.refusing),
+                _ => peers.reached,
             };
             sent_to = sent_to.or(all_owners);
-            for key in all_owners.and(reached.or(stuck)).iter() {
+            for key in all_owners.and(peers.reached.or(peers.stuck)).iter() {
                 self.receive(key, tenant, storing.contains(key));
             }
-            // A full queue for one peer blocks the whole request.
-            let is_stalled = self.setup.has_default_workers && !all_owners.and(slow).is_empty();
-            timed_out = timed_out.or(all_owners.and(if is_stalled { slow } else { stuck }));
-            self.failed_writes += u64::from(is_stalled);
-            if is_stalled || (tenant != DUPLICATES && !self.acknowledge(index, tenant, &owners, storing)) {
+            // The calls to a slow peer fill its queue, and a full queue blocks the whole request.
+            let is_stalled = self.setup.has_default_workers && !all_owners.and(peers.slow).is_empty();
+            timed_out = timed_out.or(all_owners.and(if is_stalled { peers.slow } else { peers.stuck }));
+            if is_stalled || (tenant != DUPLICATES && !self.acknowledge(index, tenant, &owners, storing, cut))
+            {
+                self.seen.failed_writes += 1;
                 self.router_counters(index).server_errors += 1;
             }
         }
         if self.setup.uses_capnproto {
             return;
         }
-        let has_bad_requests = now < self.faults.bad_requests_until;
+        let has_bad_requests = self.now < self.faults.bad_requests_until;
         // A call that is cut counts as `Canceled`.
-        let calls = sent_to.without(local).without(cut);
-        let answered = calls.and(reached).without(timed_out);
+        let calls = sent_to.without(self.connected_to.into_iter().collect()).without(cut);
+        let answered = calls.and(peers.reached).without(timed_out);
         let counters = self.router_counters(index);
         counters.forwarded += answered.len() as u64;
         counters.timed_out += calls.and(timed_out).len() as u64;
         counters.failed += calls.without(answered).len() as u64 + u64::from(has_bad_requests);
+    }
+
+    fn peers(&self, router: usize, cut: PodSet) -> Peers {
+        let mut peers = Peers::default();
+        for (&key, pod) in &self.receivers {
+            let sickness = pod.sickness_at(self.now);
+            let is_found = pod.is_serving() && pod.found_by_routers[router] <= self.now;
+            let is_connected = is_found && sickness != Some(Sickness::CutOff) && !cut.contains(key);
+            if !is_connected && self.connected_to != Some(key) {
+                continue;
+            }
+            match sickness {
+                Some(Sickness::Deaf) => {}
+                Some(Sickness::Stuck) => peers.stuck.insert(key),
+                None | Some(Sickness::Late | Sickness::CutOff) => peers.reached.insert(key),
+            }
+            if matches!(sickness, Some(Sickness::Late | Sickness::Stuck)) {
+                peers.slow.insert(key);
+            }
+            if pod.head_begins > self.now {
+                peers.refusing.insert(key);
+            }
+        }
+        peers
     }
 
     fn receive(&mut self, key: PodKey, tenant: &str, is_stored: bool) {
@@ -187,66 +182,31 @@ impl Simulation {
         counters.shown.handled = counters.shown.started;
         if is_stored {
             counters.shown.accepted += u64::from(is_grpc_call);
-            counters.shown.appended += series_of(tenant);
             counters.writes_of_ahead += u64::from(tenant == AHEAD);
-            self.volumes.get_mut(&key).unwrap().append(self.now);
+            self.append(key, series_of(tenant));
         } else {
             counters.shown.conflicts += u64::from(is_grpc_call);
         }
     }
 
     /// Returns whether every series had quorum.
-    fn acknowledge(&mut self, router: usize, tenant: &str, owners: &[PodSet], storing: PodSet) -> bool {
-        let quorum = self.setup.copies / 2 + 1;
-        let mut is_acknowledged = true;
-        for &owners in owners.iter().filter(|owners| owners.and(storing).len() < quorum) {
-            self.check_failed_write(tenant, router, owners, storing);
-            is_acknowledged = false;
+    fn acknowledge(
+        &mut self,
+        router: usize,
+        tenant: &str,
+        owners: &[PodSet],
+        storing: PodSet,
+        cut: PodSet,
+    ) -> bool {
+        if let Some(&owners) = owners.iter().find(|owners| owners.and(storing).len() < self.setup.quorum()) {
+            let failed = owners.without(storing);
+            let what = format_args!(
+                "router {router} fails a write of {tenant:?}, which needs {owners}, at {failed}"
+            );
+            self.check_failed_write(what, cut);
+            return false;
         }
-        if is_acknowledged {
-            owners.iter().for_each(|owners| self.samples.add(owners.and(storing), self.now));
-        }
-        is_acknowledged
+        self.samples.extend(owners.iter().map(|owners| (owners.and(storing), self.now)));
+        true
     }
-}
-
-fn series_of(tenant: &str) -> u64 {
-    if tenant == TINY { 1 } else { SERIES_PER_TENANT }
-}
-
-fn shares(ring: Option<&Ring>, copies: usize) -> Rc<[(PodKey, f64)]> {
-    type Shares = Rc<[(PodKey, f64)]>;
-    thread_local! {
-        static KNOWN: RefCell<HashMap<String, Shares>> = RefCell::default();
-    }
-    let Some(ring) = ring else { return Rc::default() };
-    let key = format!("{copies} {:?}", ring.endpoints);
-    KNOWN.with_borrow_mut(|known| {
-        known.entry(key).or_insert_with(|| series::shares(ring, copies).into()).clone()
-    })
-}
-
-/// Laying out a ring is slow, and the same few come up again and again.
-fn owners(ring: Option<&Ring>, tenant: &str, copies: usize) -> Rc<[PodSet]> {
-    thread_local! {
-        static KNOWN: RefCell<HashMap<String, Rc<[PodSet]>>> = RefCell::default();
-    }
-    let place = || {
-        let ring = ring?;
-        let layout = Layout::new(ring, Algorithm::Ketama, copies)?;
-        let pods = |series| {
-            let hash = twox_hash::XxHash64::oneshot(series, tenant.as_bytes());
-            layout
-                .owners(hash)
-                .into_iter()
-                .map(|owner| PodKey::parse(&ring.endpoints[owner].address))
-                .collect()
-        };
-        Some((0..series_of(tenant)).map(pods).collect::<BTreeSet<_>>().into_iter().collect())
-    };
-    let key = format!("{tenant} {copies} {:?}", ring.map(|ring| &ring.endpoints));
-    // Without a ring, a series has no owner.
-    KNOWN.with_borrow_mut(|known| {
-        known.entry(key).or_insert_with(|| place().unwrap_or([PodSet::default()].into())).clone()
-    })
 }

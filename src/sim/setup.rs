@@ -1,21 +1,24 @@
 //! What differs from one simulated cluster to the next.
 
-use std::{ops::Range, time::Duration};
+use std::{
+    ops::{Range, RangeInclusive},
+    time::Duration,
+};
 
-use fastrand::Rng;
-
-use crate::model::Mode;
+use crate::{model::Mode, thanos::Algorithm};
 
 #[derive(Clone, Debug)]
 pub struct Setup {
-    /// Three StatefulSets that are a zone each, or else one.
-    pub has_zones: bool,
+    /// The ring "main" has one StatefulSet for each. Without zones, it has one.
+    pub zones: usize,
     /// Of each.
     pub replicas: u32,
     pub copies: usize,
+    pub algorithm: Algorithm,
     pub mode: Mode,
     pub is_ordered: bool,
     pub has_guard: bool,
+    pub has_standby: bool,
     /// Or else somebody sets `spec.replicas`.
     pub scales_by_annotation: bool,
     /// Or else they run in another namespace.
@@ -27,11 +30,19 @@ pub struct Setup {
     pub has_default_workers: bool,
     /// A NetworkPolicy lets the controller reach only the HTTP ports.
     pub blocks_probes: bool,
+    pub has_endpoint_slices: bool,
+    /// Now and then a watch lags, or the answer to a call that has landed is lost.
+    pub has_hiccups: bool,
     pub file_delivery: FileDelivery,
-    /// The most seconds that a router takes to find a pod's new address.
-    pub longest_reconnect: u64,
-    pub pre_stop_seconds: u64,
-    pub scrape_time: Duration,
+    /// In seconds: how long a pod serves after it is deleted, then takes to flush, and takes to turn Ready.
+    pub pre_stop: u64,
+    pub flush: RangeInclusive<u64>,
+    pub start: RangeInclusive<u64>,
+    /// The seconds that each router takes to find a pod's new address.
+    pub reconnect: [RangeInclusive<u64>; 2],
+    /// The controller gets the answers to its scrapes only this often.
+    pub scrape_period: Duration,
+    pub block_duration: Duration,
     /// How often pods move and writes flow.
     pub tick: Duration,
     /// At the start.
@@ -45,69 +56,58 @@ pub struct Setup {
 /// What brings a new file to the routers.
 #[derive(Clone, Copy, Debug)]
 pub enum FileDelivery {
-    /// At once.
     Sync,
-    /// Up to 90 s late.
     Kubelet,
-    /// The kubelet, and then Thanos's default `--receive.hashrings-file-refresh-interval` of five minutes.
+    /// The kubelet, and then Thanos's default `--receive.hashrings-file-refresh-interval`.
     RefreshInterval,
 }
 
 /// The most that a store gateway takes to find a block here, which is just within the `--store-delay` below.
 pub const LONGEST_STORE_LAG: u64 = 9 * 60;
+pub const SPARSE_SENDERS: &[(&str, u64)] = &[("rare", 300), ("big", 120)];
+
+impl FileDelivery {
+    /// From one look at the file to the next.
+    pub fn seconds(self) -> RangeInclusive<u64> {
+        match self {
+            Self::Sync => 0..=0,
+            Self::Kubelet => 60..=90,
+            Self::RefreshInterval => 300..=390,
+        }
+    }
+}
 
 impl Setup {
     /// As `manifests/example`.
     pub fn example() -> Self {
         Self {
-            has_zones: true,
+            zones: 3,
             replicas: 2,
             copies: 3,
+            algorithm: Algorithm::Ketama,
             mode: Mode::ReadyOnly,
             is_ordered: false,
             has_guard: true,
+            has_standby: false,
             scales_by_annotation: true,
             routers_are_visible: true,
             receivers_route: false,
             uses_capnproto: false,
             has_default_workers: false,
             blocks_probes: false,
+            has_endpoint_slices: false,
+            has_hiccups: false,
             file_delivery: FileDelivery::Sync,
-            longest_reconnect: 90,
-            pre_stop_seconds: 30,
-            scrape_time: Duration::from_millis(10),
+            pre_stop: 30,
+            flush: 1..=10,
+            start: 5..=40,
+            reconnect: [0..=90, 0..=90],
+            scrape_period: Duration::from_millis(10),
+            block_duration: Duration::from_hours(2),
             tick: Duration::from_secs(1),
             senders: &[("steady", 1), ("big", 1), ("rare", 300)],
             series: 6_000,
             more_flags: "",
-        }
-    }
-
-    pub fn random(rng: &mut Rng) -> Self {
-        let has_zones = rng.u8(..10) < 7;
-        let routers_are_visible = rng.u8(..10) < 8;
-        Self {
-            has_zones,
-            replicas: if has_zones { rng.u32(2..=3) } else { rng.u32(4..=6) },
-            copies: 3,
-            mode: if rng.u8(..10) < 2 { Mode::Dynamic } else { Mode::ReadyOnly },
-            is_ordered: rng.u8(..10) < 2,
-            scales_by_annotation: rng.u8(..10) < 8,
-            routers_are_visible,
-            receivers_route: routers_are_visible && rng.u8(..10) < 2,
-            uses_capnproto: rng.u8(..10) < 1,
-            has_default_workers: rng.u8(..10) < 3,
-            blocks_probes: rng.u8(..10) < 1,
-            file_delivery: match rng.u8(..10) {
-                0..5 => FileDelivery::Sync,
-                5..7 => FileDelivery::RefreshInterval,
-                _ => FileDelivery::Kubelet,
-            },
-            longest_reconnect: [40, 170][rng.usize(..2)],
-            pre_stop_seconds: [0, 30][rng.usize(..2)],
-            // Quick scrapes double the steps, and so the time that a history takes.
-            scrape_time: Duration::from_millis(if rng.u8(..10) == 0 { 10 } else { 4_000 }),
-            ..Self::example()
         }
     }
 
@@ -117,15 +117,22 @@ impl Setup {
             Mode::ReadyOnly => "--allow-only-ready-replicas",
             Mode::Dynamic => "--allow-dynamic-scaling",
         };
+        let Self { copies, algorithm, has_guard, more_flags, .. } = self;
         format!(
-            "--configmap-name=base --configmap-generated-name=generated {mode} --replication-factor={} \
-             --hashrings-algorithm=ketama --use-az-aware-hashring={} --manage-disruptions={} --store-delay=10m {}",
-            self.copies, self.has_zones, self.has_guard, self.more_flags
+            "--configmap-name=base --configmap-generated-name=generated {mode} --replication-factor={copies} \
+             --hashrings-algorithm={algorithm} --use-az-aware-hashring={} --manage-disruptions={has_guard} \
+             --store-delay=10m {more_flags}",
+            self.zones > 0
         )
     }
 
     /// Those of the ring "main".
     pub fn sets(&self) -> Range<usize> {
-        if self.has_zones { 0..3 } else { 0..1 }
+        0..self.zones.max(1)
+    }
+
+    /// How many copies a write needs.
+    pub fn quorum(&self) -> usize {
+        if self.copies == 2 { 1 } else { self.copies / 2 + 1 }
     }
 }

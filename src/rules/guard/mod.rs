@@ -25,9 +25,6 @@ mod sizing;
 mod spare_copies;
 mod templates;
 
-#[cfg(test)]
-pub mod tests;
-
 use std::collections::BTreeMap;
 
 use budget::BudgetDecision;

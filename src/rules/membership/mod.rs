@@ -8,7 +8,7 @@ mod memory;
 mod ring;
 
 #[cfg(test)]
-pub mod tests;
+mod tests;
 
 use std::collections::BTreeSet;
 
@@ -16,8 +16,6 @@ pub use explain::{PodReport, PodState, RingChange, RingReport, SetReport};
 use memory::MembershipContext;
 pub use memory::MembershipMemory;
 pub use ring::{ChangeReason, Reason};
-#[cfg(test)]
-pub use tests::{World, reader};
 
 use super::{history::PodHistories, limits::GuardLimits};
 use crate::{

@@ -1,7 +1,6 @@
 //! Set-ups that differ from the example in how writes reach a receiver.
 
-use super::*;
-use crate::model::Mode;
+use super::script::*;
 
 fn routing_receivers() -> Setup {
     Setup { receivers_route: true, ..Setup::example() }
@@ -9,22 +8,22 @@ fn routing_receivers() -> Setup {
 
 #[test]
 fn a_receiver_that_only_writes_to_itself_is_not_evicted_beside_another_zone() {
-    let mut sim = Simulation::new(routing_receivers(), 1);
+    let mut sim = start(routing_receivers());
     let connected_to = sim.connected_to.unwrap();
     let other = PodKey { set: (connected_to.set + 1) % 3, ordinal: 0 };
     sim.suffer(BadRequests(900)).run_for(200).suffer(Crash(other, 400)).run_for(10);
     sim.operate(DrainNode(connected_to.set as u32)).run_for(300);
-    assert_eq!(sim.count_in_timeline("unreachable"), 0, "{}", sim.timeline.join("\n"));
+    assert_eq!(sim.count_in_timeline("unreachable"), 0, "{}", sim.story());
     sim.assert_loses_nothing();
 }
 
 #[test]
 fn a_pod_that_has_taken_writes_is_not_evicted_beside_another_zone_however_long_it_is_quiet() {
-    let mut sim = Simulation::new(Setup::example(), 1);
-    sim.suffer(Crash(pod("a-0"), 500)).run_for(10).operate(DrainNode(1));
+    let mut sim = start(Setup::example());
+    sim.in_a_storm().suffer(Crash(pod("a-0"), 500)).run_for(10).operate(DrainNode(1));
     sim.suffer(FallsSick(pod("b-1"), Sickness::Deaf, 300)).run_for(290);
     assert_eq!((sim.unreachable(), sim.count_in_timeline("evicts b-1")), (vec!["b-1"], 0));
-    sim.assert_passes();
+    sim.assert_ends();
 }
 
 #[test]
@@ -32,12 +31,12 @@ fn every_layout_rolls_and_drains_without_a_verdict_and_keeps_an_unreachable_temp
     let capnproto = Setup { uses_capnproto: true, ..Setup::example() };
     for layout in [routing_receivers(), capnproto, Setup { mode: Mode::Static, ..Setup::example() }] {
         for blocks_probes in [false, true] {
-            let mut sim = Simulation::new(Setup { blocks_probes, ..layout.clone() }, 1);
+            let mut sim = start(Setup { blocks_probes, ..layout.clone() });
             sim.operate(Roll(Good(1))).operate(DrainNode(2)).assert_loses_nothing();
-            assert_eq!(sim.count_in_timeline("unreachable"), 0, "{}", sim.timeline.join("\n"));
+            assert_eq!(sim.count_in_timeline("unreachable"), 0, "{}", sim.story());
             sim.operate(Roll(Deaf)).run_for(1_200);
-            let on_it: Vec<_> = sim.receivers.iter().filter(|(_, pod)| pod.template == Deaf).collect();
-            assert!(on_it.iter().all(|(key, _)| key.set == 0), "{}", sim.timeline.join("\n"));
+            let on_it: Vec<_> = sim.receivers.iter().filter(|(_, pod)| pod.spec.template == Deaf).collect();
+            assert!(on_it.iter().all(|(key, _)| key.set == 0), "{}", sim.story());
             assert_eq!(sim.unreachable().len(), on_it.len());
             sim.operate(Mend).assert_loses_nothing();
         }
@@ -46,17 +45,18 @@ fn every_layout_rolls_and_drains_without_a_verdict_and_keeps_an_unreachable_temp
 
 #[test]
 fn in_static_mode_no_pod_of_a_template_that_crashes_joins() {
-    let mut sim = Simulation::new(Setup { mode: Mode::Static, ..Setup::example() }, 1);
+    let mut sim = start(Setup { mode: Mode::Static, ..Setup::example() });
     sim.operate(Pause(true)).operate(Roll(NeverReady)).operate(Scale(3)).run_for(900);
-    assert_eq!((sim.members_on(NeverReady).as_str(), sim.failed_writes), ("", 0));
-    sim.operate(Mend).assert_passes();
+    assert_eq!((sim.members_on(NeverReady).as_str(), sim.seen.failed_writes), ("", 0));
+    // In static mode new pods do not wait for queriers.
+    sim.in_a_storm().operate(Mend).assert_ends();
 }
 
 #[test]
 fn a_pod_that_is_down_in_one_ring_hides_no_cut_off_pod_in_another() {
     for blocks_probes in [false, true] {
         let setup = Setup { blocks_probes, more_flags: "--removal-delay=never", ..Setup::example() };
-        let mut sim = Simulation::new(setup, 1);
+        let mut sim = start(setup);
         sim.operate(GiveTenantItsOwnRing).run_for(600).suffer(Crash(pod("x-0"), 900)).run_for(100);
         sim.suffer(ScrapesHang(pod("b-1"), 600)).suffer(FallsSick(pod("b-1"), Sickness::CutOff, 600));
         assert_eq!(sim.run_for(40).unreachable(), ["b-1"]);
@@ -66,7 +66,7 @@ fn a_pod_that_is_down_in_one_ring_hides_no_cut_off_pod_in_another() {
 
 #[test]
 fn no_rollout_goes_on_while_no_router_is_ready() {
-    let mut sim = Simulation::new(Setup::example(), 1);
+    let mut sim = start(Setup::example());
     sim.faults.routers_are_unready = true;
     sim.api.changed(CacheKind::Pods);
     sim.run_for(5).operate(Roll(Good(1))).run_for(HOUR);
@@ -79,14 +79,14 @@ fn no_rollout_goes_on_while_no_router_is_ready() {
 
 #[test]
 fn a_probe_that_is_blocked_for_all_members_is_named_and_blames_none() {
-    let mut sim = Simulation::new(Setup { blocks_probes: true, ..Setup::example() }, 1);
+    let mut sim = start(Setup { blocks_probes: true, ..Setup::example() });
     assert!(sim.run_for(600).controller.status.warnings.concat().contains("[probe_blocked]"));
-    assert_eq!(sim.unfinished(), None);
+    assert_eq!(sim.unfinished(), []);
 }
 
 #[test]
 fn a_pod_that_only_one_router_reaches_holds_the_other_zones_until_both_do() {
-    let mut sim = Simulation::new(Setup::example(), 1);
+    let mut sim = start(Setup::example());
     sim.suffer(Crash(pod("a-0"), 10)).run_for(20).operate(DrainNode(1));
     sim.receivers.get_mut(&pod("a-0")).unwrap().found_by_routers[1] = sim.now + Duration::from_secs(900);
     assert_eq!(sim.run_for(800).unreachable(), ["a-0"]);
@@ -103,7 +103,7 @@ fn routers_that_cannot_be_seen_get_the_time_that_thanos_takes_by_default_to_load
 
 #[test]
 fn a_receiver_that_fails_only_the_writes_that_it_routes_to_itself_is_found() {
-    let mut sim = Simulation::new(routing_receivers(), 1);
+    let mut sim = start(routing_receivers());
     let connected_to = sim.connected_to.unwrap();
     sim.suffer(FallsSick(connected_to, Sickness::Deaf, 900)).run_for(135);
     assert_eq!(sim.unreachable(), [connected_to.to_string()]);

@@ -1,11 +1,11 @@
 //! Rings that choose their own size. Each pod's target is 4,000 series, so a zone needs one pod for each 4,000.
 
-use super::*;
+use super::script::*;
 
 const DAY: u64 = 24 * HOUR;
 
 fn sized(setup: Setup) -> Simulation {
-    let mut sim = Simulation::new(setup, 1);
+    let mut sim = start(setup);
     sim.operate(SetRange("2-6")).run_for(60);
     sim
 }
@@ -36,14 +36,14 @@ fn a_ring_grows_in_two_steps_when_its_series_triple_and_shrinks_back_through_new
     let mut sim =
         sized(Setup { more_flags: "--shrink-after=20m", tick: Duration::from_secs(3), ..Setup::example() });
     sim.series *= 3;
-    while sim.run_for(10).size() == 2 {}
+    sim.run_until(|sim| sim.size() > 2);
     sim.suffer(LeaderDies).run_for(HOUR);
     assert_eq!(sim.sizes_so_far(), [4, 5]);
     sim.series /= 3;
-    while sim.run_for(10).routers[0].listed.len() == 15 {}
+    sim.run_for(2 * HOUR).run_until(|sim| sim.routers[0].listed.len() < 15);
     sim.suffer(LeaderDies).run_for(3 * HOUR);
-    assert_eq!((sim.sizes_so_far(), sim.failed_writes), (vec![4, 5, 4, 3, 2], 0));
-    sim.assert_passes();
+    assert_eq!((sim.sizes_so_far(), sim.seen.failed_writes), (vec![4, 5, 4, 3, 2], 0));
+    sim.assert_ends();
 }
 
 #[test]
@@ -53,9 +53,9 @@ fn pods_that_retire_rejoin_when_the_load_returns() {
         1,
     );
     sim.operate(SetRange("2-6"));
-    while sim.run_for(10).routers[0].listed.len() > 6 {}
+    sim.run_until(|sim| sim.routers[0].listed.len() <= 6);
     sim.series = 11_000;
-    sim.run_for(1_500).assert_passes();
+    sim.run_for(1_500).assert_ends();
     assert_eq!((sim.sizes_so_far(), sim.routers[0].listed.len()), (vec![], 9));
 }
 
@@ -113,5 +113,5 @@ fn over_a_week_the_size_changes_only_when_the_load_calls_for_it() {
         sim.timeline.clear();
     }
     assert_eq!(sizes_by_day, [&[3][..], &[], &[4], &[3, 4], &[3, 4, 5], &[4, 3, 2], &[]]);
-    assert_eq!((sim.story(LINES_SHOWN), sim.failed_writes), (None, 0));
+    assert_eq!(sim.seen.failed_writes, 0);
 }

@@ -11,4 +11,3 @@ mod readers;
 mod usability;
 pub mod world;
 mod zones;
-pub use world::{World, reader};

@@ -5,11 +5,19 @@ use std::collections::BTreeSet;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::core::Expression;
 
-use super::{pods::PodKey, setup::Setup};
+use super::{
+    pods::{PodKey, PodSet},
+    receiver::{PodSpec, Receiver},
+};
 use crate::{
     k8s::{CacheKind, ConfigMapRef, HashringsMap, POD_NAME_LABEL},
-    model::{BudgetAuthor, BudgetWrite, Budgets, LiveBudget},
+    model::{
+        BudgetAuthor, BudgetWrite, Budgets, LiveBudget, PodManagement, RolloutRequest, UpdateStrategy,
+        Updates,
+    },
+    sim::setup::Setup,
     thanos::Hashrings,
+    time::Time,
 };
 
 pub const MAIN_RING: &str = r#"[{"hashring":"main"}]"#;
@@ -21,8 +29,8 @@ pub struct ApiServer {
     pub generated: Option<HashringsMap>,
     /// Of each [`CacheKind`]. A watch has news when this has risen.
     pub versions: [u64; 5],
-    /// Those that the disruption controller has seen.
-    pub versions_at_last_count: [u64; 5],
+    /// Those that the controllers of Kubernetes have seen.
+    pub reconciled_versions: [u64; 5],
 }
 
 #[derive(Clone, Debug)]
@@ -31,44 +39,53 @@ pub struct SetManifest {
     pub replicas: u32,
     pub replicas_annotation: Option<String>,
     pub drain_annotation: String,
-    pub is_paused: bool,
+    pub updates: Updates,
+    pub min_ready_seconds: u64,
     pub accepts_storage: bool,
-    pub template: PodTemplate,
+    /// Whether the StatefulSet controller has seen this spec.
+    pub is_observed: bool,
+    pub pod: PodSpec,
     pub version: u64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum PodTemplate {
-    Good(u32),
-    NeverReady,
-    /// Ready, but neither routers nor queriers reach it.
-    Deaf,
-    /// It keeps its data in another folder of the claim.
-    MovesData,
-}
-
-/// A kind of call that the API server may refuse.
-#[derive(Clone, Copy, Debug)]
-pub enum Refusable {
-    File,
-    Budgets,
-    Evictions,
-    Scales,
+/// It asks every 5 s to evict the pods that were on the node when it began.
+pub struct NodeDrain {
+    pub on_node: PodSet,
+    /// Those that are still to be evicted, with their UIDs.
+    pub pods: Vec<(PodKey, u32)>,
+    pub next_try: Time,
 }
 
 impl SetManifest {
-    pub fn new(ring: &'static str, replicas: u32, replicas_annotation: Option<String>) -> Self {
-        let template = PodTemplate::Good(0);
+    pub fn new(
+        ring: &'static str,
+        replicas: u32,
+        replicas_annotation: Option<String>,
+        setup: &Setup,
+    ) -> Self {
+        let mut updates = Updates::default();
+        if setup.has_guard {
+            updates.strategy = UpdateStrategy::OnDelete;
+            updates.request = Some(RolloutRequest::Managed);
+        }
+        updates.pod_management =
+            if setup.is_ordered { PodManagement::OrderedReady } else { PodManagement::Parallel };
         Self {
             ring,
             replicas,
             replicas_annotation,
             drain_annotation: String::new(),
-            is_paused: false,
+            updates,
+            min_ready_seconds: 0,
             accepts_storage: false,
-            template,
+            is_observed: true,
+            pod: PodSpec::new(setup.block_duration),
             version: 0,
         }
+    }
+
+    pub fn is_drained(&self, key: PodKey) -> bool {
+        self.drain_annotation.split(',').any(|word| word == "all" || word.parse() == Ok(key.ordinal))
     }
 }
 
@@ -77,11 +94,8 @@ impl ApiServer {
         let mut sets = [const { None }; 4];
         for set in setup.sets() {
             let annotation = if set == 0 { setup.replicas.to_string() } else { "a".into() };
-            sets[set] = Some(SetManifest::new(
-                "main",
-                setup.replicas,
-                setup.scales_by_annotation.then_some(annotation),
-            ));
+            let annotation = setup.scales_by_annotation.then_some(annotation);
+            sets[set] = Some(SetManifest::new("main", setup.replicas, annotation, setup));
         }
         Self {
             sets,
@@ -89,7 +103,7 @@ impl ApiServer {
             base: base(MAIN_RING),
             generated: None,
             versions: [1; 5],
-            versions_at_last_count: [0; 5],
+            reconciled_versions: [0; 5],
         }
     }
 
@@ -115,7 +129,13 @@ impl ApiServer {
         self.generated.as_ref()?.file.as_ref().ok()
     }
 
-    /// The error is an HTTP status.
+    /// Of all rings in the published file.
+    pub fn members(&self) -> PodSet {
+        let endpoints = self.published().into_iter().flat_map(Hashrings::endpoints);
+        endpoints.map(|member| PodKey::parse(&member.address)).collect()
+    }
+
+    /// The error is an HTTP status, as below.
     pub fn write_generated(&mut self, mut object: ConfigMap) -> Result<String, u16> {
         if object.metadata.resource_version.as_deref() != self.generated.as_ref().map(HashringsMap::version) {
             return Err(409);
@@ -133,12 +153,13 @@ impl ApiServer {
             (BudgetWrite::Patch { .. } | BudgetWrite::Delete { .. }, false) => return Err(404),
             (BudgetWrite::Delete { name, .. }, true) => _ = self.budgets.remove(name),
             (BudgetWrite::Create(budget) | BudgetWrite::Patch { budget, .. }, _) => {
+                assert!(!budget.pods.is_empty(), "the API server refuses `In []`");
                 let live = LiveBudget {
                     uid: budget.name.clone(),
                     selector: Some(Expression::In(POD_NAME_LABEL.into(), budget.pods.clone()).into()),
                     author: BudgetAuthor::Us(budget.clone()),
                     allows_eviction: false,
-                    evicted: BTreeSet::new(),
+                    evicted: self.budgets.remove(&budget.name).map_or(BTreeSet::new(), |old| old.evicted),
                 };
                 self.budgets.insert(budget.name.clone(), live);
             }
@@ -147,22 +168,27 @@ impl ApiServer {
         Ok(())
     }
 
-    pub fn admit_eviction(&mut self, pod: PodKey, is_ready: bool) -> Result<(), u16> {
-        let name = pod.to_string();
-        let selects = |live: &&mut LiveBudget| live.ours().is_some_and(|budget| budget.pods.contains(&name));
-        let mut selecting: Vec<_> = self.budgets.values_mut().filter(selects).collect();
-        match &mut selecting[..] {
-            [] => Ok(()),
-            [_] if !is_ready => Ok(()),
-            [live] => {
-                if std::mem::take(&mut live.allows_eviction) {
-                    Ok(())
-                } else {
-                    Err(429)
-                }
-            }
+    /// What the Eviction API would say. It names the budget of ours that the eviction would use up.
+    pub fn answer_to_eviction(&self, key: PodKey, pod: &Receiver) -> Result<Option<String>, u16> {
+        let labels = pod.labels(key);
+        let selecting: Vec<_> = self.budgets.values().filter(|live| live.selects(&labels)).collect();
+        match selecting[..] {
+            [] => Ok(None),
+            [_] if !pod.is_ready() => Ok(None),
+            [live] if live.allows_eviction => Ok(live.ours().map(|budget| budget.name.clone())),
+            [_] => Err(429),
             _ => Err(500),
         }
+    }
+
+    pub fn admit_eviction(&mut self, key: PodKey, pod: &Receiver) -> Result<(), u16> {
+        if let Some(name) = self.answer_to_eviction(key, pod)? {
+            let live = self.budgets.get_mut(&name).unwrap();
+            live.allows_eviction = false;
+            live.evicted.insert(key.to_string());
+            self.changed(CacheKind::Budgets);
+        }
+        Ok(())
     }
 }
 

@@ -4,8 +4,9 @@ use std::fmt;
 
 use crate::words::some_of;
 
-/// The last serves a tenant's own ring.
 pub const SET_NAMES: [&str; 4] = ["a", "b", "c", "x"];
+/// The StatefulSet of the ring "own", which a tenant can be given.
+pub const OWN_SET: usize = 3;
 pub const MOST_ORDINALS: u32 = 32;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -27,6 +28,11 @@ impl PodKey {
         }
     }
 
+    /// The name of its StatefulSet.
+    pub fn zone(self) -> &'static str {
+        SET_NAMES[self.set]
+    }
+
     fn bit(self) -> u128 {
         1 << (self.set as u32 * MOST_ORDINALS + self.ordinal)
     }
@@ -35,6 +41,10 @@ impl PodKey {
 impl PodSet {
     pub fn contains(self, pod: PodKey) -> bool {
         self.0 & pod.bit() != 0
+    }
+
+    pub fn insert(&mut self, pod: PodKey) {
+        self.0 |= pod.bit();
     }
 
     pub fn and(self, other: Self) -> Self {

@@ -1,0 +1,271 @@
+//! How a history must end: each sample is readable, and each operation is over or held for its true cause.
+//!
+//! The cluster says what is unfinished, and what is really wrong. `status` must say the same.
+
+use std::fmt;
+
+use super::{
+    checks::Check,
+    simulation::Simulation,
+    state::{Head, OWN_SET, PodKey, PodSet, PodTemplate, SET_NAMES, SetManifest},
+};
+use crate::{
+    model::{BudgetState, PodManagement},
+    rules::{guard::GuardReport, membership::Reason},
+};
+
+/// The longest wait that ends by itself is that for a head to be cut and served.
+const MINUTES_TO_END: u64 = 5 * 60;
+
+/// What is not yet as the operator has asked.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unfinished {
+    NodeDrain(PodKey),
+    Scale(usize),
+    Rollout(PodKey),
+    Start(PodKey),
+    Join(PodKey),
+    Leave(PodKey),
+    /// A router does not have the published members.
+    File,
+    ShutBudget,
+}
+
+impl Simulation {
+    pub fn is_at_rest(&self) -> bool {
+        self.unfinished().is_empty()
+    }
+
+    pub fn unfinished(&self) -> Vec<Unfinished> {
+        let mut unfinished = Vec::new();
+        let waiting = self.node_drains.iter().flat_map(|drain| &drain.pods);
+        unfinished.extend(waiting.map(|&(key, _)| Unfinished::NodeDrain(key)));
+        let (candidates, members) = (self.candidates(), self.api.members());
+        let mut wanted = PodSet::default();
+        for (index, set) in self.api.sets.iter().enumerate() {
+            let Some(set) = set else { continue };
+            let replicas = self.wanted_replicas(set);
+            let has_surplus = self.receivers.keys().any(|key| key.set == index && key.ordinal >= replicas);
+            if set.replicas != replicas || has_surplus {
+                unfinished.push(Unfinished::Scale(index));
+            }
+            for key in candidates.iter().filter(|key| key.set == index && key.ordinal < replicas) {
+                match self.receivers.get(&key) {
+                    Some(pod) if pod.spec.template != set.pod.template => {
+                        unfinished.push(Unfinished::Rollout(key))
+                    }
+                    Some(pod) if pod.is_sound_at(self.now) => {}
+                    _ => unfinished.push(Unfinished::Start(key)),
+                }
+                if !set.is_drained(key) {
+                    wanted.insert(key);
+                }
+            }
+        }
+        unfinished.extend(wanted.without(members).iter().map(Unfinished::Join));
+        unfinished.extend(members.without(wanted).iter().map(Unfinished::Leave));
+        if self.routers.iter().any(|router| router.listed != members) {
+            unfinished.push(Unfinished::File);
+        }
+        let mut ours = self.api.budgets.values().filter_map(|live| live.ours());
+        if ours.any(|budget| budget.state != BudgetState::Open) {
+            unfinished.push(Unfinished::ShutBudget);
+        }
+        unfinished
+    }
+
+    /// A follower does not follow a slip, or to 0.
+    fn wanted_replicas(&self, set: &SetManifest) -> u32 {
+        let number = |set: &SetManifest| {
+            set.replicas_annotation.as_ref()?.parse().ok().filter(|&number| number < 1_000)
+        };
+        let wanted = match (set.replicas_annotation.as_deref(), &self.api.sets[0]) {
+            (Some("a"), Some(leader)) if leader.replicas_annotation.is_none() => Some(leader.replicas),
+            (Some("a"), Some(leader)) => number(leader).filter(|&number| number > 0),
+            _ => number(set),
+        };
+        wanted.unwrap_or(set.replicas)
+    }
+
+    /// Runs until every operation has ended or is held for its true cause.
+    pub fn run_until_ended_or_held(&mut self) -> &mut Self {
+        for _ in 0..MINUTES_TO_END {
+            self.release_slow_pods();
+            self.run_for(60);
+            if self.unfinished().into_iter().all(|unfinished| self.is_held_for_its_cause(unfinished)) {
+                return self;
+            }
+        }
+        let mut unexplained = self.unfinished();
+        unexplained.retain(|&unfinished| !self.is_held_for_its_cause(unfinished));
+        self.violate(Check::EveryOperationEnds, format_args!("{unexplained:?}\n{}", StatusInBrief(self)));
+    }
+
+    /// Of a cluster in which every slip and bad template has been taken back.
+    pub fn finish(&mut self) -> &mut Self {
+        self.run_until_ended_or_held();
+        let abandoned = self.volumes.iter().filter(|(_, volume)| volume.is_abandoned).map(|(&key, _)| key);
+        self.check_readable(self.pods_that(|pod| pod.is_queried_at(self.now)), abandoned.collect());
+        self
+    }
+
+    fn is_held_for_its_cause(&self, unfinished: Unfinished) -> bool {
+        match unfinished {
+            Unfinished::NodeDrain(key) => self.is_budget_shut_for_a_cause(key.set),
+            Unfinished::ShutBudget => self.is_budget_shut_for_a_cause(0),
+            Unfinished::Start(key) => self.broken_pods().contains(key),
+            Unfinished::File => false,
+            Unfinished::Scale(set) => self.has_named_slip(set) || self.is_scale_down_held(set),
+            Unfinished::Rollout(key) => self.has_named_slip(key.set) || self.is_rollout_held(key.set),
+            Unfinished::Join(key) | Unfinished::Leave(key) => {
+                self.has_named_slip(key.set) || self.is_move_held(key)
+            }
+        }
+    }
+
+    /// Those on a broken template, and those that Kubernetes does not create because of one.
+    fn broken_pods(&self) -> PodSet {
+        let broken = self.pods_that(|pod| pod.spec.template.is_broken());
+        let is_kept_back = |key: &PodKey| {
+            self.is_ordered(key.set)
+                && !self.receivers.contains_key(key)
+                && broken.iter().any(|lower| lower.set == key.set && lower.ordinal < key.ordinal)
+        };
+        broken.or(self.candidates().iter().filter(is_kept_back).collect())
+    }
+
+    fn is_ordered(&self, set: usize) -> bool {
+        self.api.sets[set]
+            .as_ref()
+            .is_some_and(|set| set.updates.pod_management == PodManagement::OrderedReady)
+    }
+
+    fn has_template_that_moves_data(&self) -> bool {
+        self.api.sets.iter().flatten().any(|set| set.pod.template == PodTemplate::MovesData)
+    }
+
+    fn is_paused(&self, set: usize) -> bool {
+        self.api.sets[set].as_ref().is_some_and(|set| set.updates.are_paused())
+    }
+
+    fn names_a_cause(&self, text: &str) -> bool {
+        let broken = self.broken_pods();
+        let is_broken = |word: &str| broken.iter().any(|key| key.to_string() == word);
+        text.split([' ', ',', ';']).any(is_broken)
+            || (text.contains("moves the data") && self.has_template_that_moves_data())
+    }
+
+    /// A slip in its label or in the annotation that it goes by, of which `status` warns.
+    fn has_named_slip(&self, set: usize) -> bool {
+        let Some(manifest) = &self.api.sets[set] else { return false };
+        let warns =
+            |words: &str| self.controller.status.warnings.iter().any(|warning| warning.contains(words));
+        let is_too_few = set != OWN_SET
+            && self.setup.zones == 0
+            && (self.wanted_replicas(manifest) as usize) < self.setup.copies;
+        (manifest.ring == "mian" && warns("[unknown_ring]")) || (is_too_few && warns("[bad_replicas]"))
+    }
+
+    fn guard_report(&self, set: usize) -> Option<&GuardReport> {
+        let ring = if set == OWN_SET { "own" } else { "main" };
+        self.controller.status.disruptions.iter().find(|report| report.ring == ring)
+    }
+
+    fn is_budget_shut_for_a_cause(&self, set: usize) -> bool {
+        self.guard_report(set)
+            .is_some_and(|report| report.shut_since.is_some() && self.names_a_cause(&report.reason))
+    }
+
+    fn is_rollout_held(&self, set: usize) -> bool {
+        let Some(GuardReport { rollout: Some(words), rollout_held, .. }) = self.guard_report(set) else {
+            return false;
+        };
+        if self.is_paused(set) {
+            return words.ends_with("paused") || *rollout_held;
+        }
+        *rollout_held && (self.names_a_cause(words) || self.is_budget_shut_for_a_cause(set))
+    }
+
+    /// By the highest of its pods, below which no other can go.
+    fn is_scale_down_held(&self, set: usize) -> bool {
+        let Some(key) = self.candidates().iter().filter(|key| key.set == set).last() else { return false };
+        let mut retiring = self.controller.status.scaling.iter().flat_map(|report| &report.retiring);
+        let Some(row) = retiring.find(|row| row.name == key.to_string()) else {
+            // Under OrderedReady, Kubernetes deletes no pod while one below it is down.
+            return self.is_ordered(set) && self.broken_pods().iter().any(|broken| broken.set == set);
+        };
+        let words = row.waits_because.as_str();
+        let is_true = if let Some((member, _)) = words.split_once(" is still in the ring") {
+            self.is_move_held(PodKey::parse(member))
+        } else if words.contains("only one timestamp") {
+            self.volumes[&key].head == Head::OneTimestamp
+        } else if words.contains("paused") {
+            self.is_paused(set)
+        } else if words.contains("in another place") {
+            self.has_template_that_moves_data()
+        } else if words.starts_with("it must restart") {
+            self.names_a_cause(words) || self.is_budget_shut_for_a_cause(set)
+        } else {
+            self.broken_pods().contains(key) || self.names_a_cause(words)
+        };
+        row.held && is_true
+    }
+
+    /// Of a pod that should join its ring, or leave it.
+    fn is_move_held(&self, key: PodKey) -> bool {
+        let mut rows = self.controller.status.rings.iter().flat_map(|ring| &ring.pods);
+        let Some(row) = rows.find(|row| row.name == key.to_string()) else { return false };
+        let broken = self.broken_pods();
+        match row.reason {
+            Reason::AwaitsTurn => self.is_budget_shut_for_a_cause(key.set),
+            Reason::Unavailable | Reason::Out | Reason::Settling | Reason::Probation => broken.contains(key),
+            Reason::StorageChange => self.has_template_that_moves_data(),
+            Reason::UntriedTemplate => !broken.is_empty(),
+            Reason::Unusable => !self.could_load_without_unwanted_pods(key.set),
+            _ => false,
+        }
+    }
+
+    /// Whether the wanted pods that are up would make a ring.
+    fn could_load_without_unwanted_pods(&self, of_set: usize) -> bool {
+        let sets = if of_set == OWN_SET { OWN_SET..OWN_SET + 1 } else { self.setup.sets() };
+        let usable = self.api.members().or(self.pods_that(|pod| pod.is_sound_at(self.now)));
+        let mut sizes = Vec::new();
+        for (index, set) in sets.filter_map(|index| Some((index, self.api.sets[index].as_ref()?))) {
+            let is_wanted = |key: &PodKey| {
+                key.set == index
+                    && key.ordinal < self.wanted_replicas(set)
+                    && !set.is_drained(*key)
+                    && set.ring != "mian"
+            };
+            sizes.push(usable.without(self.broken_pods()).iter().filter(is_wanted).count());
+        }
+        let smallest = sizes.iter().copied().filter(|&size| size > 0).min().unwrap_or(0);
+        sizes.iter().map(|&size| size.min(smallest + 1)).sum::<usize>() >= self.setup.copies
+    }
+}
+
+/// What the controller says, for the reader of a violation.
+struct StatusInBrief<'a>(&'a Simulation);
+
+impl fmt::Display for StatusInBrief<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let Simulation { controller, api, .. } = self.0;
+        for (name, set) in std::iter::zip(SET_NAMES, &api.sets) {
+            set.iter()
+                .try_for_each(|set| writeln!(f, "  {name}: {} of {:?}", set.replicas, set.pod.template))?;
+        }
+        let status = &controller.status;
+        for report in &status.disruptions {
+            writeln!(f, "  {}; rollout: {:?}", report.reason, report.rollout)?;
+        }
+        for pod in status.rings.iter().flat_map(|ring| &ring.pods).filter(|pod| pod.reason != Reason::Healthy)
+        {
+            writeln!(f, "  {}: {}", pod.name, pod.reason)?;
+        }
+        for pod in status.scaling.iter().flat_map(|report| &report.retiring) {
+            writeln!(f, "  {}: {}", pod.name, pod.waits_because)?;
+        }
+        Ok(())
+    }
+}
