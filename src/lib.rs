@@ -4,6 +4,7 @@
 //! `docs/architecture.md` in the repository is the map of the code.
 
 mod cli;
+mod core;
 mod daemon;
 mod k8s;
 mod model;

@@ -94,7 +94,7 @@ pub struct WaitArgs {
     /// Wait for this ring only
     #[arg(long, value_name = "NAME")]
     pub hashring: Option<String>,
-    /// Also wait until every reader has loaded the published file
+    /// Also wait until every router has loaded the published file
     #[arg(long)]
     pub routers: bool,
     /// Succeed although routers have begun to answer writes with a 5xx, as when you drop a tenant

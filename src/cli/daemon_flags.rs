@@ -4,7 +4,10 @@ use std::collections::BTreeMap;
 
 use clap::Arg;
 
-use super::{Invocation, arguments, go_syntax, grammar, parse, usage_error};
+use super::{
+    arguments, go_syntax,
+    invocation::{Invocation, grammar, parse, usage_error},
+};
 use crate::thanos::UNKNOWN;
 
 /// Of each pair the second wins, so a given one must displace an inherited one.

@@ -10,12 +10,10 @@ use tracing::Level;
 
 use super::{
     logging::Format,
-    values::{
-        ListenAddress, Optional, {self},
-    },
+    values::{self, ListenAddress, Optional},
 };
 use crate::{
-    k8s::Selector,
+    core::Selector,
     model::{MaxUnavailable, RemovalDelay},
     thanos::{Algorithm, EndpointFormat},
 };
@@ -96,10 +94,10 @@ pub struct MembershipFlags {
     /// How many pods of a ring, or of each zone, may be out for being unavailable, or be rolled at once
     #[arg(long, value_name = "COUNT|PERCENT", default_value = "34%", value_parser = values::max_unavailable)]
     pub max_unavailable: MaxUnavailable,
-    /// The replication factor of routers outside this namespace [default: from the readers that are found]
+    /// The replication factor of routers outside this namespace [default: from the routers that are found]
     #[arg(long, value_name = "N")]
     pub replication_factor: Option<NonZeroUsize>,
-    /// The global algorithm of routers outside this namespace [default: from the readers that are found]
+    /// The global algorithm of routers outside this namespace [default: from the routers that are found]
     #[arg(long, value_name = "ALGORITHM", ignore_case = true)]
     pub hashrings_algorithm: Option<Algorithm>,
 }

@@ -9,12 +9,9 @@ use super::{
     flags::{DEFAULT_LABEL_KEY, Flags},
 };
 use crate::{
-    daemon::{CoreSettings, WriteMode},
-    k8s::{
-        Api, ConfigMapRef, Credentials, LeaseTiming, Metadata, Permission, ReadOptions, Resource, Selector,
-        Target, Verb,
-    },
-    model::{Addressing, Mode, Policy, ZoneKeys, Zones},
+    core::{ConfigMapRef, CoreSettings, Metadata, ReadOptions, Selector, Target, WriteMode},
+    k8s::{Api, Credentials, LeaseTiming},
+    model::{Addressing, Mode, Permission, Policy, Resource, Verb, ZoneKeys, Zones},
     thanos::{EndpointFormat, RouterFlags},
 };
 

@@ -1,6 +1,6 @@
-use std::time::Duration;
+use std::{ffi::OsString, time::Duration};
 
-use super::*;
+use super::{arguments::Command, flags::Flags, *};
 use crate::model::{MaxUnavailable, Mode, RemovalDelay};
 
 fn try_parse(line: &str) -> Result<Invocation, clap::Error> {

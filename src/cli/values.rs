@@ -8,7 +8,7 @@ use std::{
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
 use crate::{
-    k8s::Selector,
+    core::Selector,
     model::{MaxUnavailable, RemovalDelay},
 };
 

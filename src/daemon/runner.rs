@@ -8,18 +8,12 @@ use tokio::{
     task::JoinSet,
 };
 
-use super::{
-    core::{Core, CoreSettings},
-    effects::{Call, Outcome, Results},
-    guard_calls::{GuardAnswer, GuardCall},
-    publisher::WriteMode,
-    sweep::sweep,
-};
 use crate::{
-    k8s::{
-        Annotator, Api, ApiError, BudgetClient, Leadership, PodPage, Recorder, Selector, Tasks, Watches,
-        changed, probe, weigh_domain,
+    core::{
+        Call, Core, CoreSettings, GuardAnswer, GuardCall, Leadership, Outcome, Results, Selector, WriteMode,
     },
+    k8s::{Annotator, Api, BudgetClient, PodPage, Recorder, Tasks, Watches, changed, probe, weigh_domain},
+    model::ApiError,
     rules::health::ScrapeRequest,
     status::{Notice, Role, Status},
     thanos::{Metrics, NoAnswer},
@@ -83,9 +77,6 @@ impl Runner {
             runner.recorder = Some(Recorder::start(api, &target.generated.name, tasks));
             runner.annotator =
                 annotate.map(|(selector, key)| Annotator::start(api, &runner.watches, selector, key, tasks));
-            if !target.policy.manages_disruptions {
-                tasks.spawn(sweep(runner.budget_client.clone(), runner.leadership.clone()));
-            }
         }
         runner
     }
@@ -159,8 +150,7 @@ impl Runner {
                     write = write.stamped(self.annotator.as_ref().map(|annotator| annotator.next_stamp(now)));
                 }
                 self.calls.spawn(
-                    write
-                        .send(api, deadline)
+                    api.publish(write, deadline)
                         .map(|result| Outcome::Published(update, result.inspect_err(log_failure))),
                 )
             }
@@ -181,6 +171,9 @@ impl Runner {
                 let (probe, answer) = tokio::join!(knock, scrape(&request));
                 Outcome::Scraped(request.target, answer, probe, Time::now())
             }),
+            Call::ListOurBudgets => {
+                self.calls.spawn(self.budget_client.clone().list_ours().map(Outcome::ListedOurBudgets))
+            }
             Call::LookUp(look_up, earlier) => {
                 self.calls.spawn(weigh_domain(look_up, earlier).map(Outcome::LookedUp))
             }

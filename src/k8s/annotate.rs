@@ -9,10 +9,14 @@ use serde_json::{Value, json};
 use tokio::{sync::watch, time::sleep};
 
 use super::{
-    api::Api, error::ApiError, objects::PodObject, permission::Resource, reflector::CALL_SPACING,
-    retry::Retry, ring_pods::RingPods, selector::Selector, tasks::Tasks, view::changed, watches::Watches,
+    api::Api, cache::changed, objects::PodObject, reflector::CALL_SPACING, retry::Retry, ring_pods::RingPods,
+    tasks::Tasks, watches::Watches,
 };
-use crate::time::Time;
+use crate::{
+    core::Selector,
+    model::{ApiError, Resource},
+    time::Time,
+};
 
 /// A pod that was created this long after a change has the new file, even if clocks differ.
 const CLOCK_SLACK: Duration = Duration::from_mins(1);

@@ -24,9 +24,11 @@ use serde_json::{Value, json};
 use super::{
     connection::{Connection, Credentials},
     decode,
-    error::{ApiError, ApiErrorKind},
     objects::Object,
-    permission::{Permission, Resource, Verb},
+};
+use crate::{
+    model::{ApiError, ApiErrorKind, Permission, Resource, Verb},
+    time::Time,
 };
 
 /// Short enough that a call which hung through an outage is retried within 10 s of its end.
@@ -223,7 +225,7 @@ impl Api {
             || format!("namespace {}", self.namespace),
             |name| format!("{}/{name}", self.namespace),
         );
-        let error = ApiError::new(call, object, failure);
+        let error = ApiError::new(call, object, failure, Time::now());
         self.connection.renew_after(&error);
         error
     }
@@ -278,4 +280,18 @@ fn only_if(uid: &str) -> DeleteParams {
 
 fn body(object: &impl Serialize) -> Result<Vec<u8>, request::Error> {
     serde_json::to_vec(object).map_err(request::Error::SerializeBody)
+}
+
+impl From<kube::Error> for ApiErrorKind {
+    fn from(error: kube::Error) -> Self {
+        match error {
+            kube::Error::Api(status) => Self::Refused {
+                code: status.code,
+                retry_after: Duration::from_secs(status.details.map_or(0, |d| d.retry_after_seconds.into())),
+                message: status.message,
+            },
+            // Each layer repeats the one below, and only the last says what happened.
+            other => Self::Transport(anyhow::Error::new(other).root_cause().to_string()),
+        }
+    }
 }

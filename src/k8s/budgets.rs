@@ -7,16 +7,15 @@ use serde_json::{Value, json};
 
 use super::{
     api::Api,
-    error::ApiError,
+    cache::Cache,
     objects::{Object, POD_NAME_LABEL},
-    permission::Resource,
-    reflector::{
-        Scope, {self},
-    },
+    reflector::{self, Scope},
     tasks::Tasks,
-    view::Cache,
 };
-use crate::model::{Budget, BudgetAuthor, BudgetNaming, BudgetOwner, BudgetState, BudgetWrite, LiveBudget};
+use crate::model::{
+    ApiError, Budget, BudgetAuthor, BudgetNaming, BudgetOwner, BudgetState, BudgetWrite, Budgets, LiveBudget,
+    Resource,
+};
 
 pub const GENERATED_LABEL: &str = "controller.receive.thanos.io/generated";
 const STATE_ANNOTATION: &str = "controller.receive.thanos.io/state";
@@ -59,15 +58,11 @@ impl BudgetClient {
         }
     }
 
-    /// Returns their names.
-    pub async fn delete_ours(&self) -> Result<Vec<String>, ApiError> {
+    pub async fn list_ours(self) -> Result<Budgets, ApiError> {
         let labelled = ListParams::default().labels(&format!("{GENERATED_LABEL}={}", self.naming.label()));
         let ours = |object| Some(read_budget(object, &self.naming)).filter(|live| live.ours().is_some());
         let (budgets, _) = self.api.list(labelled, ours).await?;
-        for (name, live) in &budgets {
-            self.api.delete(Resource::PodDisruptionBudgets, name, &live.uid).await?;
-        }
-        Ok(budgets.into_keys().collect())
+        Ok(budgets)
     }
 
     /// The null undoes what someone may have added.

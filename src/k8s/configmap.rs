@@ -1,242 +1,47 @@
-//! The two ConfigMaps: reading the file from either, and the one write that publishes it.
+//! Sends the write of the generated ConfigMap.
 
-use std::collections::{BTreeMap, BTreeSet};
+use k8s_openapi::api::core::v1::ConfigMap;
 
-use k8s_openapi::{api::core::v1::ConfigMap, apimachinery::pkg::apis::meta::v1::OwnerReference};
-use kube::{Resource as _, ResourceExt};
-
-use super::{
-    api::Api,
-    decode::{Identified, Identity},
-    error::{ApiError, ApiErrorKind},
-    objects::Object,
-    permission::{Resource, Verb},
-    view::View,
-};
+use super::{api::Api, decode::Identified, objects::Object};
 use crate::{
-    model::{PodId, Publication, Record},
-    thanos::{Digests, FileError, Hashrings, Loadable},
+    core::{ConfigMapWrite, Written},
+    model::{ApiError, ApiErrorKind, Resource, Verb},
     time::Time,
 };
 
-/// What a ConfigMap can hold.
-pub const MAX_FILE_BYTES: usize = 1 << 20;
-const RECORD_ANNOTATION: &str = "controller.receive.thanos.io/record";
-const CHANGED_ANNOTATION: &str = "controller.receive.thanos.io/changed";
-
-/// What the generated ConfigMap carries besides the file and the record.
-#[derive(Clone, Debug, Default)]
-pub struct Metadata {
-    /// The base's name, if it must not be an owner.
-    pub disowned: Option<String>,
-    pub labels: BTreeMap<String, String>,
-    pub annotations: BTreeMap<String, String>,
-}
-
-/// A ConfigMap's name, and the key of the file in it.
-#[derive(Clone, Debug)]
-pub struct ConfigMapRef {
-    pub name: String,
-    pub key: String,
-}
-
-/// A ConfigMap with its file already parsed.
-#[derive(Clone, Debug, PartialEq)]
-pub struct HashringsMap {
-    pub file: Result<Hashrings, FileError>,
-    pub digests: Option<Digests>,
-    /// The StatefulSets whose pods the file seems to list.
-    pub listed_sets: BTreeSet<String>,
-    key: String,
-    object: ConfigMap,
-}
-
-/// A write of the generated ConfigMap, conditional on the version that it was decided on.
-pub struct ConfigMapWrite {
-    object: ConfigMap,
-    /// The owner references as they were, if this write changes them.
-    earlier_owners: Option<Vec<OwnerReference>>,
-}
-
-impl ConfigMapRef {
-    pub fn read_base(&self, object: ConfigMap) -> HashringsMap {
-        self.read(object, Hashrings::read_base)
-    }
-
-    pub fn read_generated(&self, object: ConfigMap) -> HashringsMap {
-        self.read(object, Hashrings::read)
-    }
-
-    fn read(&self, mut object: ConfigMap, parse: fn(&str) -> Result<Hashrings, FileError>) -> HashringsMap {
-        // The API server keeps these when a write leaves them out.
-        object.metadata.managed_fields = None;
-        let key = self.key.clone();
-        let text = object.data.as_ref().and_then(|data| data.get(&key));
-        let file = match text {
-            Some(text) => parse(text),
-            None if object.binary_data.as_ref().is_some_and(|data| data.contains_key(&key)) => {
-                Err(FileError::Binary(key.clone()))
-            }
-            None => Err(FileError::NoKey {
-                key: key.clone(),
-                present: object.data.iter().flatten().map(|(key, _)| key.clone()).collect(),
-            }),
-        };
-        let pods =
-            file.iter().flat_map(Hashrings::endpoints).filter_map(|member| member.address.split('.').next());
-        let mut listed_sets = BTreeSet::new();
-        // One at a time, since `collect` would first hold a name for every pod.
-        listed_sets.extend(pods.filter_map(PodId::named).map(|pod| pod.set.to_owned()));
-        HashringsMap { file, digests: text.map(|text| Digests::from_text(text)), listed_sets, key, object }
-    }
-
-    /// Puts `file` and `record` into `live`, keeping whatever else that holds.
-    pub fn write(
-        &self,
-        file: &Loadable,
-        record: &Record,
-        metadata: &Metadata,
-        live: Option<&HashringsMap>,
-        base: Option<&HashringsMap>,
-    ) -> ConfigMapWrite {
-        let mut object = live.map(|live| live.object.clone()).unwrap_or_default();
-        object.metadata.name = Some(self.name.clone());
-        object.data.get_or_insert_default().insert(self.key.clone(), file.rings().to_json());
-        object.binary_data.get_or_insert_default().remove(&self.key);
-        object.annotations_mut().insert(RECORD_ANNOTATION.into(), record.to_annotation());
-        object.annotations_mut().extend(metadata.annotations.clone());
-        object.labels_mut().extend(metadata.labels.clone());
-
-        let owners = object.owner_references_mut();
-        let earlier = owners.clone();
-        owners.retain(|owner| !metadata.disowns(owner));
-        // With an absent owner, the garbage collector would delete every repair.
-        if let Some(base) = base.and_then(HashringsMap::as_owner).filter(|base| !metadata.disowns(base))
-            && owners.iter().all(|owner| owner.uid != base.uid)
-        {
-            owners.retain(|owner| (&owner.kind, &owner.name) != (&base.kind, &base.name));
-            owners.push(base);
-        }
-        let earlier_owners = (*owners != earlier).then_some(earlier);
-        ConfigMapWrite { object, earlier_owners }
-    }
-}
-
-impl Metadata {
-    pub fn is_on(&self, HashringsMap { object, .. }: &HashringsMap) -> bool {
-        self.labels.iter().all(|(key, value)| object.labels().get(key) == Some(value))
-            && self.annotations.iter().all(|(key, value)| object.annotations().get(key) == Some(value))
-            && !object.owner_references().iter().any(|owner| self.disowns(owner))
-    }
-
-    fn disowns(&self, owner: &OwnerReference) -> bool {
-        owner.kind == "ConfigMap" && Some(&owner.name) == self.disowned.as_ref()
-    }
-}
-
-impl HashringsMap {
-    pub fn version(&self) -> &str {
-        self.object.metadata.resource_version.as_deref().unwrap_or_default()
-    }
-
-    /// When the file last changed, if pods are to be told.
-    pub fn stamp(&self) -> Option<i64> {
-        self.object.annotations().get(CHANGED_ANNOTATION)?.parse().ok()
-    }
-
-    pub fn text(&self) -> Option<&str> {
-        Some(self.object.data.as_ref()?.get(&self.key)?)
-    }
-
-    pub fn uid(&self) -> Option<&str> {
-        self.object.metadata.uid.as_deref()
-    }
-
-    pub fn record_annotation(&self) -> Option<&str> {
-        Some(self.object.annotations().get(RECORD_ANNOTATION)?)
-    }
-
-    /// `None` if the annotation cannot be read. The Go controller leaves none, which is an empty record.
-    pub fn record(&self) -> Option<Record> {
-        self.record_annotation().map_or(Some(Record::default()), Record::from_annotation)
-    }
-
-    pub fn stores(&self, record: &Record) -> bool {
-        self.record().unwrap_or_default().to_annotation() == record.to_annotation()
-    }
-
-    pub fn publication(&self) -> Option<Publication> {
-        Some(Publication { rings: self.file.clone().ok()?, record: self.record().unwrap_or_default() })
-    }
-
-    /// How many bytes the other keys leave for the file.
-    pub fn room(&self) -> usize {
-        let text = self.object.data.iter().flatten().map(|(key, text)| (key, text.len()));
-        let binary = self.object.binary_data.iter().flatten().map(|(key, bytes)| (key, bytes.0.len()));
-        MAX_FILE_BYTES
-            .saturating_sub(text.chain(binary).filter(|(key, _)| **key != self.key).map(|(_, len)| len).sum())
-    }
-
-    pub fn as_owner(&self) -> Option<OwnerReference> {
-        if self.object.metadata.deletion_timestamp.is_some() { None } else { self.object.owner_ref(&()) }
-    }
-}
-
-impl View<HashringsMap> {
-    pub fn file(&self) -> Result<Hashrings, FileError> {
-        self.only().ok_or(FileError::NoConfigMap)?.file.clone()
-    }
-
-    /// Empty if the ConfigMap is absent or unreadable.
-    pub fn publication(&self) -> Publication {
-        self.only().and_then(HashringsMap::publication).unwrap_or_default()
-    }
-}
-
-impl ConfigMapWrite {
-    pub fn stamped(mut self, stamp: Option<i64>) -> Self {
-        self.object
-            .annotations_mut()
-            .extend(stamp.map(|stamp| (CHANGED_ANNOTATION.into(), stamp.to_string())));
-        self
-    }
-
+impl Api {
     /// Nothing is sent after `deadline`.
-    pub async fn send(self, api: Api, deadline: Time) -> Result<Identity, ApiError> {
-        let (call, name) = (Resource::ConfigMaps.to(self.verb()), self.object.name().to_owned());
+    pub async fn publish(self, write: ConfigMapWrite, deadline: Time) -> Result<Written, ApiError> {
+        let (call, name) = (Resource::ConfigMaps.to(verb(&write.object)), write.object.name().to_owned());
         tokio::select! {
             // After a pause of the process, the deadline must be looked at first.
             biased;
-            () = deadline.reached() => Err(api.failed(call, Some(&name), ApiErrorKind::Silence)),
-            result = self.with_or_without_owner(&api) => result,
+            () = deadline.reached() => Err(self.failed(call, Some(&name), ApiErrorKind::Silence)),
+            result = with_or_without_owner(write, &self) => result,
         }
     }
+}
 
-    /// The ConfigMap as it would be stored.
-    pub fn into_object(self) -> ConfigMap {
-        self.object
-    }
+fn verb(object: &ConfigMap) -> Verb {
+    if object.metadata.resource_version.is_none() { Verb::Create } else { Verb::Update }
+}
 
-    fn verb(&self) -> Verb {
-        if self.object.metadata.resource_version.is_none() { Verb::Create } else { Verb::Update }
-    }
-
-    async fn with_or_without_owner(mut self, api: &Api) -> Result<Identity, ApiError> {
-        match (self.attempt(api).await, self.earlier_owners.take()) {
-            // Some clusters demand `delete` for changing owners. The ring matters more.
-            (Err(error), Some(earlier)) if error.is_forbidden() => {
-                self.object.metadata.owner_references = Some(earlier);
-                self.attempt(api).await
-            }
-            (result, _) => result,
+async fn with_or_without_owner(write: ConfigMapWrite, api: &Api) -> Result<Written, ApiError> {
+    let ConfigMapWrite { mut object, earlier_owners } = write;
+    match (attempt(&object, api).await, earlier_owners) {
+        // Some clusters demand `delete` for changing owners. The ring matters more.
+        (Err(error), Some(earlier)) if error.is_forbidden() => {
+            object.metadata.owner_references = Some(earlier);
+            attempt(&object, api).await
         }
+        (result, _) => result,
     }
+}
 
-    async fn attempt(&self, api: &Api) -> Result<Identity, ApiError> {
-        let Identified { metadata } = match self.verb() {
-            Verb::Create => api.create(Resource::ConfigMaps, &self.object).await?,
-            _ => api.update(Resource::ConfigMaps, self.object.name(), &self.object).await?,
-        };
-        Ok(metadata)
-    }
+async fn attempt(object: &ConfigMap, api: &Api) -> Result<Written, ApiError> {
+    let Identified { metadata } = match verb(object) {
+        Verb::Create => api.create(Resource::ConfigMaps, object).await?,
+        _ => api.update(Resource::ConfigMaps, object.name(), object).await?,
+    };
+    Ok(Written { version: metadata.resource_version, uid: metadata.uid })
 }

@@ -15,8 +15,11 @@ use kube::{
     core::Status,
 };
 
-use super::error::{ApiError, ApiErrorKind};
-use crate::{time::Time, words::clip};
+use crate::{
+    model::{ApiError, ApiErrorKind},
+    time::Time,
+    words::clip,
+};
 
 /// Making a client runs a kubeconfig's exec plugin, which may be slow or ask for a login.
 const PLUGIN_PAUSE: Duration = Duration::from_mins(1);

@@ -2,8 +2,8 @@
 
 use kube::api::ListParams;
 
-use super::{api::Api, error::ApiError, objects::PodObject};
-use crate::time::Time;
+use super::{api::Api, objects::PodObject};
+use crate::{model::ApiError, time::Time};
 
 pub struct ControllerPod {
     pub name: String,

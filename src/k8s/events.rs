@@ -1,11 +1,13 @@
 //! Events on the generated ConfigMap. They only repeat the log, so one that fails is dropped.
 
-use serde::{Serialize, de::IgnoredAny};
+use serde::de::IgnoredAny;
 use serde_json::json;
 use tokio::sync::{mpsc, watch};
 
-use super::{api::Api, error::ApiError, permission::Resource, tasks::Tasks};
+use super::{api::Api, tasks::Tasks};
 use crate::{
+    model::{ApiError, Resource},
+    status::EventType,
     time::Time,
     words::{clip, printable},
 };
@@ -19,12 +21,6 @@ struct Event {
     reason: &'static str,
     message: String,
     uid: Option<String>,
-}
-
-#[derive(Clone, Copy, Serialize)]
-pub enum EventType {
-    Normal,
-    Warning,
 }
 
 pub struct Recorder {

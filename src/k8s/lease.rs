@@ -17,8 +17,12 @@ use k8s_openapi::{
 use serde::de::IgnoredAny;
 use tokio::sync::watch;
 
-use super::{api::Api, error::ApiError, permission::Resource, tasks::Tasks};
-use crate::time::Time;
+use super::{api::Api, tasks::Tasks};
+use crate::{
+    core::{Leadership, Term},
+    model::{ApiError, Resource},
+    time::Time,
+};
 
 const RELEASE_DEADLINE: Duration = Duration::from_secs(2);
 
@@ -37,40 +41,11 @@ pub struct Election {
     timing: LeaseTiming,
 }
 
-#[derive(Clone, Debug, Default)]
-pub struct Leadership {
-    term: Option<Term>,
-    pub error: Option<ApiError>,
-}
-
-/// An unbroken stretch of leading. It ends by the clock, even while a renewal hangs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Term {
-    pub since: Time,
-    pub until: Time,
-}
-
 /// The Lease as last read, and since when it has looked like that.
 #[derive(Default)]
 struct ObservedLease {
     spec: LeaseSpec,
     since: Time,
-}
-
-impl Leadership {
-    /// For a controller that runs alone.
-    pub fn uncontested() -> Self {
-        Self { term: Some(Term { since: Time::EPOCH, until: Time::EPOCH + Duration::MAX }), error: None }
-    }
-
-    #[cfg(test)]
-    pub fn since(since: Time) -> Self {
-        Self { term: Some(Term { since, until: since + Duration::MAX }), error: None }
-    }
-
-    pub fn term(&self, now: Time) -> Option<Term> {
-        self.term.filter(|term| now < term.until)
-    }
 }
 
 impl ObservedLease {
@@ -117,7 +92,7 @@ impl Election {
                     Ok(None) => {
                         let since = before.0.unwrap_or(now);
                         *state = Leadership {
-                            term: Some(Term { since, until: began + self.timing.renew_deadline }),
+                            last_term: Some(Term { since, until: began + self.timing.renew_deadline }),
                             error: None,
                         };
                     }

@@ -14,16 +14,18 @@ use tokio::{
 
 use super::{
     api::{Api, WATCH_LENGTH, Watch, named},
+    cache::Cache,
     decode,
-    error::{ApiError, ApiErrorKind},
     objects::Object,
-    permission::{Permission, Verb},
     retry::Retry,
     ring_pods::RingPods,
     tasks::Tasks,
-    view::{Cache, View},
 };
-use crate::time::Time;
+use crate::{
+    core::View,
+    model::{ApiError, ApiErrorKind, Permission, Verb},
+    time::Time,
+};
 
 const POLL_INTERVAL: Duration = Duration::from_secs(2);
 /// Keeps calls for single pods under 20 a second.
@@ -38,7 +40,7 @@ pub(super) enum Scope {
     Optional,
     Named(String),
     Labelled(String),
-    /// All pods, since a reader may have any labels. Those of the rings can also be fetched one by one.
+    /// All pods, since a router may have any labels. Those of the rings can also be fetched one by one.
     Pods(Box<RingPods>),
 }
 

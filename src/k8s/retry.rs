@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 
-use super::error::{ApiError, ApiErrorKind};
+use crate::model::{ApiError, ApiErrorKind};
 
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use super::{configmap::HashringsMap, view::Cache};
+use super::cache::Cache;
 use crate::{
+    core::HashringsMap,
     model::{ClusterInput, Pod, PodId, Policy, Snapshot, StatefulSet},
     thanos::{Hashrings, Ring},
 };
@@ -22,9 +23,9 @@ impl RingPods {
             || self.generated.view().only().is_some_and(|map| map.listed_sets.contains(set))
     }
 
-    /// Whether a decision could read this pod, as a receiver or as a reader.
+    /// Whether a decision could read this pod, as a receiver or as a router.
     pub fn is_relevant(&self, name: &str, pod: &Pod) -> bool {
-        pod.readers.iter().any(|reader| reader.has_generated_file) || self.include(name)
+        pod.routers.iter().any(|router| router.has_generated_file) || self.include(name)
     }
 
     /// For a Role that can only get pods by name.

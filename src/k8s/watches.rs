@@ -3,30 +3,16 @@
 use super::{
     api::Api,
     budgets::BudgetClient,
-    caches::{BudgetCaches, CacheKind, Caches},
-    configmap::{ConfigMapRef, HashringsMap},
-    objects::{PodObject, ReadOptions, SetObject, SliceObject},
-    reflector,
-    reflector::Scope,
+    cache::{Cache, changed},
+    objects::{PodObject, SetObject, SliceObject},
+    reflector::{self, Scope},
     ring_pods::RingPods,
-    selector::Selector,
     tasks::Tasks,
-    view::{Cache, changed},
 };
-use crate::model::{LiveBudget, Pod, Policy, SliceEntry, StatefulSet};
-
-/// Which objects to follow, and how to read them.
-#[derive(Clone, Debug)]
-pub struct Target {
-    pub selector: Selector,
-    pub generated: ConfigMapRef,
-    /// `wait` may not know its name.
-    pub base: Option<ConfigMapRef>,
-    /// The ConfigMap that owns our PodDisruptionBudgets. Without one, budgets are not followed.
-    pub budget_owner: Option<String>,
-    pub options: ReadOptions,
-    pub policy: Policy,
-}
+use crate::{
+    core::{BudgetCaches, CacheKind, Caches, ConfigMapRef, HashringsMap, Target},
+    model::{LiveBudget, Pod, SliceEntry, StatefulSet},
+};
 
 pub struct Watches {
     sets: Cache<StatefulSet>,

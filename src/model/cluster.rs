@@ -8,14 +8,14 @@ use std::{
 
 use super::{
     policy::{Policy, Zones},
-    readers::ReaderGroup,
     replicas::ReplicasRequests,
     ring::{NO_SETTINGS, RingInput},
+    router_groups::RouterGroup,
     slices::SliceIndex,
     snapshot::{Freshness, Snapshot},
     workload::MAX_CANDIDATES,
 };
-use crate::thanos::{EndpointFormat, Hashrings, Readers, Ring, RingId};
+use crate::thanos::{EndpointFormat, Hashrings, Ring, RingId, Routers};
 
 pub struct ClusterInput<'a> {
     pub policy: &'a Policy,
@@ -28,7 +28,7 @@ pub struct ClusterInput<'a> {
     pub unedited_rings: Vec<RingInput<'a>>,
     /// Rings that were taken out of the base, and whose StatefulSets remain. Queries still need their pods.
     pub removed_rings: Vec<RingInput<'a>>,
-    pub readers: Vec<ReaderGroup>,
+    pub routers: Vec<RouterGroup>,
     pub replicas_requests: Rc<ReplicasRequests<'a>>,
 }
 
@@ -49,13 +49,13 @@ impl<'a> ClusterInput<'a> {
         let slices = snapshot.slices.map(SliceIndex::new);
         let has_querier = snapshot.pods.is_some_and(|pods| pods.values().any(|pod| pod.is_querier));
         let query_delay = if has_querier { policy.query_delay_with_querier } else { policy.query_delay };
-        let readers = ReaderGroup::all(snapshot, &policy.addressing);
-        let reader_flags = Readers::new(policy.routers, readers.iter().map(|group| group.flags));
+        let routers = RouterGroup::all(snapshot, &policy.addressing);
+        let router_flags = Routers::new(policy.routers, routers.iter().map(|group| group.flags));
         let requests = Rc::new(ReplicasRequests::resolve(
             snapshot.sets,
             &snapshot.published.record,
             base,
-            &reader_flags,
+            &router_flags,
         ));
         let inputs =
             |sources| ring_inputs(policy, snapshot, slices.as_ref(), format, query_delay, &requests, sources);
@@ -75,7 +75,7 @@ impl<'a> ClusterInput<'a> {
             rings,
             unedited_rings,
             removed_rings: inputs(removed_sources(base, snapshot)),
-            readers,
+            routers,
             replicas_requests: requests,
             policy,
             snapshot,

@@ -2,18 +2,20 @@
 
 mod address;
 mod annotations;
+mod api_error;
 mod budget;
 mod candidate;
 mod cluster;
 mod drain;
 mod find_candidates;
+mod permission;
 mod policy;
-mod reader;
-mod readers;
 mod record;
 mod replicas;
 mod ring;
 mod rollout;
+mod router;
+mod router_groups;
 mod series;
 mod slices;
 mod snapshot;
@@ -28,6 +30,7 @@ pub use annotations::{
     ACCEPT_STORAGE_ANNOTATION, DRAIN_ANNOTATION, REPLICAS_ANNOTATION, ROLLOUT_ANNOTATION,
     SERIES_PER_POD_ANNOTATION, unknown_annotations,
 };
+pub use api_error::{ApiError, ApiErrorKind};
 pub use budget::{
     Budget, BudgetAuthor, BudgetNaming, BudgetOwner, BudgetState, BudgetWrite, Budgets, LiveBudget,
     budget_writes,
@@ -35,13 +38,14 @@ pub use budget::{
 pub use candidate::{Candidate, Exclusion, ReasonToStay};
 pub use cluster::ClusterInput;
 pub use drain::Drain;
+pub use permission::{Permission, Resource, Verb, how_to_grant};
 pub use policy::{MaxUnavailable, Mode, Policy, RemovalDelay, Zones};
-pub use reader::{Forwarding, Hazard, Reader, Workers};
-pub use readers::ReaderGroup;
-pub use record::{Period, PodRecord, Record, SetRecord};
+pub use record::{Period, PodRecord, Queried, Record, SetRecord};
 pub use replicas::{BadRequest, RELEASE_ANNOTATION, Wanted};
 pub use ring::RingInput;
 pub use rollout::RolloutProgress;
+pub use router::{Forwarding, Hazard, Router, Workers};
+pub use router_groups::RouterGroup;
 pub use series::{NoEstimate, copies_for_estimate, series_per_pod};
 pub use slices::{SliceEntry, Slices};
 pub use snapshot::{Freshness, Publication, Snapshot};

@@ -12,6 +12,7 @@ const MAX_STORED_PODS: usize = 1_000;
 /// Together these keep the annotation inside the 256 KiB that an object's annotations may take.
 const MAX_POD_BYTES: usize = 180 << 10;
 const MAX_SET_BYTES: usize = 40 << 10;
+const MAX_RING_BYTES: usize = 8 << 10;
 
 /// By name, so that an entry outlives its object.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -22,6 +23,8 @@ pub struct Record {
     pub server_errors_since: Option<Time>,
     /// When a pod last joined or left any ring, or changed its zone. Routers may not have loaded that file yet.
     pub members_changed: Option<Time>,
+    /// By ring: when it had so few zones that a sample could get all its copies in one, as long as that matters.
+    pub few_zones: BTreeMap<String, Period>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -41,6 +44,15 @@ pub struct PodRecord {
     /// One of its tenants whose samples may be in no bucket yet, so that a new leader misses it too.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub unshipped_tenant: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub queried: Option<Queried>,
+}
+
+/// A pod has left this ring, and until then queries may need its samples.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Queried {
+    pub ring: String,
+    pub until: Time,
 }
 
 /// Mostly settings whose effects stay on a StatefulSet's volumes after they are changed.
@@ -78,6 +90,8 @@ struct Stored {
     server_errors_since: Option<Time>,
     #[serde(skip_serializing_if = "Option::is_none")]
     members_changed: Option<Time>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    few_zones: BTreeMap<String, Period>,
 }
 
 impl PodRecord {
@@ -108,6 +122,7 @@ impl Record {
             sets: stored.statefulsets,
             server_errors_since: stored.server_errors_since,
             members_changed: stored.members_changed,
+            few_zones: stored.few_zones,
         })
     }
 
@@ -121,6 +136,7 @@ impl Record {
             statefulsets: first_that_fit(&self.sets, MAX_SET_BYTES),
             server_errors_since: self.server_errors_since,
             members_changed: self.members_changed,
+            few_zones: first_that_fit(&self.few_zones, MAX_RING_BYTES),
         })
     }
 
@@ -131,6 +147,7 @@ impl Record {
             too_slow: None,
             retiring_from: None,
             unshipped_tenant: None,
+            queried: None,
         };
         self.pods.get(name).unwrap_or(NONE)
     }
@@ -203,9 +220,9 @@ mod tests {
     fn the_keys_that_were_added_to_version_one_open_whole() {
         let stored = concat!(
             r#"{"version":1,"pods":{"a-1":{"departures":1,"out_of":"a","too_slow":"uid/0"},"#,
-            r#""a-2":{"departures":0,"retiring_from":"main","unshipped_tenant":"t"}},"#,
+            r#""a-2":{"departures":0,"retiring_from":"main","unshipped_tenant":"t","queried":{"ring":"main","until":"2026-01-04T00:00:00Z"}}},"#,
             r#""statefulsets":{"a":{"compaction":{"ended":"2026-01-01T00:00:00.5Z"},"out_of_order":"ongoing","removed_ring":"old","chosen_replicas":4}},"#,
-            r#""server_errors_since":"2026-01-02T00:00:00Z","members_changed":"2026-01-03T00:00:00Z"}"#
+            r#""server_errors_since":"2026-01-02T00:00:00Z","members_changed":"2026-01-03T00:00:00Z","few_zones":{"main":"ongoing"}}"#
         );
         assert_eq!(Record::from_annotation(stored).unwrap().to_annotation(), stored);
     }
@@ -219,6 +236,7 @@ mod tests {
             too_slow: long(),
             retiring_from: long(),
             unshipped_tenant: long(),
+            queried: long().map(|ring| Queried { ring, until: Time::EPOCH }),
         };
         let set = SetRecord { removed_ring: long(), ..SetRecord::default() };
         let record = Record {
@@ -226,6 +244,7 @@ mod tests {
             sets: (0..2_000).map(|n| (format!("{n:063}"), set.clone())).collect(),
             server_errors_since: Some(Time::EPOCH),
             members_changed: Some(Time::EPOCH),
+            few_zones: (0..2_000).map(|n| (format!("{n:063}"), Period::Ongoing)).collect(),
         };
         assert!(record.to_annotation().len() < 230 << 10);
     }

@@ -9,7 +9,7 @@ use super::{
     workload::{MAX_CANDIDATES, ReplicasRequest, StatefulSet, StatefulSets},
 };
 use crate::{
-    thanos::{Hashrings, Readers},
+    thanos::{Hashrings, Routers},
     words::{Excerpt, clip},
 };
 
@@ -65,7 +65,7 @@ pub enum BadRequest {
 pub struct ReplicasRequests<'a>(BTreeMap<&'a str, Result<Wanted<'a>, BadRequest>>);
 
 impl<'a> ReplicasRequests<'a> {
-    pub fn resolve(sets: &'a StatefulSets, record: &Record, base: &Hashrings, readers: &Readers) -> Self {
+    pub fn resolve(sets: &'a StatefulSets, record: &Record, base: &Hashrings, routers: &Routers) -> Self {
         let mut by_ring = BTreeMap::<_, Vec<_>>::new();
         for set in sets.values() {
             by_ring.entry(set.ring.as_deref()).or_default().push(set);
@@ -74,7 +74,7 @@ impl<'a> ReplicasRequests<'a> {
             sets.values().filter(|set| set.ring.is_some()).map(|set| set.ordinals.len()).sum();
         let mut requests = BTreeMap::new();
         for of_ring in by_ring.values() {
-            let range_check = check_range(of_ring, sets, base, readers);
+            let range_check = check_range(of_ring, sets, base, routers);
             let mut asked = Vec::new();
             // Other rings count as they are, so that a slip there holds none here.
             let mut total = present;
@@ -142,7 +142,7 @@ fn check_range(
     of_ring: &[&StatefulSet],
     sets: &StatefulSets,
     base: &Hashrings,
-    readers: &Readers,
+    routers: &Routers,
 ) -> Result<(), BadRequest> {
     let mut ranges = of_ring.iter().filter_map(|set| Some((set, set.replicas_range()?)));
     let Some((leader, range)) = ranges.next() else { return Ok(()) };
@@ -158,7 +158,7 @@ fn check_range(
     }
     leader.series_per_pod.clone().ok_or_else(|| BadRequest::NoSeriesPerPod(leader.name.clone()))??;
     let copies = match base.0.iter().find(|ring| Some(&ring.name) == leader.ring.as_ref()) {
-        Some(ring) => copies_for_estimate(ring, readers)?,
+        Some(ring) => copies_for_estimate(ring, routers)?,
         None => 1,
     };
     let pods = *range.start() as usize * of_ring.len();
@@ -187,7 +187,7 @@ mod tests {
             )
         };
         let sets: StatefulSets = std::iter::zip(["a", "b", "c"], annotations).map(set).collect();
-        match ReplicasRequests::resolve(&sets, &Record::default(), &Hashrings::default(), &Readers::default())
+        match ReplicasRequests::resolve(&sets, &Record::default(), &Hashrings::default(), &Routers::default())
             .get(&sets["a"])
         {
             None => "none".into(),

@@ -11,6 +11,7 @@ use super::{
     address::{PodId, Suffix},
     candidate::Candidate,
     policy::Policy,
+    record::PodRecord,
     replicas::{ReplicasRequests, Wanted},
     snapshot::Snapshot,
     workload::{Condition, StatefulSet},
@@ -89,9 +90,8 @@ impl<'a> RingInput<'a> {
     /// Whether the StatefulSet of that name is in no ring, while this one still has pods of it.
     pub(super) fn has_orphans_of(&self, set: &str) -> bool {
         let members = self.members().iter().filter_map(|member| self.pod_at(member));
-        let retiring = self
-            .recorded_as_retiring()
-            .filter(|pod| self.snapshot.pod(pod).is_some() || self.will_be_created(pod));
+        let retiring =
+            self.former_members().filter(|pod| self.snapshot.pod(pod).is_some() || self.will_be_created(pod));
         let has_a_ring =
             if self.is_removed() { self.snapshot.sets.contains_key(set) } else { self.is_in_a_ring(set) };
         !has_a_ring && members.chain(retiring.filter_map(PodId::named)).any(|pod| pod.set == set)
@@ -104,16 +104,16 @@ impl<'a> RingInput<'a> {
         })
     }
 
-    /// The pods that were retiring when they lost their StatefulSet.
+    /// The pods that were outside it when they lost their StatefulSet.
     pub fn retiring_orphans(&self) -> impl Iterator<Item = &'a str> {
         let is_orphan = |pod: &&str| PodId::named(pod).is_some_and(|pod| self.has_orphans_of(pod.set));
-        self.recorded_as_retiring().filter(move |pod| self.is_guarded() && is_orphan(pod))
+        self.former_members().filter(move |pod| self.is_guarded() && is_orphan(pod))
     }
 
     /// Every pod of the StatefulSets that it has lost, also those that were drained or retiring.
     pub fn orphans(&self) -> impl Iterator<Item = &'a str> {
         let members = self.other_members.iter().filter_map(|member| self.pod_at(member));
-        let retiring = self.recorded_as_retiring().filter_map(PodId::named);
+        let retiring = self.former_members().filter_map(PodId::named);
         let mut sets: BTreeSet<_> = members.chain(retiring).map(|pod| pod.set).collect();
         sets.retain(|set| self.is_guarded() && self.has_orphans_of(set));
         let snapshot = self.snapshot;
@@ -121,9 +121,14 @@ impl<'a> RingInput<'a> {
         running.chain(self.retiring_orphans())
     }
 
-    fn recorded_as_retiring(&self) -> impl Iterator<Item = &'a str> {
+    /// The pods that have left it, and whose samples queries may need.
+    fn former_members(&self) -> impl Iterator<Item = &'a str> {
         let pods = self.snapshot.published.record.pods.iter();
-        pods.filter(|(_, pod)| pod.retiring_from.as_deref() == Some(self.name)).map(|(name, _)| name.as_str())
+        let has_left = |pod: &PodRecord| {
+            pod.retiring_from.as_deref() == Some(self.name)
+                || pod.queried.as_ref().is_some_and(|queried| queried.ring == self.name)
+        };
+        pods.filter(move |(_, pod)| has_left(pod)).map(|(name, _)| name.as_str())
     }
 
     pub fn is_in_a_ring(&self, set: &str) -> bool {
@@ -155,9 +160,9 @@ impl<'a> RingInput<'a> {
     /// Whether its pods go unready to flush at every change of the file.
     pub fn flushes(&self) -> bool {
         let of_pods =
-            self.candidates.iter().filter_map(|candidate| candidate.pod).flat_map(|pod| &pod.readers);
-        let mut readers = self.sets.iter().flat_map(|set| &set.readers).chain(of_pods);
-        readers.any(|reader| reader.flags.or(self.policy.routers).algorithm != Some(Algorithm::Ketama))
+            self.candidates.iter().filter_map(|candidate| candidate.pod).flat_map(|pod| &pod.routers);
+        let mut routers = self.sets.iter().flat_map(|set| &set.routers).chain(of_pods);
+        routers.any(|router| router.flags.or(self.policy.routers).algorithm != Some(Algorithm::Ketama))
     }
 
     /// Whether it may be taking writes as it is published.

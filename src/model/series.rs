@@ -1,7 +1,7 @@
 //! What sizing a ring by its series needs: a target for each pod, and a ring whose series can be estimated.
 
 use crate::{
-    thanos::{Readers, Ring},
+    thanos::{Ring, Routers},
     words::Excerpt,
 };
 
@@ -29,13 +29,13 @@ pub enum NoEstimate {
 }
 
 /// The replication factor, if the ring's settings allow an estimate.
-pub fn copies_for_estimate(ring: &Ring, readers: &Readers) -> Result<usize, NoEstimate> {
-    if readers.use_hashmod_for(ring) {
+pub fn copies_for_estimate(ring: &Ring, routers: &Routers) -> Result<usize, NoEstimate> {
+    if routers.use_hashmod_for(ring) {
         Err(NoEstimate::Hashmod)
     } else if ring.active_sharding().is_some() {
         Err(NoEstimate::ShuffleSharded)
     } else {
-        readers.replication_factor().ok_or(NoEstimate::UnknownReplicationFactor)
+        routers.replication_factor().ok_or(NoEstimate::UnknownReplicationFactor)
     }
 }
 

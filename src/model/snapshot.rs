@@ -93,7 +93,7 @@ impl<'a> Snapshot<'a> {
     /// What a rollout of `set` would cost, unless its annotation accepts that.
     pub fn storage_harm(&self, set: &StatefulSet) -> Option<StorageHarm> {
         let harm = self.storage_in_use(set).harm_of_replacing_with(&set.storage)?;
-        (set.accepted_storage != Some(set.storage.token.to_string())).then_some(harm)
+        (!set.accepts(set.storage)).then_some(harm)
     }
 
     /// Static mode can tell from a StatefulSet's status when to grow, so there a Role may hide the pods for good.

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use super::{
     annotations::{ACCEPT_STORAGE_ANNOTATION, DRAIN_ANNOTATION, REPLICAS_ANNOTATION, ROLLOUT_ANNOTATION},
-    reader::Workers,
     replicas::BadRequest,
+    router::Workers,
     series::{BadQuantity, NoEstimate},
     workload::{MAX_CANDIDATES, RING_LABEL},
     zone_keys::ZoneKeys,
@@ -166,12 +166,12 @@ pub enum Warning {
          default they would exit; set \"algorithm\": \"ketama\""
     )]
     UnknownAlgorithm { ring: Excerpt },
-    #[error("the readers' flags differ, so the file must suit them all: {0}; make them agree")]
+    #[error("the routers' flags differ, so the file must suit them all: {0}; make them agree")]
     ReadersDisagree(String),
     #[error(
-        "{reader} ({flags}) cannot use ring {ring:?} as it is published: {defect}, or correct those flags"
+        "{router} ({flags}) cannot use ring {ring:?} as it is published: {defect}, or correct those flags"
     )]
-    ReaderCannotLoad { reader: String, flags: RouterFlags, ring: Excerpt, defect: Defect },
+    ReaderCannotLoad { router: String, flags: RouterFlags, ring: Excerpt, defect: Defect },
 
     #[error("{0} mounts the file with subPath, and so never sees a change; mount the whole volume")]
     SubPath(String),

@@ -10,7 +10,7 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 use super::{
-    address::PodId, annotations::UnknownAnnotation, drain::Drain, reader::Reader, series::BadQuantity,
+    address::PodId, annotations::UnknownAnnotation, drain::Drain, router::Router, series::BadQuantity,
     updates::Updates,
 };
 use crate::{thanos::StorageSpec, time::Time};
@@ -47,7 +47,7 @@ pub struct StatefulSet {
     /// Its resourceVersion, kept only beside a request, since every new one causes a pass.
     pub version: String,
     /// Of its pod template.
-    pub readers: Vec<Reader>,
+    pub routers: Vec<Router>,
     pub server: Server,
     pub storage: StorageSpec,
     /// Of its images and arguments, which read the same in a manifest as in the live object.
@@ -126,7 +126,7 @@ pub struct Pod {
     pub revision: Option<String>,
     /// `HOSTNAME.SUBDOMAIN`, which a pod keeps if its StatefulSet comes back with another service.
     pub host: Option<String>,
-    pub readers: Box<[Reader]>,
+    pub routers: Box<[Router]>,
     pub misfit: Option<Misfit>,
     /// Of all its containers. Each resets that container's counters.
     pub restarts: u32,
@@ -224,6 +224,11 @@ impl StatefulSet {
     /// Whether `pod` is from its newest template.
     pub fn has_updated(&self, pod: &Pod) -> bool {
         pod.revision == self.progress.update_revision
+    }
+
+    /// By its accept-storage annotation.
+    pub fn accepts(&self, storage: StorageSpec) -> bool {
+        self.accepted_storage == Some(storage.token.to_string())
     }
 
     /// Its ordinals, if it had that many replicas.

@@ -1,10 +1,11 @@
-//! Why something that the guard should do or allow has to wait.
+//! Why something has to wait: a disrupted pod, a budget, a rollout, a retirement or a change of size.
 
 use std::time::Duration;
 
 use strum::EnumMessage;
 
 use crate::{
+    model::NoEstimate,
     thanos::NoAnswer,
     time::Time,
     words::{Excerpt, some_of, span},
@@ -32,38 +33,64 @@ pub enum Why {
     Surveying,
     #[error("only the leader asks pods")]
     NotLeader,
+    #[error("StatefulSet {0} is gone")]
+    SetIsGone(String),
+    #[error("{} is down or unreachable on the newest template, which an evicted pod would get", some_of(.0))]
+    #[strum(message = "revert or mend that")]
+    TemplateFails(Vec<String>),
+    #[error("the new template of {0} moves the data or has no bucket")]
+    #[strum(message = "revert that, or accept it as the warning says")]
+    TemplateHarmsStorage(String),
 
     // Of a budget that would open.
     #[error("an eviction that was just admitted may not have been seen yet")]
     EvictionsUnderWay,
     #[error("pods are about to leave the ring")]
     PodsAboutToLeave,
-    #[error("an evicted pod would come back on the new template, and {} on it cannot take writes", some_of(.0))]
-    TemplateMaySpread(Vec<String>),
-    #[error("the new template of {0} moves the data or has no bucket")]
-    #[strum(message = "revert that, or accept it as the warning says")]
-    TemplateHarmsStorage(String),
+    #[error("a sample may have all its copies in one zone, as the ring had fewer zones lately")]
+    CopiesShareAZone,
 
-    // Of a pod that is Ready, and that routers may not reach.
+    // Of a disrupted pod.
+    #[error("it is down")]
+    #[strum(message = "mend the pod")]
+    Down,
+    #[error("its new pod is not Ready yet")]
+    Starting,
+    #[error("{0}")]
+    Sick(Mark),
+    #[error("it refuses tenant {0:?}, which once sent a sample from the future")]
+    RefusesTenant(Excerpt),
     #[error("{0} still fails to forward")]
     RouterFails(String),
-    #[error("{0}, so the timer decides")]
-    TimerDecides(String),
-    #[error("{0} has another file than the published one")]
-    #[strum(message = "restart that reader, or see why its file is not updated")]
-    RouterHasOtherFile(String),
-    #[error("not every reader has shown that it has the published file")]
-    FileUnconfirmed,
-    #[error("readers have failed to forward ever since it stopped or joined, and no other pod explains that")]
+    #[error("routers have failed to forward ever since it stopped or joined, and no other pod explains that")]
     RoutersFailSinceStop,
-    #[error("it has not joined the ring yet")]
-    NotJoined,
+    #[error("the routers must forward for a few seconds without a failure")]
+    NoCleanWindow,
+    #[error("{0}, so the timer decides")]
+    TimerDecides(BlindSpot),
+    #[error("{0} has another file than the published one")]
+    #[strum(message = "restart that router, or see why its file is not updated")]
+    RouterHasOtherFile(String),
+    #[error("not every router has shown that it has the published file")]
+    FileUnconfirmed,
+    #[error("{0} has not joined the ring yet")]
+    NotJoined(String),
     #[error("--query-delay, --reconnect-delay or minReadySeconds is not over")]
     DelayNotOver,
     #[error("it has taken no write yet")]
     NoWriteYet,
-    #[error("the readers must forward for a few seconds without a failure")]
-    NoCleanWindow,
+    #[error("queries may need its samples, and cannot reach it")]
+    MissingFromQueries,
+
+    // Of the members that are sick.
+    #[error("{router} fails writes because it waits for {pod}")]
+    #[strum(message = "more workers are the cure, so raise its --receive.forward.async-workers")]
+    RouterStalls { router: String, pod: String },
+    #[error(
+        "no sick pod may stop, because the ring cannot spare them all; mend one, or replace it with \
+         `kubectl --namespace {namespace} delete pod {pod}`"
+    )]
+    TooManySick { namespace: String, pod: String },
 
     // Of an eviction.
     #[error("waits for Kubernetes to see the latest spec of {0}")]
@@ -75,22 +102,16 @@ pub enum Why {
     )]
     #[strum(message = "mend that pod, or create the StatefulSet again with podManagementPolicy Parallel")]
     DrainedPodBelow(String),
-    #[error("waits for a reader to be Ready, since only writes can prove a new pod")]
-    #[strum(message = "mend the readers")]
+    #[error("waits for a router to be Ready, since only writes can prove a new pod")]
+    #[strum(message = "mend the routers")]
     NoReadyRouter,
-    #[error("waits until the next pod may stop")]
-    NoPodMayStop,
     #[error("waits to try {} again, whose eviction is refused", some_of(.0))]
     #[strum(message = "remove the cause that `status` quotes under Problems")]
     EvictionRefused(Vec<String>),
     #[error("waits for the owner of its PodDisruptionBudget to exist")]
     NoBudgetOwner,
-    #[error("waits for its PodDisruptionBudget to be written")]
-    BudgetUnwritten,
     #[error("waits for the PodDisruptionBudget {0}")]
     BudgetForbids(String),
-    #[error("lets node drains go first for a moment")]
-    DrainsGoFirst,
 
     // Of a pod that should leave its ring to retire.
     #[error(
@@ -105,8 +126,6 @@ pub enum Why {
     #[error("its flags cannot be read")]
     #[strum(message = "write them out in the container's arguments")]
     UnknownFlags,
-    #[error("the StatefulSet that it follows is gone")]
-    LeaderIsGone,
     #[error("{0} is still in the ring")]
     #[strum(
         message = "see its reason in `status`; if the ring would be too small, raise the number again, or first send its tenants to another ring"
@@ -114,11 +133,6 @@ pub enum Why {
     StillMember(String),
 
     // Of a retiring pod.
-    #[error("its new pod is not Ready yet")]
-    Starting,
-    #[error("it is down, so nothing shows that its samples are in the bucket")]
-    #[strum(message = "mend the pod")]
-    Down,
     #[error("it keeps restarting, and each restart repeats its waits")]
     #[strum(message = "mend the pod, as its log says")]
     KeepsRestarting,
@@ -142,10 +156,8 @@ pub enum Why {
     #[strum(message = "check that its bucket is set")]
     NoCounters,
     #[error("it must take no sample for a while")]
+    #[strum(message = "it still takes samples, so find the sender or router that writes to it")]
     NotQuietYet,
-    #[error("it still takes samples although it has left the ring")]
-    #[strum(message = "find the sender or router that writes to it")]
-    StillWritten,
     #[error("tenant {0:?} has a slash in its name, so a restart would hide its samples")]
     #[strum(message = "raise the number again")]
     TenantWithSlash(Excerpt),
@@ -162,9 +174,6 @@ pub enum Why {
     #[error("a flush would bring the newest template, and the rollout is paused")]
     #[strum(message = "set it to managed")]
     RolloutPaused,
-    #[error("a flush would bring the newest template, on which {0} is not Ready")]
-    #[strum(message = "revert or mend that")]
-    TemplateFails(String),
     #[error("it is killed after {}, before it has flushed its head", span(*.0))]
     #[strum(message = "raise terminationGracePeriodSeconds")]
     KilledEarly(Duration),
@@ -190,6 +199,54 @@ pub enum Why {
     MayHaveCompacted(Option<Excerpt>),
     #[error("store gateways need --store-delay to find its blocks")]
     StoreDelay,
+
+    // Of a change of size.
+    #[error("the load must stay as it is")]
+    LoadMayChange,
+    #[error("members are still settling")]
+    Settling,
+    #[error("{0}")]
+    NoEstimate(NoEstimate),
+    #[error("StatefulSet {0} is still being scaled or rolled out")]
+    SetIsChanging(String),
+    #[error("{0} could not retire: {1}")]
+    CouldNotRetire(String, Box<Blocked>),
+}
+
+/// How a member stands out from its peers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+pub enum Mark {
+    #[strum(to_string = "it answers far more slowly than its peers")]
+    SlowProbe,
+    #[strum(to_string = "its writes take far longer than those of its peers")]
+    SlowWrites,
+    #[strum(to_string = "its write port takes no connection")]
+    CutOff,
+    #[strum(to_string = "it takes no writes, while its peers do")]
+    NoWrite,
+    #[strum(to_string = "it gives no answer, while its peers take writes")]
+    NoAnswer,
+}
+
+/// Why metrics cannot show that routers reach a pod. A `String` is one router, or how many.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum BlindSpot {
+    #[error("only the leader asks pods")]
+    NotLeader,
+    #[error("no router is found")]
+    NoRouter,
+    #[error("no answer from {0} ({1})")]
+    RouterGivesNoAnswer(String, NoAnswer),
+    #[error("no answer from the pod ({0})")]
+    PodGivesNoAnswer(NoAnswer),
+    #[error("no counter shows the Cap'n Proto forwards of {0}")]
+    CapnProto(String),
+    #[error("the forwarding flags of {0} cannot be read")]
+    UnknownFlags(String),
+    #[error("no writes pass through {0}")]
+    NoTraffic(String),
+    #[error("the routers' writes may all be for other rings")]
+    OtherRings,
 }
 
 impl Why {

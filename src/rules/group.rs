@@ -12,7 +12,7 @@ use crate::{
         Exclusion, LiveBudget, Pod, PodId, RingInput, StatefulSet, Warning,
     },
     rules::history::{PodChanges, PodHistories, PodHistory},
-    thanos::{Digests, Readers},
+    thanos::{Digests, Routers},
     time::{Clock, Time},
 };
 
@@ -22,7 +22,7 @@ pub type Refusals = BTreeMap<String, Time>;
 pub struct GuardInput<'a> {
     pub cluster: &'a ClusterInput<'a>,
     pub histories: &'a PodHistories,
-    pub readers: &'a Readers,
+    pub routers: &'a Routers,
     /// The members that still serve, and that would leave their ring if the guard let them.
     pub due_to_leave: &'a BTreeSet<&'a str>,
     pub sources: GuardSources<'a>,
@@ -130,6 +130,21 @@ impl<'a> Group<'a> {
         self.rings.iter().flat_map(|ring| ring.sets.iter()).map(|&set| (set.name.as_str(), set)).collect()
     }
 
+    /// One that has been deleted without its pods. Endpoints that the base lists by hand never had one.
+    pub fn gone_set(&self) -> Option<&'a str> {
+        let rings = self.rings.iter().filter(|ring| ring.is_stand_in || ring.base.endpoints.is_empty());
+        let snapshot = self.input.cluster.snapshot;
+        let is_running =
+            |name: &&str| snapshot.pod(name).is_some_and(|pod| pod.condition != Condition::Terminating);
+        let running = rings.flat_map(|ring| ring.orphans()).filter(is_running);
+        running.filter_map(PodId::named).map(|pod| pod.set).find(|set| !snapshot.sets.contains_key(*set))
+    }
+
+    /// Of a pod that has left its ring: until when queries may need its samples.
+    pub fn queried_until(&self, pod: &str) -> Option<Time> {
+        Some(self.input.cluster.snapshot.published.record.pod(pod).queried.as_ref()?.until)
+    }
+
     pub fn members(&self) -> impl Iterator<Item = &GuardedPod<'a>> {
         self.pods.values().filter(|receiver| receiver.is_member)
     }
@@ -146,7 +161,7 @@ impl<'a> Group<'a> {
     pub fn uses_hashmod(&self) -> bool {
         self.rings
             .iter()
-            .any(|ring| ring.published.is_some_and(|ring| self.input.readers.use_hashmod_for(ring)))
+            .any(|ring| ring.published.is_some_and(|ring| self.input.routers.use_hashmod_for(ring)))
     }
 
     pub fn our_budget(&self) -> Option<&'a Budget> {

@@ -2,23 +2,17 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::reason::Reason;
+
 /// Pods are given by name.
 #[derive(Debug, Default, PartialEq)]
 pub struct GuardLimits {
     /// Of the serving pods that are due to leave their ring, those that may now.
     pub may_leave: BTreeSet<String>,
     /// These join only to restore quorum.
-    pub kept_out: BTreeMap<String, KeepOut>,
+    pub kept_out: BTreeMap<String, Reason>,
     /// These members stall the routers, and leave at once.
     pub too_slow: BTreeSet<String>,
     /// Some router may have an older file than the published one.
     pub routers_may_lag: bool,
-}
-
-/// Why a pod should not get writes yet.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum KeepOut {
-    UntriedTemplate,
-    TemplateHarmsStorage,
-    TooSlow,
 }

@@ -7,13 +7,9 @@ use super::{
     state::{LATENCY, PodKey, Refusable, SET_NAMES},
 };
 use crate::{
-    daemon::{Call, GuardAnswer, GuardCall, Outcome},
-    k8s::{ApiError, ConfigMapWrite, Identity},
-    model::BudgetWrite,
-    rules::{
-        guard::{Eviction, ScaleWrite},
-        health::ScrapeRequest,
-    },
+    core::{Call, ConfigMapWrite, GuardAnswer, GuardCall, Outcome, Written},
+    model::{ApiError, BudgetWrite},
+    rules::{ScaleWrite, guard::Eviction, health::ScrapeRequest},
     thanos::{Metrics, NoAnswer, Probe, WritePorts},
     time::Time,
 };
@@ -26,14 +22,18 @@ impl Simulation {
     pub fn answer(&mut self, call: Call) -> (Time, Outcome) {
         match call {
             Call::LookUp(..) => unreachable!("no simulated operator changes the cluster's domain"),
+            Call::ListOurBudgets => {
+                let result =
+                    self.faults.admit(Refusable::Budgets, "", self.now).map(|()| self.api.budgets.clone());
+                let (time, result) = self.send_back(result);
+                (time, Outcome::ListedOurBudgets(result))
+            }
             Call::Scrape(request) => self.answer_scrape(request),
             Call::Publish(publish) => {
                 let (update, write) = *publish;
                 let result = self.publish(write);
                 let (time, result) = self.send_back(result);
-                let identity =
-                    |resource_version| Identity { resource_version, name: String::new(), uid: None };
-                (time, Outcome::Published(update, result.map(identity)))
+                (time, Outcome::Published(update, result.map(|version| Written { version, uid: None })))
             }
             Call::Guard(call) => {
                 let result = match &call {
@@ -58,7 +58,7 @@ impl Simulation {
     fn publish(&mut self, write: ConfigMapWrite) -> Result<String, u16> {
         self.faults.admit(Refusable::File, "generated", self.now)?;
         let before = self.api.published().cloned();
-        let version = self.api.write_generated(write.into_object())?;
+        let version = self.api.write_generated(write.object)?;
         let after = self.api.published().expect("the file cannot be read");
         self.seen.ring_changes += u64::from(before.as_ref() != Some(after));
         self.check_file(after);

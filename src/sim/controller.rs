@@ -7,8 +7,8 @@ use super::{
     state::{ALL_CACHES, ControllerProcess, InFlight, LATENCY},
 };
 use crate::{
-    daemon::{Outcome, Results},
-    k8s::{ApiError, BudgetCaches, CacheKind, Caches, HashringsMap, Leadership, View},
+    core::{BudgetCaches, CacheKind, Caches, HashringsMap, Leadership, Outcome, Results, View},
+    model::ApiError,
     status::{Notice, Role},
     time::Time,
     words::clip,

@@ -11,7 +11,8 @@ use super::{
 };
 use crate::{
     model::{BudgetState, PodManagement},
-    rules::{guard::GuardReport, membership::Reason},
+    rules::Reason,
+    status::{GuardReport, MembershipCells, RetirementCells},
 };
 
 /// The longest wait that ends by itself is that for a head to be cut and served.
@@ -163,11 +164,25 @@ impl Simulation {
         let is_too_few = set != OWN_SET
             && self.setup.zones == 0
             && (self.wanted_replicas(manifest) as usize) < self.setup.copies;
-        (manifest.ring == "mian" && warns("[unknown_ring]")) || (is_too_few && warns("[bad_replicas]"))
+        let follows_a_slip = manifest.replicas_annotation.as_deref() == Some("a")
+            && self.api.sets[0].as_ref().is_some_and(|leader| leader.ring != manifest.ring);
+        (manifest.ring == "mian" && warns("[unknown_ring]"))
+            || ((is_too_few || follows_a_slip) && warns("[bad_replicas]"))
+    }
+
+    pub fn membership_of(&self, key: PodKey) -> Option<&MembershipCells> {
+        let mut rows = self.controller.status.pods.memberships(key.ring());
+        rows.find(|(name, _)| PodKey::parse(name) == key).map(|(_, cells)| cells)
+    }
+
+    pub fn retirement_of(&self, key: PodKey) -> Option<&RetirementCells> {
+        let status = &self.controller.status;
+        let mut rows = status.scaling.iter().flat_map(|report| status.pods.retiring(report));
+        rows.find(|(name, _)| PodKey::parse(name) == key).map(|(_, cells)| cells)
     }
 
     fn guard_report(&self, set: usize) -> Option<&GuardReport> {
-        let ring = if set == OWN_SET { "own" } else { "main" };
+        let ring = PodKey { set, ordinal: 0 }.ring();
         self.controller.status.disruptions.iter().find(|report| report.ring == ring)
     }
 
@@ -189,8 +204,7 @@ impl Simulation {
     /// By the highest of its pods, below which no other can go.
     fn is_scale_down_held(&self, set: usize) -> bool {
         let Some(key) = self.candidates().iter().filter(|key| key.set == set).last() else { return false };
-        let mut retiring = self.controller.status.scaling.iter().flat_map(|report| &report.retiring);
-        let Some(row) = retiring.find(|row| row.name == key.to_string()) else {
+        let Some(row) = self.retirement_of(key) else {
             // Under OrderedReady, Kubernetes deletes no pod while one below it is down.
             return self.is_ordered(set) && self.broken_pods().iter().any(|broken| broken.set == set);
         };
@@ -213,8 +227,7 @@ impl Simulation {
 
     /// Of a pod that should join its ring, or leave it.
     fn is_move_held(&self, key: PodKey) -> bool {
-        let mut rows = self.controller.status.rings.iter().flat_map(|ring| &ring.pods);
-        let Some(row) = rows.find(|row| row.name == key.to_string()) else { return false };
+        let Some(row) = self.membership_of(key) else { return false };
         let broken = self.broken_pods();
         match row.reason {
             Reason::AwaitsTurn => self.is_budget_shut_for_a_cause(key.set),
@@ -245,7 +258,7 @@ impl Simulation {
     }
 }
 
-/// What the controller says, for the reader of a violation.
+/// What the controller says, for whoever looks into a violation.
 struct StatusInBrief<'a>(&'a Simulation);
 
 impl fmt::Display for StatusInBrief<'_> {
@@ -259,12 +272,16 @@ impl fmt::Display for StatusInBrief<'_> {
         for report in &status.disruptions {
             writeln!(f, "  {}; rollout: {:?}", report.reason, report.rollout)?;
         }
-        for pod in status.rings.iter().flat_map(|ring| &ring.pods).filter(|pod| pod.reason != Reason::Healthy)
-        {
-            writeln!(f, "  {}: {}", pod.name, pod.reason)?;
-        }
-        for pod in status.scaling.iter().flat_map(|report| &report.retiring) {
-            writeln!(f, "  {}: {}", pod.name, pod.waits_because)?;
+        for key in self.0.candidates().iter() {
+            let reason = self
+                .0
+                .membership_of(key)
+                .map(|cells| cells.reason)
+                .filter(|&reason| reason != Reason::Healthy);
+            let waits_because = self.0.retirement_of(key).map(|cells| &cells.waits_because);
+            if reason.is_some() || waits_because.is_some() {
+                writeln!(f, "  {key}: {reason:?} {waits_because:?}")?;
+            }
         }
         Ok(())
     }

@@ -6,7 +6,7 @@ use super::{
     simulation::Simulation,
     state::{ControllerProcess, PodKey, PodPhase, ProcessCounters, Receiver, Refusable, Sickness},
 };
-use crate::{k8s::CacheKind, thanos::Counters, time::Time};
+use crate::{core::CacheKind, thanos::Counters, time::Time};
 
 /// The seconds until another process may take the Lease of one that has died.
 const LEASE: u64 = 15;

@@ -169,9 +169,8 @@ impl Simulation {
             }
             // In static mode a new pod joins before queriers have found it.
             Operation::Scale(_) | Operation::GiveTenantItsOwnRing => setup.mode != Mode::Static,
-            Operation::Roll(PodTemplate::Deaf) => !(setup.blocks_probes && setup.senders == SPARSE_SENDERS),
-            // To drain a pod that has failed is to give up its samples.
-            Operation::DrainOrdinal(Some(_)) => self.pods_that(|pod| pod.has_failed()).is_empty(),
+            // Only the probe shows that of a pod which gets no writes.
+            Operation::Roll(PodTemplate::Deaf) => !setup.blocks_probes,
             _ => true,
         }
     }

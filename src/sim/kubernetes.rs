@@ -7,7 +7,7 @@ use super::{
     state::{MOST_ORDINALS, PodKey, PodPhase, PodTemplate, ProcessCounters, Receiver, SET_NAMES},
 };
 use crate::{
-    k8s::CacheKind,
+    core::CacheKind,
     model::{BudgetAuthor, PodManagement, UpdateStrategy},
 };
 

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     model::{
-        Condition, Drain, Forwarding, Labels, Pod, Pods, Reader, ReplicasRequest, SetProgress, SliceEntry,
+        Condition, Drain, Forwarding, Labels, Pod, Pods, ReplicasRequest, Router, SetProgress, SliceEntry,
         Slices, StatefulSet, StatefulSets, Workers,
     },
     thanos::RouterFlags,
@@ -68,7 +68,7 @@ impl Simulation {
                     } else {
                         Condition::Available
                     },
-                    readers: [self.router_container(router.stated_copies.unwrap_or(self.setup.copies))]
+                    routers: [self.router_container(router.stated_copies.unwrap_or(self.setup.copies))]
                         .into(),
                     ip: Some(address(index as u32)),
                     ..Pod::default()
@@ -119,7 +119,7 @@ impl Simulation {
             ip: Some(self.address_of(receiver)),
             http_port: Some(HTTP_PORT),
             termination_grace: receiver.spec.termination_grace,
-            readers: self
+            routers: self
                 .setup
                 .receivers_route
                 .then(|| self.router_container(self.setup.copies))
@@ -129,9 +129,9 @@ impl Simulation {
         }
     }
 
-    fn router_container(&self, copies: usize) -> Reader {
+    fn router_container(&self, copies: usize) -> Router {
         let usual = Duration::from_secs(5);
-        Reader {
+        Router {
             workload: "router".into(),
             flags: RouterFlags {
                 replication_factor: copies.try_into().ok(),
@@ -148,7 +148,7 @@ impl Simulation {
                 count: if self.setup.has_default_workers { 5 } else { 500 },
                 timeout: usual,
             }),
-            ..Reader::default()
+            ..Router::default()
         }
     }
 }

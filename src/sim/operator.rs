@@ -5,7 +5,7 @@ use super::{
     simulation::Simulation,
     state::{MAIN_RING, NodeDrain, OWN_SET, PodKey, PodTemplate, SetManifest},
 };
-use crate::{k8s::CacheKind, model::RolloutRequest, rules::membership::Reason};
+use crate::{core::CacheKind, model::RolloutRequest, rules::Reason};
 
 const OWN_RING: &str = r#"[{"hashring":"own","tenants":["big"]},{"hashring":"main"}]"#;
 const WITHOUT_BIG: &str = r#"[{"hashring":"main","tenants":["steady","rare"]}]"#;
@@ -147,11 +147,9 @@ impl Simulation {
 
     /// As the alert asks, once such a pod is sound again.
     pub fn release_slow_pods(&mut self) {
-        let pods = self.controller.status.rings.iter().flat_map(|ring| &ring.pods);
-        for key in pods.filter(|pod| pod.reason == Reason::TooSlow).map(|pod| PodKey::parse(&pod.name)) {
-            if let Some(pod) = self.receivers.get_mut(&key).filter(|pod| pod.sickness_at(self.now).is_none())
-            {
-                pod.is_released = true;
+        for key in self.pods_that(|pod| pod.sickness_at(self.now).is_none()).iter() {
+            if self.membership_of(key).is_some_and(|cells| cells.reason == Reason::TooSlow) {
+                self.receivers.get_mut(&key).unwrap().is_released = true;
                 self.api.changed(CacheKind::Pods);
             }
         }

@@ -6,7 +6,7 @@ use super::{
     state::{AHEAD, PodKey, PodSet, Receiver, Sickness},
 };
 use crate::{
-    k8s::CacheKind,
+    core::CacheKind,
     thanos::{Counters, Ring},
 };
 

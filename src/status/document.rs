@@ -4,20 +4,29 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use super::{
+    disruptions::GuardReport,
+    forwarding::ForwardingReport,
+    load::LoadReport,
+    pod_row::PodRows,
+    rings::{RingReport, SetReport, ring_reports, set_reports},
+    scaling::{ScaleReport, scaling_warnings},
+    warnings::membership_warnings,
+};
 use crate::{
-    k8s::{ApiError, Permission, Verb, how_to_grant},
-    model::{Mode, Policy, ReaderGroup, Warning},
+    model::{ApiError, Mode, Permission, Policy, RouterGroup, Verb, Warning, how_to_grant},
     rules::{
-        Decisions,
-        guard::{GuardReport, LoadReport, Quorum, ScaleReport},
-        health::ForwardingReport,
-        membership::{ChangeReason, RingChange, RingReport, SetReport},
+        ChangeReason, GuardDecision, MembershipGrounds,
+        health::{DisruptionCause, Quorum},
+        membership::RingChange,
     },
     thanos::{Digests, RouterFlags},
     time::Time,
 };
 
+/// `json` adds the pods to what is derived here.
 #[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(remote = "Self")]
 pub struct Status {
     pub version: String,
     /// When the pass was made.
@@ -41,21 +50,28 @@ pub struct Status {
     /// Why those bytes are no file that Thanos could load.
     #[serde(skip)]
     pub file_error: Option<String>,
+    #[serde(skip_serializing)]
     pub rings: Vec<RingReport>,
+    #[serde(skip)]
+    pub pods: PodRows,
     #[serde(skip)]
     pub statefulsets: Vec<SetReport>,
     /// The base has other rings, or other tenants for them, than the published file.
     #[serde(skip)]
     pub has_unpublished_edit: bool,
-    pub readers: Vec<ReaderGroup>,
+    #[serde(rename = "readers")]
+    pub routers: Vec<RouterGroup>,
     /// Only the `status` command asks them.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub reader_pods: Vec<ReaderPod>,
+    #[serde(rename = "reader_pods", default, skip_serializing_if = "Vec::is_empty")]
+    pub router_pods: Vec<RouterPod>,
     /// Empty without `--manage-disruptions`.
+    #[serde(skip_serializing)]
     pub disruptions: Vec<GuardReport>,
     /// The StatefulSets that have the replicas annotation.
+    #[serde(skip_serializing)]
     pub scaling: Vec<ScaleReport>,
     /// These two are empty unless this process scrapes the pods.
+    #[serde(skip_serializing)]
     pub load: Vec<LoadReport>,
     pub forwarding: ForwardingReport,
     #[serde(skip)]
@@ -75,7 +91,7 @@ pub enum Role {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub struct ReaderPod {
+pub struct RouterPod {
     pub pod: String,
     #[serde(flatten)]
     pub flags: RouterFlags,
@@ -171,25 +187,58 @@ impl Status {
         }
     }
 
-    pub fn add_decisions(&mut self, Decisions { membership, guard }: Decisions) {
-        self.rings = membership.reports;
-        self.statefulsets = membership.set_reports;
-        self.has_unpublished_edit = membership.has_unpublished_edit;
-        self.readers = membership.reader_groups;
-        self.rule_warnings = membership.warnings;
-        if let Some(guard) = guard {
-            for report in guard.reports.iter().filter(|report| report.quorum == Some(Quorum::Lost)) {
-                for ring in self.rings.iter_mut().filter(|ring| ring.name == report.ring) {
-                    ring.quorum = Some(false);
-                }
-            }
-            self.disruptions = guard.reports;
-            self.scaling = guard.scale_reports;
-            self.load = guard.load_reports;
-            self.forwarding = guard.forwarding;
-            self.rule_warnings.extend(guard.warnings);
+    /// The rings are shown as they are published, so that a failing write hides nothing.
+    pub fn add_decisions(&mut self, grounds: &MembershipGrounds, guard: Option<&GuardDecision>) {
+        self.rings = ring_reports(grounds, &mut self.pods);
+        self.statefulsets = set_reports(grounds.cluster);
+        self.has_unpublished_edit = !grounds.cluster.unedited_rings.is_empty();
+        self.routers = grounds.router_groups.to_vec();
+        self.rule_warnings = membership_warnings(grounds);
+        if let Some(decision) = guard {
+            self.add_disruptions(decision);
+            self.add_scaling(decision);
+            let of_sizes = decision.sizes.iter().filter_map(|sizing| sizing.warning.clone());
+            let of_sets = decision.sets.iter().flat_map(scaling_warnings);
+            self.rule_warnings
+                .extend(Warning::bounded(decision.warnings.iter().cloned().chain(of_sizes).chain(of_sets)));
         }
         self.warnings.extend(self.rule_warnings.iter().map(Warning::in_full));
+    }
+
+    fn add_disruptions(&mut self, decision: &GuardDecision) {
+        self.forwarding.failures = decision.router_failures.clone();
+        for group in &decision.groups {
+            for (ring, &quorum) in &group.rings {
+                self.disruptions.push(GuardReport::new(ring, group, decision));
+                for (pod, disruption) in &group.budget.disrupted {
+                    self.pods.row(ring, pod).disruption = Some(disruption.into());
+                    if disruption.cause == DisruptionCause::Unreachable {
+                        self.forwarding.sick_member.get_or_insert_with(|| pod.clone());
+                    }
+                }
+                if quorum == Some(Quorum::Lost) {
+                    self.rings
+                        .iter_mut()
+                        .filter(|report| report.name == *ring)
+                        .for_each(|report| report.quorum = Some(false));
+                }
+            }
+        }
+    }
+
+    fn add_scaling(&mut self, decision: &GuardDecision) {
+        for scaling in &decision.sets {
+            self.scaling.push(ScaleReport::new(scaling));
+            for (pod, progress) in &scaling.retiring {
+                self.pods.row(&scaling.ring, pod).retirement = Some(progress.into());
+            }
+        }
+        for sizing in &decision.sizes {
+            self.load.push(LoadReport::new(sizing, self.time));
+            for (pod, load) in &sizing.members {
+                self.pods.row(&sizing.ring, pod).load = Some(*load);
+            }
+        }
     }
 
     pub fn add_error(&mut self, kind: ProblemKind, error: Option<&ApiError>) {

@@ -4,14 +4,17 @@ use std::{collections::BTreeSet, time::Duration};
 
 use tracing::Level;
 
-use super::document::{Problem, ProblemKind, Role, Status};
+use super::{
+    disruptions::GuardReport,
+    document::{Problem, ProblemKind, Role, Status},
+    forwarding::ForwardingReport,
+    pod_row::{DisruptionCells, PodRows},
+    rings::RingReport,
+    scaling::ScaleReport,
+};
 use crate::{
     model::REPLICAS_ANNOTATION,
-    rules::{
-        guard::{DisruptedPod, ForeignChange, GuardReport, ScaleReport},
-        health::{DisruptionCause, ForwardingReport},
-        membership::{Reason, RingReport},
-    },
+    rules::{Reason, health::DisruptionCause, scaling::ForeignChange},
     words::some_of,
 };
 
@@ -51,19 +54,22 @@ impl Finding {
             });
         }
         if status.role != Role::Standby {
-            findings.extend(status.rings.iter().flat_map(holds));
-            let unreachable =
-                status.disruptions.iter().flat_map(|report| report.with_cause(DisruptionCause::Unreachable));
-            findings.extend(unreachable.map(unreachable_pod));
-            let refusing = status
-                .disruptions
-                .iter()
-                .flat_map(|report| report.with_cause(DisruptionCause::RefusesTenant));
-            findings.extend(refusing.map(refusing_pod));
-            findings.extend(status.rings.iter().flat_map(too_slow_pods));
-            findings.extend(status.disruptions.iter().filter_map(advice));
+            let pods = &status.pods;
+            for ring in &status.rings {
+                findings.extend(holds(ring, pods));
+                findings.extend(too_slow_pods(ring, pods));
+            }
+            for report in &status.disruptions {
+                findings.extend(
+                    pods.disrupted_by(&report.ring, DisruptionCause::Unreachable).map(unreachable_pod),
+                );
+                findings.extend(
+                    pods.disrupted_by(&report.ring, DisruptionCause::RefusesTenant).map(refusing_pod),
+                );
+                findings.extend(advice(report));
+            }
             findings.extend(failing_routers(&status.forwarding));
-            findings.extend(status.scaling.iter().flat_map(scaling));
+            findings.extend(status.scaling.iter().flat_map(|report| scaling(report, pods)));
         }
         findings
     }
@@ -78,14 +84,19 @@ fn problem(Problem { kind, message, .. }: &Problem) -> Finding {
     }
 }
 
-fn holds(ring: &RingReport) -> impl Iterator<Item = Finding> {
-    let mut reasons: BTreeSet<_> =
-        ring.pods.iter().map(|pod| pod.reason).filter(|reason| Reason::HOLDS.contains(reason)).collect();
+fn holds(ring: &RingReport, rows: &PodRows) -> impl Iterator<Item = Finding> {
+    let mut reasons: BTreeSet<_> = rows
+        .memberships(&ring.name)
+        .map(|(_, pod)| pod.reason)
+        .filter(|reason| Reason::HOLDS.contains(reason))
+        .collect();
     if ring.blocked.is_some() {
         reasons.insert(Reason::Unusable);
     }
     reasons.into_iter().map(|reason| {
-        let pods = some_of(ring.pods.iter().filter(|pod| pod.reason == reason).map(|pod| &pod.name));
+        let pods = some_of(
+            rows.memberships(&ring.name).filter(|(_, pod)| pod.reason == reason).map(|(name, _)| name),
+        );
         let message = match &ring.blocked {
             Some(blocked) if reason == Reason::Unusable && pods.is_empty() => format!("still so: {blocked}"),
             _ => format!("ring {:?} holds {pods} ({reason}): {}", ring.name, reason.in_words()),
@@ -101,7 +112,7 @@ fn holds(ring: &RingReport) -> impl Iterator<Item = Finding> {
     })
 }
 
-fn unreachable_pod(DisruptedPod { name, disruption, .. }: &DisruptedPod) -> Finding {
+fn unreachable_pod((name, disruption): (&str, &DisruptionCells)) -> Finding {
     let message = format!(
         "{name} is Ready but unreachable: {}; if its template is new, revert that, and else look at its volume, its node and its network",
         disruption.waits_because
@@ -109,9 +120,9 @@ fn unreachable_pod(DisruptedPod { name, disruption, .. }: &DisruptedPod) -> Find
     Finding { key: format!("unreachable {name}"), ..Finding::warning_with_event("PodUnreachable", message) }
 }
 
-fn too_slow_pods(ring: &RingReport) -> impl Iterator<Item = Finding> {
-    let pods = ring.pods.iter().filter(|pod| pod.reason == Reason::TooSlow);
-    pods.map(|pod| Finding::warning_with_event("PodTooSlow", format!("{} {}", pod.name, pod.explanation)))
+fn too_slow_pods(ring: &RingReport, rows: &PodRows) -> impl Iterator<Item = Finding> {
+    let pods = rows.memberships(&ring.name).filter(|(_, pod)| pod.reason == Reason::TooSlow);
+    pods.map(|(name, pod)| Finding::warning_with_event("PodTooSlow", format!("{name} {}", pod.explanation)))
 }
 
 /// It must last, because a pod that stalls the routers mostly leaves at once.
@@ -124,7 +135,7 @@ fn advice(report: &GuardReport) -> Option<Finding> {
     })
 }
 
-fn refusing_pod(DisruptedPod { name, disruption, .. }: &DisruptedPod) -> Finding {
+fn refusing_pod((name, disruption): (&str, &DisruptionCells)) -> Finding {
     let message = format!("no other zone may stop for now, because of {name}: {}", disruption.waits_because);
     Finding::warning_with_event("TenantRefused", message)
 }
@@ -140,11 +151,10 @@ fn failing_routers(report: &ForwardingReport) -> impl Iterator<Item = Finding> {
     })
 }
 
-fn scaling(report: &ScaleReport) -> impl Iterator<Item = Finding> {
-    let steps = report
-        .retiring
-        .iter()
-        .map(|pod| Finding::new(Level::INFO, format!("{} is retiring, and now {}", pod.name, pod.step)));
+fn scaling<'a>(report: &'a ScaleReport, rows: &'a PodRows) -> impl Iterator<Item = Finding> {
+    let steps = rows
+        .retiring(report)
+        .map(|(name, pod)| Finding::new(Level::INFO, format!("{name} is retiring, and now {}", pod.step)));
     steps.chain(report.foreign_change.map(|ForeignChange { at, from, to }| {
         let set = &report.set;
         let outcome = if report.stopped { "is not undone again" } else { "is undone" };

@@ -5,16 +5,19 @@ use std::collections::{BTreeMap, BTreeSet};
 use strum::{VariantArray, VariantNames};
 
 use super::{
+    disruptions::GuardReport,
     document::{ProblemKind, Role, Status},
+    load::LoadReport,
     page::Page,
+    pod_row::PodState,
+    rings::RingReport,
 };
 use crate::{
-    k8s::{Permission, Verb},
-    model::{BudgetState, WarningKind},
+    model::{BudgetState, Permission, Verb, WarningKind},
     rules::{
-        guard::{GuardReport, LoadReport, PodLoad, RetiringStep},
+        ChangeReason, Reason,
         health::{DisruptionCause, RouterShares},
-        membership::{ChangeReason, PodState, Reason, RingReport},
+        scaling::{MemberLoad, RetiringStep},
     },
     time::Time,
 };
@@ -47,7 +50,7 @@ pub fn render(status: &Status, wanted: &BTreeSet<Permission>) -> prometheus::Res
     if status.role != Role::Standby {
         add_file(&page, status)?;
         add_rings(&page, status)?;
-        add_readers_and_warnings(&page, status)?;
+        add_routers_and_warnings(&page, status)?;
         add_disruptions(&page, status)?;
         add_scaling(&page, status)?;
         add_load(&page, status)?;
@@ -84,8 +87,8 @@ fn add_file(page: &Page, status: &Status) -> prometheus::Result<()> {
     )
 }
 
-fn add_readers_and_warnings(page: &Page, status: &Status) -> prometheus::Result<()> {
-    let readers = status.readers.iter().map(|group| {
+fn add_routers_and_warnings(page: &Page, status: &Status) -> prometheus::Result<()> {
+    let routers = status.routers.iter().map(|group| {
         let unknown = || "unknown".to_owned();
         let factor = group.flags.replication_factor.map_or_else(unknown, |factor| factor.to_string());
         let algorithm = group.flags.algorithm.map_or_else(unknown, |algorithm| algorithm.to_string());
@@ -95,7 +98,7 @@ fn add_readers_and_warnings(page: &Page, status: &Status) -> prometheus::Result<
         "readers",
         "Containers that load the generated file.",
         ["workload", "replication_factor", "algorithm"],
-        readers,
+        routers,
     )?;
     let row = |&kind: &WarningKind| {
         let count = status.rule_warnings.iter().filter(|warning| warning.kind() == kind).count();
@@ -112,32 +115,35 @@ fn add_readers_and_warnings(page: &Page, status: &Status) -> prometheus::Result<
 fn add_rings(page: &Page, status: &Status) -> prometheus::Result<()> {
     // Of two rings with one name, the first is reported.
     let rings: BTreeMap<_, _> = status.rings.iter().rev().map(|ring| (&ring.name, ring)).collect();
-    let gauge = |name, help, value: fn(&RingReport) -> Option<usize>| {
+    let gauge = |name, help, value: &dyn Fn(&RingReport) -> Option<usize>| {
         let rows = rings.values().filter_map(|ring| Some(([ring.name.clone()], value(ring)? as f64)));
         page.gauges(name, help, ["name"], rows)
     };
-    gauge("hashring_nodes", "Members.", |ring| Some(ring.members))?;
-    gauge("hashring_tenants", "Tenants that the ring lists.", |ring| Some(ring.tenants))?;
-    gauge("hashring_desired_nodes", "Candidates that are neither drained nor retiring.", |ring| {
+    gauge("hashring_nodes", "Members.", &|ring| Some(ring.members))?;
+    gauge("hashring_tenants", "Tenants that the ring lists.", &|ring| Some(ring.tenants))?;
+    gauge("hashring_desired_nodes", "Candidates that are neither drained nor retiring.", &|ring| {
         Some(ring.desired)
     })?;
-    gauge("hashring_ready_nodes", "Members that are available.", |ring| ring.ready)?;
-    gauge("hashring_write_quorum", "1 if every series can reach write quorum.", |ring| {
+    gauge("hashring_ready_nodes", "Members that are available.", &|ring| ring.ready)?;
+    gauge("hashring_write_quorum", "1 if every series can reach write quorum.", &|ring| {
         ring.quorum.map(usize::from)
     })?;
-    gauge("hashring_blocked", "1 while a change is refused as unusable or too large.", |ring| {
+    gauge("hashring_blocked", "1 while a change is refused as unusable or too large.", &|ring| {
         Some(ring.blocked.is_some().into())
     })?;
-    gauge("hashring_placeholder", "1 while tenants are sent to it although it has no members.", |ring| {
+    gauge("hashring_placeholder", "1 while tenants are sent to it although it has no members.", &|ring| {
         Some(ring.refuses_writes.into())
     })?;
-    gauge("hashring_pending_nodes", "Desired candidates that are no members.", |ring| {
-        Some(ring.pods.iter().filter(|pod| pod.state == PodState::Pending).count())
+    gauge("hashring_pending_nodes", "Desired candidates that are no members.", &|ring| {
+        Some(status.pods.memberships(&ring.name).filter(|(_, pod)| pod.state == PodState::Pending).count())
     })?;
 
     let held = rings.values().flat_map(|ring| {
         Reason::HOLDS.map(|reason| {
-            let pods = ring.pods.iter().filter(|pod| pod.state == PodState::Held && pod.reason == reason);
+            let pods = status
+                .pods
+                .memberships(&ring.name)
+                .filter(|(_, pod)| pod.state == PodState::Held && pod.reason == reason);
             ([ring.name.clone(), reason.to_string()], pods.count() as f64)
         })
     });
@@ -181,24 +187,25 @@ fn add_disruptions(page: &Page, status: &Status) -> prometheus::Result<()> {
     let rows = |value: &dyn Fn(&GuardReport) -> f64| -> Vec<_> {
         status.disruptions.iter().map(|report| ([report.ring.clone()], value(report))).collect()
     };
-    let gauge = |name, help, value: fn(&GuardReport) -> f64| page.gauges(name, help, ["name"], rows(&value));
-    gauge("hashring_disrupted_nodes", "Receivers that routers may not reach.", |report| {
-        report.disrupted.len() as f64
+    let gauge =
+        |name, help, value: &dyn Fn(&GuardReport) -> f64| page.gauges(name, help, ["name"], rows(value));
+    gauge("hashring_disrupted_nodes", "Receivers that routers may not reach.", &|report| {
+        status.pods.disrupted(&report.ring).count() as f64
     })?;
     gauge(
         "hashring_disrupted_since_timestamp_seconds",
         "When the oldest disruption began, or 0.",
-        |report| timestamp(report.disrupted.iter().map(|pod| pod.disruption.since).min()),
+        &|report| timestamp(status.pods.disrupted(&report.ring).map(|(_, pod)| pod.since).min()),
     )?;
     gauge(
         "hashring_budget_shut_since_timestamp_seconds",
         "Since when drains have waited, or 0.",
-        |report| timestamp(report.shut_since),
+        &|report| timestamp(report.shut_since),
     )?;
     gauge(
         "hashring_unreachable_nodes",
         "Members that are Ready, but slow or cut off, or take no writes.",
-        |report| report.with_cause(DisruptionCause::Unreachable).count() as f64,
+        &|report| status.pods.disrupted_by(&report.ring, DisruptionCause::Unreachable).count() as f64,
     )?;
     page.gauges(
         "member_unreachable",
@@ -206,7 +213,7 @@ fn add_disruptions(page: &Page, status: &Status) -> prometheus::Result<()> {
         ["name", "member"],
         unreachable_pods(status),
     )?;
-    gauge("hashring_outdated_nodes", "Pods that a managed rollout has still to replace.", |report| {
+    gauge("hashring_outdated_nodes", "Pods that a managed rollout has still to replace.", &|report| {
         report.outdated as f64
     })?;
     let evictions = rows(&|report| status.totals.evictions.get(&report.ring).map_or(0.0, |&n| n as f64));
@@ -217,13 +224,13 @@ fn add_disruptions(page: &Page, status: &Status) -> prometheus::Result<()> {
 fn unreachable_pods(status: &Status) -> BTreeMap<[String; 2], f64> {
     let mut pods = BTreeMap::new();
     for ring in status.rings.iter().filter(|_| status.manages_disruptions) {
-        for pod in &ring.pods {
-            pods.insert([ring.name.clone(), pod.name.clone()], f64::from(pod.reason == Reason::TooSlow));
+        for (name, pod) in status.pods.memberships(&ring.name) {
+            pods.insert([ring.name.clone(), name.into()], f64::from(pod.reason == Reason::TooSlow));
         }
     }
     for report in &status.disruptions {
-        for pod in report.with_cause(DisruptionCause::Unreachable) {
-            pods.insert([report.ring.clone(), pod.name.clone()], 1.0);
+        for (name, _) in status.pods.disrupted_by(&report.ring, DisruptionCause::Unreachable) {
+            pods.insert([report.ring.clone(), name.into()], 1.0);
         }
     }
     pods
@@ -234,7 +241,7 @@ fn add_scaling(page: &Page, status: &Status) -> prometheus::Result<()> {
     for (report, &step) in
         status.scaling.iter().flat_map(|report| RetiringStep::VARIANTS.iter().map(move |step| (report, step)))
     {
-        let pods = report.retiring.iter().filter(|pod| pod.step == step);
+        let pods = status.pods.retiring(report).filter(|(_, pod)| pod.step == step);
         *counts.entry([report.ring.clone(), step.to_string()]).or_default() += pods.count() as f64;
     }
     page.gauges("hashring_retiring_nodes", "Retiring pods that are in this step.", ["name", "step"], counts)
@@ -256,9 +263,12 @@ fn add_load(page: &Page, status: &Status) -> prometheus::Result<()> {
     of_rings("hashring_chosen_replicas", "Of each StatefulSet, within its range.", |report| {
         Some(report.size.as_ref()?.chosen?.into())
     })?;
-    let of_pods = |name, help, value: fn(&PodLoad) -> Option<f64>| {
-        let pods = status.load.iter().flat_map(|report| report.pods.iter().map(|pod| (&report.ring, pod)));
-        let rows = pods.filter_map(|(ring, pod)| Some(([ring.clone(), pod.name.clone()], value(pod)?)));
+    let of_pods = |name, help, value: fn(&MemberLoad) -> Option<f64>| {
+        let pods = status
+            .load
+            .iter()
+            .flat_map(|report| status.pods.loads(&report.ring).map(|pod| (&report.ring, pod)));
+        let rows = pods.filter_map(|(ring, (name, load))| Some(([ring.clone(), name.into()], value(load)?)));
         page.gauges(name, help, ["name", "member"], rows)
     };
     of_pods("member_head_series", "The series in a member's memory.", |pod| Some(pod.head_series as f64))?;
@@ -266,20 +276,20 @@ fn add_load(page: &Page, status: &Status) -> prometheus::Result<()> {
 }
 
 fn add_forwarding(page: &Page, status: &Status) -> prometheus::Result<()> {
-    let report = &status.forwarding;
-    let of_readers = |name, help, value: fn(&RouterShares) -> Option<f64>| {
-        let rows = report.readers.iter().filter_map(|reader| Some(([reader.pod.clone()], value(reader)?)));
+    let report = &status.forwarding.failures;
+    let of_routers = |name, help, value: fn(&RouterShares) -> Option<f64>| {
+        let rows = report.routers.iter().filter_map(|router| Some(([router.pod.clone()], value(router)?)));
         page.gauges(name, help, ["reader"], rows)
     };
-    of_readers("reader_failed_forwards_ratio", "Forwards that failed in the last minute.", |reader| {
-        reader.failed_forwards
+    of_routers("reader_failed_forwards_ratio", "Forwards that failed in the last minute.", |router| {
+        router.failed_forwards
     })?;
-    of_readers("reader_failed_writes_ratio", "Remote writes that got a 5xx in the last minute.", |reader| {
-        reader.failed_writes
+    of_routers("reader_failed_writes_ratio", "Remote writes that got a 5xx in the last minute.", |router| {
+        router.failed_writes
     })?;
     page.gauge(
         "forwards_failing",
-        "1 while over 5% of a reader's forwards fail, and no disrupted pod explains that.",
+        "1 while over 5% of a router's forwards fail, and no disrupted pod explains that.",
         status.manages_disruptions.then(|| report.forwards_fail_at.is_some().into()),
     )
 }

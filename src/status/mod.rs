@@ -1,15 +1,38 @@
-//! What operators see: the status document, and what follows from it: metrics, log lines, Events, and whether
-//! `wait` is done.
+//! What operators see. It decides nothing, and only puts into words what the rules have decided.
+//!
+//! | Module | Holds |
+//! |---|---|
+//! | `document`, `json` | The status of one step, and its released form |
+//! | `pod_row` | All that is said of one pod |
+//! | `rings`, `reasons`, `warnings` | The words for membership, and for slips in a setting |
+//! | `disruptions`, `forwarding`, `scaling`, `load` | The words for the other rules |
+//! | `metrics`, `page` | The metrics that follow from a status |
+//! | `findings`, `notifier` | The log lines and Events that follow from it |
 
+mod disruptions;
 mod document;
-mod done;
 mod findings;
+mod forwarding;
+mod json;
+mod load;
 pub mod metrics;
 mod notifier;
 pub mod page;
-pub use document::{LoadedFile, Problem, ProblemKind, ReaderPod, Role, Status, Totals};
-pub use done::Awaited;
+mod pod_row;
+mod reasons;
+mod rings;
+mod scaling;
+mod warnings;
+
+pub use disruptions::GuardReport;
+pub use document::{LoadedFile, Problem, ProblemKind, Role, RouterPod, Status, Totals};
 pub use findings::Finding;
+pub use load::LoadReport;
 pub use metrics::timestamp;
-pub use notifier::{Notice, Notifier};
+pub use notifier::{EventType, Notice, Notifier};
 pub use page::Page;
+#[cfg(test)]
+pub use pod_row::RetirementCells;
+pub use pod_row::{MembershipCells, PodRows, PodState};
+pub use rings::{RingReport, SetReport};
+pub use scaling::ScaleReport;

@@ -5,6 +5,7 @@ use std::{
     time::Duration,
 };
 
+use serde::Serialize;
 use tracing::Level;
 
 use super::{
@@ -12,11 +13,12 @@ use super::{
     findings::Finding,
 };
 use crate::{
-    k8s::EventType,
-    model::BudgetWrite,
+    model::{BudgetWrite, Policy},
     rules::{
-        guard::{Eviction, Purpose, Resize, ScaleWrite},
+        ScaleWrite,
+        guard::{Eviction, Purpose},
         membership::RingChange,
+        scaling::Resize,
     },
     time::{Clock, Time},
 };
@@ -25,6 +27,12 @@ use crate::{
 const QUIET_TIME: Duration = Duration::from_mins(1);
 /// The settings that the Go controller passed on to Thanos.
 const KNOWN_TO_GO: [&str; 4] = ["tenants", "tenant_matcher_type", "algorithm", "external_labels"];
+
+#[derive(Clone, Copy, Serialize)]
+pub enum EventType {
+    Normal,
+    Warning,
+}
 
 pub enum Notice {
     Log(Level, String),
@@ -92,10 +100,13 @@ impl Notifier {
         self.passing.push(Finding::warning_with_event("Repaired", message));
     }
 
-    pub fn budget_written(&mut self, write: &BudgetWrite) {
+    pub fn budget_written(&mut self, write: &BudgetWrite, policy: &Policy) {
         let message = match write {
             BudgetWrite::Create(budget) | BudgetWrite::Patch { budget, .. } => {
                 format!("PodDisruptionBudget {}: {}", budget.name, budget.reason)
+            }
+            BudgetWrite::Delete { name, .. } if !policy.manages_disruptions => {
+                format!("deleted the PodDisruptionBudget {name}, as --manage-disruptions is off")
             }
             BudgetWrite::Delete { name, .. } => format!("deleted the PodDisruptionBudget {name}"),
         };

@@ -11,7 +11,7 @@ pub use command_line::{CommandLine, FlagValue, UNKNOWN, expand_references};
 pub use counters::{Counters, Detail, Metrics, NoAnswer, NotableTenants, Writes};
 pub use hashring::{
     Algorithm, Defect, Digests, Endpoint, EndpointFormat, FileError, Hashrings, KNOWN_KEYS, Layout, Loadable,
-    Matcher, Member, Readers, Ring, RingId, Route, RouterFlags, ZoneSizes, check_file, routes, share_moved,
+    Matcher, Member, Ring, RingId, Route, RouterFlags, Routers, ZoneSizes, check_file, routes, share_moved,
 };
 pub use metrics_page::CounterReader;
 pub use probe::{CAPNPROTO_PORT, Probe, WritePorts};

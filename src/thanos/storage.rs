@@ -94,6 +94,12 @@ pub struct Tenant {
 }
 
 impl Storage {
+    /// With its head and its uploads.
+    pub fn shows_every_tenant(&self) -> bool {
+        let lacking = self.first_tenant(|_, tenant| tenant.head_series.and(tenant.syncs).is_none());
+        lacking.is_none() && (self.is_open || !self.tenants.is_empty())
+    }
+
     pub fn tenant_with_a_head(&self) -> Option<&str> {
         self.first_tenant(|_, tenant| tenant.head_series != Some(0))
     }

@@ -127,7 +127,7 @@ impl Namespace<'_> {
         self.create(&json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": spec}));
     }
 
-    /// A reader of the generated file, with these further flags.
+    /// A router that reads the generated file, with these further flags.
     pub fn run_router(&self, name: &str, flags: &str) {
         self.run_pod(name, &format!("receive --receive.hashrings-file=/rings/{FILE} {flags}"));
         self.ready(name);

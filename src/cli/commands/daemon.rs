@@ -4,11 +4,12 @@ use tokio::sync::watch;
 
 use crate::{
     cli::flags::Flags,
+    core::{HEARTBEAT, Leadership},
     daemon::{
-        HEARTBEAT, Reply, Runner,
+        Reply, Runner,
         http::{self},
     },
-    k8s::{Election, Leadership, Tasks},
+    k8s::{Election, Tasks},
     status::metrics,
     time::Time,
 };

@@ -7,7 +7,8 @@ use anyhow::Context;
 use super::terminal;
 use crate::{
     cli::{Invocation, arguments::Command, daemon_flags::DaemonFlags, flags::Flags, usage_error},
-    k8s::{Api, ApiError, ControllerPod},
+    k8s::{Api, ControllerPod},
+    model::ApiError,
     words::{printable, some_of},
 };
 

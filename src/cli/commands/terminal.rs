@@ -7,7 +7,7 @@ use tabwriter::TabWriter;
 
 use crate::words::printable;
 
-/// Writes to standard output. A reader that has seen enough, such as `head`, is no error.
+/// Writes to standard output. A router that has seen enough, such as `head`, is no error.
 pub fn print(text: &str) -> anyhow::Result<()> {
     let mut out = std::io::stdout().lock();
     match out.write_all(text.as_bytes()).and_then(|()| out.flush()) {

@@ -3,10 +3,11 @@
 use k8s_openapi::jiff::Timestamp;
 use serde::Deserialize;
 
-use super::{Meta, Object, ReadOptions};
+use super::meta::{Meta, Object};
 use crate::{
-    k8s::{permission::Resource, pod_spec::PodSpec},
-    model::{Condition, Labels, Pod, RELEASE_ANNOTATION},
+    core::ReadOptions,
+    k8s::pod_spec::PodSpec,
+    model::{Condition, Labels, Pod, RELEASE_ANNOTATION, Resource},
     time::Time,
 };
 
@@ -92,17 +93,17 @@ impl PodObject {
         matches!(self.status.phase.as_deref(), Some("Succeeded" | "Failed"))
     }
 
-    /// `None` for a pod that can be no receiver, and is no reader or querier.
+    /// `None` for a pod that can be no receiver, and is no router or querier.
     pub fn reduce(self, options: &ReadOptions) -> Option<Box<Pod>> {
-        let readers = if self.has_ended() {
+        let routers = if self.has_ended() {
             Vec::new()
         } else {
-            self.spec.readers(&self.metadata.name, self.metadata.workload(), options)
+            self.spec.routers(&self.metadata.name, self.metadata.workload(), options)
         };
         let is_querier = !self.has_ended() && self.spec.runs_querier(&self.metadata.name, &options.namespace);
         // A label can make any StatefulSet's pods receivers, and they must be known by then.
         if self.metadata.label(POD_NAME_LABEL).is_none()
-            && !readers.iter().any(|reader| reader.has_generated_file)
+            && !routers.iter().any(|router| router.has_generated_file)
             && !is_querier
         {
             return None;
@@ -125,7 +126,7 @@ impl PodObject {
             zone: self.metadata.zone(&options.zone_keys),
             revision: self.metadata.label("controller-revision-hash").cloned(),
             host: self.spec.host(),
-            readers: readers.into(),
+            routers: routers.into(),
             misfit: self.spec.server(&self.metadata.name, &options.namespace).misfit(options.grpc_port),
             restarts: self
                 .status

@@ -2,8 +2,8 @@
 
 use serde::Deserialize;
 
-use super::{Meta, Object};
-use crate::{k8s::permission::Resource, model::SliceEntry};
+use super::meta::{Meta, Object};
+use crate::model::{Resource, SliceEntry};
 
 #[derive(Deserialize)]
 pub struct SliceObject {

@@ -8,12 +8,13 @@ use k8s_openapi::{
 };
 use serde::{Deserialize, de::IgnoredAny};
 
-use super::{Meta, Object, ReadOptions};
+use super::meta::{Meta, Object};
 use crate::{
-    k8s::{permission::Resource, pod_spec::PodSpec},
+    core::ReadOptions,
+    k8s::pod_spec::PodSpec,
     model::{
         ACCEPT_STORAGE_ANNOTATION, DRAIN_ANNOTATION, Drain, PodId, PodManagement, REPLICAS_ANNOTATION,
-        RING_LABEL, ROLLOUT_ANNOTATION, ReplicasRequest, RolloutRequest, SERIES_PER_POD_ANNOTATION,
+        RING_LABEL, ROLLOUT_ANNOTATION, ReplicasRequest, Resource, RolloutRequest, SERIES_PER_POD_ANNOTATION,
         SetProgress, StatefulSet, UpdateStrategy, Updates, series_per_pod, unknown_annotations,
     },
 };
@@ -147,7 +148,7 @@ impl SetObject {
                 metadata.annotations.iter().flatten().map(|(key, _)| key.as_str()),
             ),
             containers_hash: pod_spec.containers_hash(),
-            readers: pod_spec.readers(&first_pod, &metadata.name, options),
+            routers: pod_spec.routers(&first_pod, &metadata.name, options),
             server: pod_spec.server(&first_pod, &options.namespace),
             template_zone: template.metadata.and_then(|metadata| metadata.zone(&options.zone_keys)),
             updates: Updates {

@@ -6,27 +6,25 @@
 //! | `Open` | `Zone` | No pod is disrupted, but a new template fails in that zone |
 //! | any | `Closed` | The disrupted pods leave no copy to spare, or the pods cannot be seen |
 //! | any | `Closed` | Serving pods are about to leave the ring |
-//! | any | `Closed` | An eviction would spread a bad template |
+//! | any | `Closed` | An eviction would spread a bad template, or bring one that is not known |
 //! | `Zone` | `Closed` | That zone is done, and any other state is due |
 //! | `Closed` | `Open`, `Zone` | It has been closed for [`CLOSED_AT_LEAST`] |
 
-use std::{collections::BTreeSet, time::Duration};
-
-use serde::{Deserialize, Serialize};
-
-use super::{
-    budget_memory::BudgetMemory,
-    removal::NextRemoval,
-    rollout::RolloutPlanner,
-    sick::SickMembers,
-    spare_copies::{can_spare_zone, spare_copies},
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
 };
+
+use super::{budget_memory::BudgetMemory, removal::NextRemoval, rollout::RolloutPlanner, sick::SickPods};
 use crate::{
     model::{Budget, BudgetState, Condition},
     rules::{
         blocked::Why,
         group::Group,
-        health::{Disruption, DisruptionCause, GroupHealth, PodDisruption},
+        health::{
+            Disruption, DisruptionCause, GroupHealth, PodDisruption, can_spare_zone, had_few_zones_lately,
+            spare_copies,
+        },
     },
     words::some_of,
 };
@@ -44,60 +42,43 @@ pub struct BudgetDecision {
     pub reason: String,
     /// The one that enforces the state, unless there can be none.
     pub budget: Option<Budget>,
-    pub disrupted: Vec<DisruptedPod>,
+    /// The pods that count as disrupted, by name.
+    pub disrupted: BTreeMap<String, Disruption>,
     /// Even at rest, no member can stop without a cost to some router.
     pub lacks_spare_copy: bool,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct DisruptedPod {
-    pub name: String,
-    pub zone: String,
-    #[serde(flatten)]
-    pub disruption: Disruption,
-}
+/// A state, and why it is tighter than the disrupted pods alone would make it.
+type Tightened = (BudgetState, Option<Why>);
 
 impl BudgetDecision {
     pub fn new(
         group: &Group,
         health: &GroupHealth,
         memory: &BudgetMemory,
-        sick: &SickMembers,
+        sick: &SickPods,
         planner: &RolloutPlanner,
     ) -> Self {
         let at_rest = spare_copies(group, health, |_| false);
-        let disrupted = disrupted_pods(group, health, at_rest.iter().any(has_spare));
-        let allowed = allowed_state(group, health, memory, &disrupted, |zone| planner.continues_in(zone));
         let lacks_spare_copy = !at_rest.iter().all(has_spare);
-        // A drain of this zone must go on, because its new pods may be waiting for that very node.
-        let failing_zone = match planner.templates.failing_zone() {
-            Some(zone) if disrupted.is_empty() && can_spare_zone(zone, group, health) => Some(zone),
-            _ => None,
-        };
-        let for_evictions = failing_zone.map_or(allowed.clone(), |zone| BudgetState::Zone(zone.into()));
-        let mut closed_for = if group.is_frozen() {
-            Some(Why::UnseenPods)
-        } else {
-            let of_template = planner.templates.reason_to_close(&for_evictions);
-            of_template.or_else(|| reason_to_stay_closed(group, health, memory, &for_evictions))
-        };
+        let disrupted = disrupted_pods(group, health, at_rest.iter().any(has_spare));
+        let allowed = allowed_state(group, health, memory, &disrupted, planner);
         let removal = NextRemoval::new(group, health, sick, &allowed, lacks_spare_copy);
-        let mut may_leave = removal.at_once;
-        if !removal.once_closed.is_empty() && !group.is_frozen() && !health.is_surveying {
-            closed_for = Some(Why::PodsAboutToLeave);
-            if has_been_closed_long_enough(group, memory) {
-                may_leave.extend(removal.once_closed);
-            }
-        }
-        let state = if closed_for.is_some() { BudgetState::Closed } else { for_evictions };
-        let reason = match closed_for {
-            Some(why) => format!("no pod may stop, because {why}"),
-            None if failing_zone.is_some() => {
-                format!("{}, because {}", describe(&state, &disrupted), planner.templates.may_spread())
-            }
-            None => describe(&state, &disrupted),
+
+        let (state, why) = if group.is_frozen() {
+            (BudgetState::Closed, Some(Why::UnseenPods))
+        } else if !removal.once_closed.is_empty() && !health.is_surveying {
+            (BudgetState::Closed, Some(Why::PodsAboutToLeave))
+        } else {
+            let tightened = planner.templates.tighten(allowed, disrupted.is_empty(), group, health);
+            close_between_states(tightened, group, health, memory)
         };
-        let is_free = |pod: &str| sick.evictable.contains(pod) && planner.templates.harmful_set().is_none();
+        let mut may_leave = removal.at_once;
+        if why == Some(Why::PodsAboutToLeave) && has_been_closed_long_enough(group, memory) {
+            may_leave.extend(removal.once_closed);
+        }
+        let reason = describe(&state, why, &disrupted, group);
+        let is_free = |pod: &str| sick.evictable.contains(pod) && planner.templates.hold.is_none();
         Self {
             budget: budget(group, health, &state, &reason, is_free),
             may_leave: may_leave.into_iter().map(Into::into).collect(),
@@ -113,35 +94,38 @@ fn has_spare(copies: &Option<usize>) -> bool {
     *copies > Some(0)
 }
 
-fn disrupted_pods(group: &Group, health: &GroupHealth, has_spare_at_rest: bool) -> Vec<DisruptedPod> {
-    let mut pods = Vec::new();
-    for (name, disruption) in &health.disruptions {
-        let mut disruption = disruption.clone();
-        // A budget that never opens would block the cluster's upgrades for good, and here it saves no write.
-        if !has_spare_at_rest
-            && matches!(disruption.cause, DisruptionCause::Down | DisruptionCause::Unreachable)
+fn disrupted_pods(
+    group: &Group,
+    health: &GroupHealth,
+    has_spare_at_rest: bool,
+) -> BTreeMap<String, Disruption> {
+    let mut pods = health.disruptions.clone();
+    // A budget that never opens would block the cluster's upgrades for good, and here it saves no write.
+    pods.retain(|_, disruption| {
+        if has_spare_at_rest
+            || !matches!(disruption.cause, DisruptionCause::Down | DisruptionCause::Unreachable)
         {
-            let given_up_at = disruption.since + group.input.cluster.policy.disruption_grace;
-            if group.input.clock.has_reached(given_up_at) {
-                continue;
-            }
-            disruption.until = Some(given_up_at);
+            return true;
         }
-        pods.push(DisruptedPod { name: name.clone(), zone: health.zone_of(name).into(), disruption });
-    }
+        let given_up_at = disruption.since + group.input.cluster.policy.disruption_grace;
+        disruption.blocked.until = Some(given_up_at);
+        !group.input.clock.has_reached(given_up_at)
+    });
     pods
 }
 
+/// By the disrupted pods alone.
 fn allowed_state(
     group: &Group,
     health: &GroupHealth,
     memory: &BudgetMemory,
-    disrupted: &[DisruptedPod],
-    rollout_continues_in: impl Fn(&str) -> bool,
+    disrupted: &BTreeMap<String, Disruption>,
+    planner: &RolloutPlanner,
 ) -> BudgetState {
-    let busy_zone = match (disrupted.first(), &memory.in_force) {
-        (Some(first), _) if disrupted.iter().all(|pod| pod.zone == first.zone) => Some(&first.zone),
-        (None, Some((BudgetState::Zone(zone), _))) if rollout_continues_in(zone) => Some(zone),
+    let mut zones = disrupted.values().map(|disruption| &disruption.zone);
+    let busy_zone = match (zones.next(), &memory.in_force) {
+        (Some(first), _) if zones.all(|zone| zone == first) => Some(first),
+        (None, Some((BudgetState::Zone(zone), _))) if planner.continues_in(zone) => Some(zone),
         _ => None,
     };
     if let Some(zone) = busy_zone
@@ -157,24 +141,22 @@ fn allowed_state(
     }
 }
 
-/// What keeps the budget from going to the state that the disrupted pods would allow.
-fn reason_to_stay_closed(
+/// Other pods may stop only once the controller has seen every eviction that the state in force has admitted.
+fn close_between_states(
+    wanted: Tightened,
     group: &Group,
     health: &GroupHealth,
     memory: &BudgetMemory,
-    allowed: &BudgetState,
-) -> Option<Why> {
-    let (in_force, _) = memory.in_force.as_ref()?;
-    if in_force == allowed || *allowed == BudgetState::Closed {
-        return None;
-    }
-    if health.is_surveying {
-        return Some(Why::Surveying);
-    }
-    if *in_force == BudgetState::Open || has_been_closed_long_enough(group, memory) {
-        None
+) -> Tightened {
+    let Some((in_force, _)) = &memory.in_force else { return wanted };
+    if wanted.0 == *in_force || wanted.0 == BudgetState::Closed {
+        wanted
+    } else if health.is_surveying {
+        (BudgetState::Closed, Some(Why::Surveying))
+    } else if *in_force == BudgetState::Open || has_been_closed_long_enough(group, memory) {
+        wanted
     } else {
-        Some(Why::EvictionsUnderWay)
+        (BudgetState::Closed, Some(Why::EvictionsUnderWay))
     }
 }
 
@@ -187,14 +169,19 @@ fn has_been_closed_long_enough(group: &Group, memory: &BudgetMemory) -> bool {
     clock.has_reached(closed_since + CLOSED_AT_LEAST)
 }
 
-fn describe(state: &BudgetState, disrupted: &[DisruptedPod]) -> String {
+fn describe(
+    state: &BudgetState,
+    why: Option<Why>,
+    disrupted: &BTreeMap<String, Disruption>,
+    group: &Group,
+) -> String {
     let who = match state {
         BudgetState::Open => "any one member may stop".into(),
         BudgetState::Zone(zone) => format!("only pods of zone {zone} may stop"),
         BudgetState::Closed => "no pod may stop".into(),
     };
-    let in_words = |DisruptedPod { name, disruption, .. }: &DisruptedPod| {
-        let until = disruption.until.map(|until| format!(" until {until}")).unwrap_or_default();
+    let in_words = |(name, disruption): (&String, &Disruption)| {
+        let until = disruption.blocked.until.map(|until| format!(" until {until}")).unwrap_or_default();
         match disruption.cause {
             DisruptionCause::Down => format!("{name} is down"),
             DisruptionCause::Unreachable => format!("{name} is Ready, but unreachable"),
@@ -207,7 +194,13 @@ fn describe(state: &BudgetState, disrupted: &[DisruptedPod]) -> String {
             }
         }
     };
-    if disrupted.is_empty() { who } else { format!("{who}: {}", some_of(disrupted.iter().map(in_words))) }
+    let pods = some_of(disrupted.iter().map(in_words));
+    match why {
+        Some(why) => format!("{who}, because {why}"),
+        None if disrupted.is_empty() => who,
+        None if had_few_zones_lately(group) => format!("{who}: {pods}; {}", Why::CopiesShareAZone),
+        None => format!("{who}: {pods}"),
+    }
 }
 
 fn budget(

@@ -16,6 +16,8 @@ pub struct BudgetMemory {
     pub shut_since: Option<Time>,
     /// Since when there have been pods to evict, and none has been let go.
     pub evictions_wait_since: Option<Time>,
+    /// A StatefulSet that is gone while its pods run, and since when.
+    pub gone_set: Option<(String, Time)>,
     /// Since when each budget on these pods has allowed an eviction. By its UID.
     pub allowing_since: BTreeMap<String, Time>,
 }
@@ -31,6 +33,8 @@ impl BudgetMemory {
         for live in foreign.chain(group.live_budget).filter(|live| live.allows_eviction) {
             self.allowing_since.insert(live.uid.clone(), earlier.get(&live.uid).copied().unwrap_or(now));
         }
+        let since = self.gone_set.take().map_or(now, |(_, since)| since);
+        self.gone_set = group.gone_set().map(|set| (set.into(), since));
         if health.has_new_replacement {
             self.shut_since = None;
             self.evictions_wait_since = None;

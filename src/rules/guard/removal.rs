@@ -6,10 +6,13 @@
 
 use std::collections::BTreeSet;
 
-use super::{sick::SickMembers, spare_copies::can_spare_zone};
+use super::sick::SickPods;
 use crate::{
     model::BudgetState,
-    rules::{group::Group, health::GroupHealth},
+    rules::{
+        group::Group,
+        health::{GroupHealth, can_spare_zone},
+    },
 };
 
 #[derive(Debug, Default)]
@@ -24,7 +27,7 @@ impl<'a> NextRemoval<'a> {
     pub fn new(
         group: &Group<'a>,
         health: &GroupHealth,
-        sick: &SickMembers,
+        sick: &SickPods,
         allowed: &BudgetState,
         lacks_spare_copy: bool,
     ) -> Self {

@@ -2,10 +2,7 @@
 
 use std::{cmp::Reverse, collections::BTreeSet, time::Duration};
 
-use super::{
-    scaling::{Restart, Retiring},
-    sick::is_out_as_too_slow,
-};
+use super::sick::is_out_as_too_slow;
 use crate::{
     model::{Candidate, Condition, Exclusion, Pod, PodManagement},
     rules::{
@@ -13,6 +10,7 @@ use crate::{
         group::{Group, GuardedPod},
         health::{GroupHealth, PodDisruption},
         history::Readiness,
+        scaling::{Restart, Retiring},
     },
     time::Time,
 };

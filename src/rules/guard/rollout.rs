@@ -2,19 +2,14 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
-use super::{
-    budget_memory::BudgetMemory,
-    replica::Replica,
-    scaling::{Restart, Retiring},
-    sick::SickMembers,
-    templates::Templates,
-};
+use super::{budget_memory::BudgetMemory, replica::Replica, sick::SickPods, templates::Templates};
 use crate::{
     model::{Budget, BudgetState, Exclusion, StatefulSet},
     rules::{
         blocked::{Blocked, Why},
         group::Group,
         health::{Evidence, GroupHealth},
+        scaling::{Restart, Retiring},
     },
 };
 
@@ -39,7 +34,9 @@ pub enum Purpose {
 
 #[derive(Debug, Default)]
 pub struct RolloutStep {
+    /// Only once the budget is as it should be.
     pub evictions: Vec<Eviction>,
+    /// The pods among the refusals that are still to be evicted, now or later.
     pub refused: Vec<String>,
     /// Pods of StatefulSets that are not paused.
     pub outdated: usize,
@@ -79,7 +76,7 @@ pub struct RolloutPlanner<'a> {
     group: &'a Group<'a>,
     health: &'a GroupHealth,
     memory: &'a BudgetMemory,
-    sick: &'a SickMembers<'a>,
+    sick: &'a SickPods<'a>,
     evidence: &'a Evidence<'a>,
     /// By StatefulSet, and the highest ordinal first.
     replicas: Vec<Replica<'a>>,
@@ -93,7 +90,7 @@ impl<'a> RolloutPlanner<'a> {
         group: &'a Group,
         health: &'a GroupHealth,
         memory: &'a BudgetMemory,
-        sick: &'a SickMembers,
+        sick: &'a SickPods,
         retiring: &Retiring,
         evidence: &'a Evidence,
     ) -> Self {
@@ -108,7 +105,7 @@ impl<'a> RolloutPlanner<'a> {
             memory,
             sick,
             evidence,
-            templates: Templates::new(group, &replicas),
+            templates: Templates::new(group, &replicas, memory),
             replicas,
             proven,
         }
@@ -175,13 +172,13 @@ impl<'a> RolloutPlanner<'a> {
         let is_unobserved =
             |set: &&StatefulSet| !set.progress.observed || set.progress.update_revision.is_none();
         if self.group.is_frozen() {
-            return Err(Why::NoPodMayStop);
+            return Err(Why::UnseenPods);
         }
         if let Some(set) = self.replicas.iter().map(|replica| replica.candidate.set).find(is_unobserved) {
             return Err(Why::SpecUnobserved(set.name.clone()));
         }
-        if let Some(set) = self.templates.harmful_set() {
-            return Err(Why::TemplateHarmsStorage(set.into()));
+        if let Some(why) = &self.templates.hold {
+            return Err(why.clone());
         }
         if self.group.owner().is_none() && !self.group.makes_way() {
             return Err(Why::NoBudgetOwner);
@@ -194,12 +191,16 @@ impl<'a> RolloutPlanner<'a> {
             chosen = self.healthy_pods(state)?;
         }
         if self.group.input.sources.budgets.is_none() || self.group.our_budget() != budget {
-            return Err(Why::BudgetUnwritten);
+            return Err(self.waits_for_budget());
         }
         for replica in chosen.iter().filter(|replica| replica.is_ready()) {
             self.ask_budgets(replica)?;
         }
         Ok(chosen)
+    }
+
+    fn waits_for_budget(&self) -> Why {
+        Why::BudgetForbids(self.group.budget_name.clone())
     }
 
     fn names(&self, test: impl Fn(&Replica) -> bool) -> Vec<String> {
@@ -301,7 +302,7 @@ impl<'a> RolloutPlanner<'a> {
         }
         let is_in_the_way =
             |replica: &Replica| is_down_below(replica) || (replica.is_due() && !replica.is_ready());
-        self.wait_for(is_in_the_way).err().unwrap_or(Why::NoPodMayStop)
+        self.wait_for(is_in_the_way).err().unwrap_or_else(|| self.waits_for_budget())
     }
 
     /// What the budgets that select this healthy pod would say to its eviction.
@@ -310,11 +311,11 @@ impl<'a> RolloutPlanner<'a> {
         let ours = self.group.live_budget.map(|live| (self.group.budget_name.as_str(), live));
         let foreign = self.group.foreign_budgets.iter().map(|foreign| (foreign.name, foreign.live));
         for (name, live) in foreign.chain(ours).filter(|(_, live)| live.selects(&labels)) {
-            let Some(&since) = self.memory.allowing_since.get(&live.uid) else {
+            let allowing_since = self.memory.allowing_since.get(&live.uid);
+            if !allowing_since
+                .is_some_and(|&since| self.group.input.clock.has_reached(since + LEFT_TO_DRAINS))
+            {
                 return Err(Why::BudgetForbids(name.into()));
-            };
-            if !self.group.input.clock.has_reached(since + LEFT_TO_DRAINS) {
-                return Err(Why::DrainsGoFirst);
             }
         }
         Ok(())

@@ -1,30 +1,30 @@
-//! The two things that a verdict allows: to evict the sick member, and to take it out of its ring.
+//! The two things that a verdict allows: to evict the sick pod, and to take it out of its ring.
 //!
 //! A verdict may be wrong. So each also needs facts which show that it costs no write.
 
 use std::collections::BTreeSet;
 
-use super::spare_copies::can_spare_zone;
 use crate::{
     model::{Mode, RemovalDelay},
     rules::{
+        blocked::{Blocked, Why},
         group::{Group, GuardedPod},
-        health::{Evidence, GroupHealth},
+        health::{Evidence, GroupHealth, can_spare_zone},
     },
 };
 
-pub struct SickMembers<'a> {
+pub struct SickPods<'a> {
     /// These may be evicted in any state of the budget.
     pub evictable: BTreeSet<&'a str>,
     /// The one that should leave its ring now.
     pub too_slow: Option<&'a str>,
     /// What only a person can do about them.
-    pub advice: Option<String>,
+    pub advice: Option<Blocked>,
 }
 
-impl<'a> SickMembers<'a> {
+impl<'a> SickPods<'a> {
     pub fn new(group: &Group, health: &'a GroupHealth, evidence: &Evidence) -> Self {
-        let sick: Vec<_> = health.sick_members().filter(|name| group.pods.contains_key(name)).collect();
+        let sick: Vec<_> = health.sick_pods().filter(|name| group.pods.contains_key(name)).collect();
         let mut members = Self { evictable: BTreeSet::new(), too_slow: None, advice: None };
         // A new leader may be about to find others.
         let (Some(&first), false) = (sick.first(), health.is_surveying) else { return members };
@@ -41,16 +41,11 @@ impl<'a> SickMembers<'a> {
             // Routers cut their calls to a pod that leaves, and it may be sound again by then.
             let may_leave = sick.len() == 1 && members.evictable.contains(first);
             members.too_slow = (may_leave && can_take_more_load(group, evidence)).then_some(first);
-            members.advice = Some(format!(
-                "{router} fails writes because it waits for {slow}; more workers are the cure, so raise its \
-                 --receive.forward.async-workers"
-            ));
+            members.advice =
+                Some(Why::RouterStalls { router: router.into(), pod: (*slow).into() }.needs_operator());
         } else if sick.len() > 1 && members.evictable.is_empty() {
-            let namespace = &evidence.policy.addressing.namespace;
-            members.advice = Some(format!(
-                "no sick pod may stop, because the ring cannot spare them all; mend one, or replace it with \
-                 `kubectl --namespace {namespace} delete pod {first}`"
-            ));
+            let namespace = evidence.policy.addressing.namespace.clone();
+            members.advice = Some(Why::TooManySick { namespace, pod: first.into() }.needs_operator());
         }
         members
     }
@@ -68,7 +63,7 @@ pub fn is_out_as_too_slow(name: &str, group: &Group) -> bool {
 
 fn has_never_written(pod: &GuardedPod, evidence: &Evidence) -> bool {
     let sample = evidence.scrapes_of(pod).and_then(|scrapes| scrapes.current());
-    sample.is_some_and(|sample| !sample.counters.has_taken_writes())
+    pod.is_member && sample.is_some_and(|sample| !sample.counters.has_taken_writes())
 }
 
 /// Whether the other members may get the series of one that leaves.

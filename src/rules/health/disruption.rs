@@ -12,13 +12,12 @@ use serde::{Deserialize, Serialize};
 use super::{
     evidence::Evidence,
     listing::Listing,
-    marks::Mark,
     recovery::{Reconnect, Recovery, Surroundings},
 };
 use crate::{
     model::{Candidate, Condition, Exclusion},
     rules::{
-        blocked::Why,
+        blocked::{Blocked, Mark, Why},
         group::{Group, GuardedPod},
         history::PodChanges,
     },
@@ -38,6 +37,8 @@ pub struct PodDisruption {
     joined: Time,
     /// It is outside the ring, and queries may still need its samples.
     pub serves_only_queries: bool,
+    /// When it was first stopped gracefully since it could take a write. It then uploads its samples itself.
+    flushed_at: Option<Time>,
     state: State,
 }
 
@@ -75,19 +76,24 @@ pub struct PodInput<'a> {
     pub is_evicted: bool,
     /// What was seen of it, if it is sick.
     pub verdict: Option<Mark>,
+    /// It was sick at the last look.
+    pub was_sick: bool,
+    /// It has left its ring, and until then queries may need its samples.
+    pub queried_until: Option<Time>,
+    /// Its gRPC port, which queries use too, took no connection.
+    pub is_cut_off: bool,
     pub around: Surroundings,
     pub evidence: &'a Evidence<'a>,
 }
 
 /// Routers may send writes to this receiver that it does not get, or queries may lack its samples.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub struct Disruption {
+    pub zone: String,
     pub cause: DisruptionCause,
     pub since: Time,
-    /// When it ends by itself, if it does.
-    pub until: Option<Time>,
     /// What stands in the way of its end.
-    pub waits_because: String,
+    pub blocked: Blocked,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::VariantArray)]
@@ -106,8 +112,15 @@ pub enum DisruptionCause {
     JustLeft,
     /// It has left to be replaced, and is expected back.
     Replacing,
-    /// A pod outside the ring that may have samples, and is down, or that queriers may not have found again yet.
+    /// A pod outside the ring that may have samples, and that queries cannot reach.
     Retiring,
+}
+
+impl Disruption {
+    /// One that is Ready, and that routers or queries do not reach as they should.
+    pub fn is_of_a_sick_pod(&self) -> bool {
+        matches!(self.blocked.why, Why::Sick(_) | Why::RoutersFailSinceStop)
+    }
 }
 
 impl PodDisruption {
@@ -135,6 +148,7 @@ impl PodDisruption {
             listing,
             joined,
             serves_only_queries: pod.is_retiring,
+            flushed_at: None,
             state: State::Down { since, expected_until },
         }
     }
@@ -143,7 +157,10 @@ impl PodDisruption {
         let &PodInput { pod, evidence, .. } = input;
         let event = self.event(pod);
         self.changes = pod.changes();
-        self.serves_only_queries = pod.is_retiring || self.may_be_queried(event, pod, evidence);
+        self.observe_flush(event, input);
+        let unserved_until = self.unserved_until(input);
+        self.serves_only_queries =
+            pod.is_retiring || unserved_until.is_some() || self.may_be_queried(event, pod, evidence);
         self.listing = self.listing.next(pod, evidence);
         self.observe_zone(pod, evidence);
         if event == PodEvent::Joined {
@@ -155,7 +172,7 @@ impl PodDisruption {
             _ => self.while_down(event, input),
         };
         let of_writes = of_writes.or_else(|| self.just_left(evidence));
-        let of_queries = self.disruption_of_queries(pod, evidence);
+        let of_queries = self.disruption_of_queries(unserved_until, input);
         let disruption = if pod.is_retiring { of_queries.or(of_writes) } else { of_writes.or(of_queries) };
         // A retiring pod's grace must not begin again.
         let is_down_and_retiring = self.serves_only_queries && matches!(self.state, State::Down { .. });
@@ -216,8 +233,26 @@ impl PodDisruption {
         }
     }
 
-    /// A candidate outside the ring may have samples from when it was in. It is often out because it is broken, so
-    /// nobody waits for one that fails by itself.
+    fn observe_flush(&mut self, event: PodEvent, input: &PodInput) {
+        let was_up = !matches!(self.state, State::Down { .. }) && !input.was_sick;
+        if event == PodEvent::Deleted || input.is_evicted {
+            self.flushed_at = self.flushed_at.or(was_up.then(|| input.evidence.clock.now()));
+        } else if input.pod.ready_since().is_some() && self.is_listed() {
+            self.flushed_at = None;
+        }
+    }
+
+    /// Until when it may have samples that no store gateway serves, if it has left its ring.
+    fn unserved_until(&self, &PodInput { pod, queried_until, evidence, .. }: &PodInput) -> Option<Time> {
+        let mut until = queried_until.filter(|_| !pod.is_released())?;
+        if let Some(flushed_at) = self.flushed_at {
+            until = until.min(flushed_at + evidence.policy.store_delay);
+        }
+        (!evidence.clock.has_reached(until)).then_some(until)
+    }
+
+    /// Any candidate outside the ring may have older samples, as where there is no bucket. For those, nobody waits for
+    /// a pod that fails by itself.
     fn may_be_queried(&self, event: PodEvent, pod: &GuardedPod, evidence: &Evidence) -> bool {
         let Some(candidate) = pod.candidate else { return false };
         if pod.is_member || candidate.exclusion == Some(Exclusion::NotReceive) {
@@ -257,9 +292,9 @@ impl PodDisruption {
         };
         self.state = State::Down { since, expected_until };
         if pod.is_member {
-            self.disruption(DisruptionCause::Down, None, "it is not Ready")
+            self.disruption(DisruptionCause::Down, Why::Down.waits())
         } else if pod.is_wanted() && self.is_expected_back(evidence.clock) {
-            self.disruption(DisruptionCause::Replacing, expected_until, "its new pod is not Ready")
+            self.disruption(DisruptionCause::Replacing, Why::Starting.waits_until(expected_until?))
         } else {
             None
         }
@@ -286,18 +321,19 @@ impl PodDisruption {
         self.state = State::Reconnecting { since, reconnect };
 
         if let Some(mark) = verdict {
-            return self.disruption(DisruptionCause::Unreachable, None, mark);
+            return self.disruption(DisruptionCause::Unreachable, Why::Sick(mark).waits());
         }
         if let Some(until) = awaits_file_until {
             let why = evidence.routers.why_file_is_awaited();
-            return self.disruption(DisruptionCause::Reconnecting, Some(until.max(reconnect.until)), why);
+            return self
+                .disruption(DisruptionCause::Reconnecting, why.waits_until(until.max(reconnect.until)));
         }
         if !pod.is_member && !pod.is_wanted() {
             return None;
         }
         match reconnect.judge(pod, input.around, evidence) {
             Recovery::Back => None,
-            Recovery::Waits(why, until) => self.disruption(DisruptionCause::Reconnecting, Some(until), why),
+            Recovery::Waits(blocked) => self.disruption(DisruptionCause::Reconnecting, blocked),
             Recovery::RoutersFail => {
                 self.state = State::RoutersFail { since };
                 self.while_routers_fail(input)
@@ -309,41 +345,43 @@ impl PodDisruption {
         if !pod.is_member || pod.is_released() || !evidence.routers.are_in_doubt_since(self.since()?) {
             return None;
         }
-        self.disruption(DisruptionCause::Unreachable, None, Why::RoutersFailSinceStop)
+        self.disruption(DisruptionCause::Unreachable, Why::RoutersFailSinceStop.waits())
     }
 
     fn just_left(&self, evidence: &Evidence) -> Option<Disruption> {
         let Listing::Left(left) = self.listing else { return None };
-        Some(Disruption {
-            cause: DisruptionCause::JustLeft,
-            since: self.since().unwrap_or(left),
-            until: self.listing.awaited_until(evidence),
-            waits_because: evidence.routers.why_file_is_awaited().to_string(),
-        })
+        let blocked =
+            evidence.routers.why_file_is_awaited().waits_until(self.listing.awaited_until(evidence)?);
+        Some(self.disruption_since(self.since().unwrap_or(left), DisruptionCause::JustLeft, blocked))
     }
 
-    fn disruption_of_queries(&self, pod: &GuardedPod, evidence: &Evidence) -> Option<Disruption> {
-        let (until, why) = match self.state {
+    fn disruption_of_queries(&self, unserved_until: Option<Time>, input: &PodInput) -> Option<Disruption> {
+        let &PodInput { pod, evidence, .. } = input;
+        let (since, until, why) = match (self.state, unserved_until) {
             _ if !self.serves_only_queries => return None,
-            State::Undisrupted => return None,
-            State::Down { since, expected_until } => (
-                expected_until.unwrap_or(since + evidence.policy.disruption_grace),
-                "it is not Ready, and queries need it",
-            ),
-            _ => (pod.ready_since()? + evidence.policy.query_delay, "queriers may not have found it again"),
+            (State::Down { since, expected_until }, _) => {
+                let grace_ends = expected_until.unwrap_or(since + evidence.policy.disruption_grace);
+                (since, grace_ends.max(unserved_until.unwrap_or(grace_ends)), Why::MissingFromQueries)
+            }
+            (_, Some(until)) if input.is_cut_off => {
+                (self.since().or(pod.ready_since())?, until, Why::Sick(Mark::CutOff))
+            }
+            _ => (self.since()?, pod.ready_since()? + evidence.policy.query_delay, Why::MissingFromQueries),
         };
-        if evidence.clock.has_reached(until) {
-            return None;
-        }
-        self.disruption(DisruptionCause::Retiring, Some(until), why)
+        let is_over = evidence.clock.has_reached(until);
+        (!is_over).then(|| self.disruption_since(since, DisruptionCause::Retiring, why.waits_until(until)))
     }
 
-    fn disruption(
+    fn disruption(&self, cause: DisruptionCause, blocked: Blocked) -> Option<Disruption> {
+        Some(self.disruption_since(self.since()?, cause, blocked))
+    }
+
+    pub(super) fn disruption_since(
         &self,
+        since: Time,
         cause: DisruptionCause,
-        until: Option<Time>,
-        why: impl ToString,
-    ) -> Option<Disruption> {
-        Some(Disruption { cause, since: self.since()?, until, waits_because: why.to_string() })
+        blocked: Blocked,
+    ) -> Disruption {
+        Disruption { zone: self.zone.clone(), cause, since, blocked }
     }
 }

@@ -1,7 +1,7 @@
 //! What the pods are judged by in one pass.
 
 use super::{
-    routers::{RouterFile, Routers},
+    routers::{RouterEvidence, RouterFile},
     scrapes::{PodScrapes, Scrapes},
 };
 use crate::{
@@ -15,7 +15,7 @@ pub struct Evidence<'a> {
     pub clock: &'a Clock,
     /// Only the leader has any.
     pub scrapes: Option<&'a Scrapes>,
-    pub routers: Routers<'a>,
+    pub routers: RouterEvidence<'a>,
 }
 
 impl<'a> Evidence<'a> {
@@ -24,7 +24,7 @@ impl<'a> Evidence<'a> {
             policy: input.cluster.policy,
             clock: input.clock,
             scrapes: input.sources.scrapes,
-            routers: Routers::from_scrapes(input),
+            routers: RouterEvidence::from_scrapes(input),
         }
     }
 
@@ -45,7 +45,7 @@ impl<'a> Evidence<'a> {
 
     /// Whether routers would have failed since then if it took no writes. No counter shows one that it routes to itself.
     pub fn routers_clear(&self, pod: &GuardedPod, since: Time) -> bool {
-        pod.pod.is_some_and(|pod| pod.readers.is_empty()) && self.routers.forward_cleanly_since(since)
+        pod.pod.is_some_and(|pod| pod.routers.is_empty()) && self.routers.forward_cleanly_since(since)
     }
 
     pub fn shows_a_write(&self, pod: &GuardedPod, since: Time) -> bool {

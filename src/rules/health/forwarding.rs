@@ -9,11 +9,11 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 use super::{
-    routers::{RouterStatus, Routers},
+    routers::{RouterEvidence, RouterStatus},
     scrapes::{Pace, PodScrapes},
 };
 use crate::{
-    model::{Condition, Reader, Warning, Workers},
+    model::{Condition, Router, Warning, Workers},
     rules::group::GuardInput,
     thanos::Counters,
     time::Time,
@@ -26,15 +26,14 @@ const TOLERATED_SHARE: f64 = 0.05;
 const SCRAPES_AFTER_A_CHANGE: u32 = 3;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct ForwardingReport {
-    pub readers: Vec<RouterShares>,
+pub struct RouterFailures {
+    #[serde(rename = "readers")]
+    pub routers: Vec<RouterShares>,
     /// A router whose forwards fail, although no pod is disrupted.
     pub forwards_fail_at: Option<String>,
     /// A router that answers remote writes with a 5xx.
     pub writes_fail_at: Option<String>,
     pub writes_fail_since: Option<Time>,
-    /// A member that may be the cause.
-    pub sick_member: Option<String>,
     /// The routers or their file have changed, and it is too early to say what that has done.
     pub observing: bool,
 }
@@ -55,34 +54,18 @@ pub struct ForwardingMemory {
     writes_failed_at: Time,
 }
 
-impl ForwardingReport {
-    pub fn forwards_failure(&self) -> Option<String> {
-        let router = self.forwards_fail_at.as_ref()?;
-        Some(format!("{router} fails to forward writes, and no disrupted pod explains that; read its log"))
-    }
-
-    pub fn writes_failure(&self) -> Option<String> {
-        let router = self.writes_fail_at.as_ref()?;
-        let remedy = match &self.sick_member {
-            Some(pod) => format!("mend {pod}, which is Ready but unreachable"),
-            None => "read its log, and check its template and that every tenant has a ring".into(),
-        };
-        Some(format!("{router} answers remote writes with a 5xx; {remedy}"))
-    }
-}
-
 impl ForwardingMemory {
     /// `disrupted_at` is the last time at which a pod of any ring was disrupted.
-    pub fn report(
+    pub fn observe(
         &mut self,
         input: &GuardInput,
-        routers: &Routers,
+        routers: &RouterEvidence,
         disrupted_at: Option<Time>,
-    ) -> ForwardingReport {
+    ) -> RouterFailures {
         let now = input.clock.now();
         let recorded = input.cluster.snapshot.published.record.server_errors_since;
-        let mut report = ForwardingReport { writes_fail_since: recorded, ..ForwardingReport::default() };
-        let Some(scrapes) = input.sources.scrapes else { return report };
+        let mut failures = RouterFailures { writes_fail_since: recorded, ..RouterFailures::default() };
+        let Some(scrapes) = input.sources.scrapes else { return failures };
         for router in &routers.all {
             let share = |part, whole| share_lately(router.scrapes?, part, whole);
             let failed_forwards = share(
@@ -92,29 +75,29 @@ impl ForwardingMemory {
             let failed_writes = share(|counters| counters.server_errors, |counters| counters.requests);
             let is_unexplained = router.last_failure.as_ref().map(|span| span.start) > disrupted_at;
             if failed_forwards > Some(TOLERATED_SHARE) && is_unexplained {
-                report.forwards_fail_at.get_or_insert_with(|| router.pod.into());
+                failures.forwards_fail_at.get_or_insert_with(|| router.pod.into());
             }
             if failed_writes > Some(TOLERATED_SHARE) {
-                report.writes_fail_at.get_or_insert_with(|| router.pod.into());
+                failures.writes_fail_at.get_or_insert_with(|| router.pod.into());
             }
-            report.readers.push(RouterShares { pod: router.pod.into(), failed_forwards, failed_writes });
+            failures.routers.push(RouterShares { pod: router.pod.into(), failed_forwards, failed_writes });
         }
-        report.observing = self.observe_changes(input, routers);
-        if report.writes_fail_at.is_some() {
+        failures.observing = self.observe_changes(input, routers);
+        if failures.writes_fail_at.is_some() {
             self.writes_failed_at = now;
-            report.writes_fail_since = recorded.or(Some(now));
-        } else if !report.observing && now >= self.writes_failed_at.max(scrapes.since) + WINDOW {
-            report.writes_fail_since = None;
+            failures.writes_fail_since = recorded.or(Some(now));
+        } else if !failures.observing && now >= self.writes_failed_at.max(scrapes.since) + WINDOW {
+            failures.writes_fail_since = None;
         }
-        report
+        failures
     }
 
     /// Returns whether it is too early to judge the last one.
-    fn observe_changes(&mut self, input: &GuardInput, routers: &Routers) -> bool {
+    fn observe_changes(&mut self, input: &GuardInput, routers: &RouterEvidence) -> bool {
         let (cluster, clock) = (input.cluster, input.clock);
         let mut hasher = DefaultHasher::new();
         let mut is_unfinished = routers.with_other_file.is_some();
-        for (_, pod, _) in Reader::running(cluster.snapshot, &cluster.policy.addressing) {
+        for (_, pod, _) in Router::running(cluster.snapshot, &cluster.policy.addressing) {
             (&pod.uid, pod.condition.is_down()).hash(&mut hasher);
             is_unfinished |= pod.condition != Condition::Available;
         }
@@ -134,17 +117,17 @@ impl ForwardingMemory {
 }
 
 /// A slow receiver keeps a worker busy for the whole time-out with each call that it gets.
-pub fn warnings_of_few_workers(routers: &Routers) -> impl Iterator<Item = Warning> {
+pub fn warnings_of_few_workers(routers: &RouterEvidence) -> impl Iterator<Item = Warning> {
     let mut most_needed = BTreeMap::new();
-    for router in routers.all.iter().filter(|router| router.reader.flags.copies() > 1) {
+    for router in routers.all.iter().filter(|router| router.container.flags.copies() > 1) {
         let (Some(workers), Some(rate)) =
-            (router.reader.workers, router.scrapes.and_then(requests_per_second))
+            (router.container.workers, router.scrapes.and_then(requests_per_second))
         else {
             continue;
         };
-        let needed = (rate * router.reader.flags.copies() as f64 * workers.timeout.as_secs_f64()) as u64;
+        let needed = (rate * router.container.flags.copies() as f64 * workers.timeout.as_secs_f64()) as u64;
         if needed > workers.count {
-            let most = most_needed.entry(&router.reader.workload).or_default();
+            let most = most_needed.entry(&router.container.workload).or_default();
             *most = needed.max(*most);
         }
     }

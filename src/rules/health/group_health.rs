@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::{
     disruption::{Disruption, DisruptionCause, PodDisruption, PodInput},
     evidence::Evidence,
-    marks::{Mark, Marks, ROUNDS_TO_JUDGE},
+    marks::{Marks, ROUNDS_TO_JUDGE},
     recovery::{OtherRings, Surroundings},
     rounds::Rounds,
     scrapes::{Pace, WantedScrapes},
@@ -13,7 +13,10 @@ use super::{
 };
 use crate::{
     model::{PodId, Warning},
-    rules::group::{Group, GuardedPod},
+    rules::{
+        blocked::{Mark, Why},
+        group::{Group, GuardedPod},
+    },
     time::Time,
     words::Excerpt,
 };
@@ -83,7 +86,7 @@ impl GroupHealth {
             && evidence.routers.last_failure.is_none()
             && !self.rounds.all_marks().any(Marks::are_any);
         let pace = if is_at_rest { Pace::AtRest } else { Pace::Quick };
-        self.rounds.ask(pace, evidence, wanted);
+        self.rounds.ask(pace, group, evidence, wanted);
         wanted.pace_of_routers = wanted.pace_of_routers.max(pace);
     }
 
@@ -92,10 +95,10 @@ impl GroupHealth {
     }
 
     pub fn is_sick(&self, pod: &str) -> bool {
-        self.disruptions.get(pod).is_some_and(|disruption| disruption.cause == DisruptionCause::Unreachable)
+        self.disruptions.get(pod).is_some_and(Disruption::is_of_a_sick_pod)
     }
 
-    pub fn sick_members(&self) -> impl Iterator<Item = &str> {
+    pub fn sick_pods(&self) -> impl Iterator<Item = &str> {
         self.disruptions.keys().map(String::as_str).filter(|pod| self.is_sick(pod))
     }
 
@@ -129,17 +132,20 @@ impl GroupHealth {
             let is_awaited = known.serves_only_queries || known.is_expected_back(evidence.clock);
             let gone = GuardedPod { is_retiring: is_orphan && is_awaited, ..GuardedPod::default() };
             let pod = group.pods.get(name.as_str()).unwrap_or(&gone);
-            self.disruptions.remove(name);
+            let earlier = self.disruptions.remove(name);
             let is_only_suspect = self.routers_were_clean && self.disruptions.is_empty();
             let input = PodInput {
                 pod,
                 is_evicted: group.live_budget.is_some_and(|live| live.evicted.contains(name)),
                 verdict: self.rounds.marks_of(name).and_then(Marks::verdict),
+                was_sick: earlier.is_some_and(|earlier| earlier.cause == DisruptionCause::Unreachable),
+                queried_until: group.pods.get(name.as_str()).and_then(|_| group.queried_until(name)),
+                is_cut_off: self.rounds.is_cut_off(pod, evidence),
                 around: Surroundings { other_rings, members_wrote_after, is_only_suspect },
                 evidence,
             };
             let was_being_replaced = known.is_being_replaced();
-            if let Some(disruption) = known.step(&input).or_else(|| refusal(pod, tenants)) {
+            if let Some(disruption) = known.step(&input).or_else(|| refusal(pod, known, tenants)) {
                 self.disruptions.insert(name.clone(), disruption);
             }
             self.has_new_replacement |= known.is_being_replaced() && !was_being_replaced;
@@ -147,8 +153,7 @@ impl GroupHealth {
         self.pods
             .retain(|name, _| group.pods.contains_key(name.as_str()) || self.disruptions.contains_key(name));
         if self.disruptions.is_empty() {
-            self.routers_were_clean =
-                self.has_surveyed && evidence.routers.forward_cleanly_since(Time::EPOCH);
+            self.routers_were_clean = self.has_surveyed && evidence.routers.forward_cleanly();
         } else {
             self.disrupted_at = Some(evidence.clock.now());
         }
@@ -158,20 +163,13 @@ impl GroupHealth {
         let has_suspect = self.rounds.all_marks().any(|marks| marks.are_any() && marks.verdict().is_none())
             || group.members().any(|member| tenants.may_be_refused_by(member));
         let rounds = if has_suspect { 2 * ROUNDS_TO_JUDGE } else { ROUNDS_TO_JUDGE };
-        evidence.routers.have_been_scraped_since(Time::EPOCH)
+        evidence.routers.scraped_since.is_some()
             && (self.rounds.finished >= rounds || !self.rounds.has_members())
     }
 }
 
-fn refusal(pod: &GuardedPod, tenants: &WatchedTenants) -> Option<Disruption> {
+fn refusal(pod: &GuardedPod, known: &PodDisruption, tenants: &WatchedTenants) -> Option<Disruption> {
     let (tenant, until) = tenants.refused_by(pod).filter(|_| pod.is_member)?;
-    Some(Disruption {
-        cause: DisruptionCause::RefusesTenant,
-        since: pod.ready_since()?,
-        until: Some(until),
-        waits_because: format!(
-            "it refuses tenant {:?}, which once sent a sample from the future",
-            Excerpt::new(tenant)
-        ),
-    })
+    let blocked = Why::RefusesTenant(Excerpt::new(tenant)).waits_until(until);
+    Some(known.disruption_since(pod.ready_since()?, DisruptionCause::RefusesTenant, blocked))
 }

@@ -5,7 +5,10 @@
 
 use std::time::Duration;
 
-use crate::thanos::{Probe, Writes};
+use crate::{
+    rules::blocked::Mark,
+    thanos::{Probe, Writes},
+};
 
 /// A member is slow if it takes longer than this, and longer than so many times its peers' median.
 const SLOW: Duration = Duration::from_millis(250);
@@ -15,20 +18,6 @@ const ENOUGH_SERIES: u64 = 10;
 /// So many marks in so many rounds make a member sick, and that many rounds without one end it.
 const MARKS_OF_THE_SICK: usize = 2;
 pub const ROUNDS_TO_JUDGE: usize = 3;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
-pub enum Mark {
-    #[strum(to_string = "it answers far more slowly than its peers")]
-    SlowProbe,
-    #[strum(to_string = "its writes take far longer than those of its peers")]
-    SlowWrites,
-    #[strum(to_string = "its write port takes no connection")]
-    CutOff,
-    #[strum(to_string = "it takes no writes, while its peers do")]
-    NoWrite,
-    #[strum(to_string = "it gives no answer, while its peers take writes")]
-    NoAnswer,
-}
 
 /// What one member has shown in one round.
 #[derive(Default)]
@@ -204,7 +193,8 @@ impl Marks {
 
 #[cfg(test)]
 mod tests {
-    use super::{Finding::*, Mark::*, *};
+    use super::{Finding::*, *};
+    use crate::rules::blocked::Mark::*;
 
     fn sound() -> Look {
         let time = Some(Duration::from_millis(2));

@@ -1,4 +1,5 @@
-//! Which pods are disrupted, by what they and the routers show.
+//! Which pods are disrupted, by what they and the routers show. A rule about whether a pod is sound, or is back,
+//! belongs here.
 //!
 //! A pod is measured by itself, and judged only against its peers: what all members show is nobody's fault. A verdict
 //! only holds other pods back, so a wrong one costs time and no write. `guard::sick` has the two exceptions.
@@ -15,6 +16,7 @@
 //! | `recovery` | When a Ready pod is back |
 //! | `disruption` | Whether one pod is disrupted, and why |
 //! | `group_health` | The same for all pods of a group |
+//! | `spare_copies` | How many more copies a ring can lose |
 
 mod disruption;
 mod evidence;
@@ -26,16 +28,20 @@ mod recovery;
 mod rounds;
 mod routers;
 mod scrapes;
+mod spare_copies;
 mod tenants;
 
 use std::collections::BTreeMap;
 
 pub use disruption::{Disruption, DisruptionCause, PodDisruption};
 pub use evidence::Evidence;
-pub use forwarding::{ForwardingMemory, ForwardingReport, RouterShares, warnings_of_few_workers};
+pub use forwarding::{ForwardingMemory, RouterFailures, RouterShares, warnings_of_few_workers};
 pub use group_health::GroupHealth;
 use recovery::OtherRings;
 pub use scrapes::{Pace, PodScrapes, Sample, ScrapeRequest, ScrapeTarget, Scrapes, WantedScrapes};
+pub use spare_copies::{
+    Quorum, can_spare_zone, had_few_zones_lately, periods_of_few_zones, quorum_of, spare_copies,
+};
 
 use super::group::{Group, GuardInput};
 use crate::{thanos::Digests, time::Time};
@@ -88,10 +94,6 @@ impl HealthMemory {
     /// The last time at which a pod of any group was disrupted.
     pub fn disrupted_at(&self) -> Option<Time> {
         self.groups.values().filter_map(|group| group.disrupted_at).max()
-    }
-
-    pub fn sick_members(&self) -> impl Iterator<Item = &str> {
-        self.groups.values().flat_map(GroupHealth::sick_members)
     }
 
     pub fn routers_may_lag(&self, evidence: &Evidence) -> bool {

@@ -8,7 +8,10 @@
 
 use super::evidence::Evidence;
 use crate::{
-    rules::{blocked::Why, group::GuardedPod},
+    rules::{
+        blocked::{BlindSpot, Blocked, Why},
+        group::GuardedPod,
+    },
     time::Time,
 };
 
@@ -26,7 +29,7 @@ pub struct Reconnect {
 
 pub enum Recovery {
     Back,
-    Waits(Why, Time),
+    Waits(Blocked),
     /// Its time is up, and routers still fail at it, for all we know.
     RoutersFail,
 }
@@ -76,13 +79,13 @@ impl Reconnect {
         if !clock.has_reached(self.until) {
             return match self.confirm_reached(pod, around.other_rings, evidence) {
                 Ok(()) => Recovery::Back,
-                Err(why) => Recovery::Waits(why, self.until),
+                Err(why) => Recovery::Waits(why.waits_until(self.until)),
             };
         }
         let Some(doubt) = self.doubt(pod, around, evidence) else { return Recovery::Back };
         let end = self.until + policy.reconnect_delay;
         if !clock.has_reached(end) {
-            return Recovery::Waits(doubt, end);
+            return Recovery::Waits(doubt.waits_until(end));
         }
         let is_to_blame = around.is_only_suspect && around.other_rings.disrupted_at < Some(self.until);
         if is_to_blame && routers.failing_since(self.from).is_some() {
@@ -95,13 +98,13 @@ impl Reconnect {
     fn confirm_reached(&self, pod: &GuardedPod, others: OtherRings, evidence: &Evidence) -> Result<(), Why> {
         let routers = &evidence.routers;
         if evidence.scrapes.is_none() {
-            return Err(Why::TimerDecides(Why::NotLeader.to_string()));
+            return Err(Why::TimerDecides(BlindSpot::NotLeader));
         }
         if let Some(router) = routers.failing_since(self.from) {
             return Err(Why::RouterFails(router.into()));
         }
         if !pod.is_member {
-            return Err(Why::NotJoined);
+            return Err(Why::NotJoined("it".into()));
         }
         if let Some(blind_spot) = &routers.blind_spot {
             return Err(Why::TimerDecides(blind_spot.clone()));
@@ -111,7 +114,7 @@ impl Reconnect {
         }
         if !evidence.shows_a_write(pod, self.from) {
             return Err(match evidence.scrapes_of(pod).and_then(|scrapes| scrapes.error.as_ref()) {
-                Some(why) => Why::TimerDecides(format!("no answer from the pod ({why})")),
+                Some(why) => Why::TimerDecides(BlindSpot::PodGivesNoAnswer(why.clone())),
                 None => Why::NoWriteYet,
             });
         }
@@ -123,7 +126,7 @@ impl Reconnect {
             && let Some(away) = self.away_since
             && (routers.all_failed_since < Some(away) || others.disrupted_at >= Some(away))
         {
-            return Err(Why::TimerDecides("the readers' writes may all be for other rings".into()));
+            return Err(Why::TimerDecides(BlindSpot::OtherRings));
         }
         if evidence.clock.has_reached(self.earliest_end) { Ok(()) } else { Err(Why::DelayNotOver) }
     }

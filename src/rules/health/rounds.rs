@@ -23,6 +23,8 @@ pub struct Rounds {
     members: BTreeMap<String, Member>,
     /// A write port that took no connection at any member in the last round.
     blocked_port: Option<u16>,
+    /// The gRPC port of some member took one.
+    probes_connect: bool,
 }
 
 /// It lasts while the same process stays Ready.
@@ -69,12 +71,13 @@ impl Rounds {
             }
         }
         self.blocked_port = blocked_port(&looks, evidence);
+        self.probes_connect = looks.iter().any(|look| look.probe.is_some_and(|probe| probe.grpc.is_some()));
         self.is_under_way = false;
         self.finished += 1;
     }
 
     /// Begins the next round if it is due.
-    pub fn ask(&mut self, pace: Pace, evidence: &Evidence, wanted: &mut WantedScrapes) {
+    pub fn ask(&mut self, pace: Pace, group: &Group, evidence: &Evidence, wanted: &mut WantedScrapes) {
         if !self.is_under_way
             && self.has_members()
             && evidence.clock.has_reached(self.began + pace.of_rounds(evidence.policy))
@@ -83,8 +86,24 @@ impl Rounds {
             self.is_under_way = true;
         }
         for member in self.members.values() {
-            wanted.add_member(member.target.clone(), self.began, evidence.routers.write_ports);
+            wanted.add_probed(member.target.clone(), self.began, evidence.routers.write_ports);
         }
+        // No write shows whether queries reach a pod that has left.
+        for (&name, pod) in group.pods.iter().filter(|(name, _)| group.queried_until(name).is_some()) {
+            let ready = pod.pod.filter(|_| pod.ready_since().is_some());
+            if let Some(target) = ready.and_then(|pod| ScrapeTarget::new(name, pod, pod.http_port)) {
+                wanted.add_probed(target, self.began, evidence.routers.write_ports);
+            }
+        }
+    }
+
+    /// Whether its last probe took no connection, although others do.
+    pub fn is_cut_off(&self, pod: &GuardedPod, evidence: &Evidence) -> bool {
+        self.probes_connect
+            && evidence
+                .scrapes_of(pod)
+                .and_then(|scrapes| scrapes.probe)
+                .is_some_and(|probe| probe.grpc.is_none())
     }
 
     pub fn has_members(&self) -> bool {

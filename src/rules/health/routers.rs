@@ -5,8 +5,11 @@ use std::{ops::Range, time::Duration};
 
 use super::scrapes::{PodScrapes, ScrapeTarget};
 use crate::{
-    model::{Condition, Forwarding, Pod, Reader},
-    rules::{blocked::Why, group::GuardInput},
+    model::{Condition, Forwarding, Pod, Router},
+    rules::{
+        blocked::{BlindSpot, Why},
+        group::GuardInput,
+    },
     thanos::{CAPNPROTO_PORT, Counters, Digests, NoAnswer, WritePorts},
     time::Time,
 };
@@ -16,7 +19,7 @@ const WINDOW_CORE: Duration = Duration::from_secs(2);
 
 /// What all of them add up to.
 #[derive(Default)]
-pub struct Routers<'a> {
+pub struct RouterEvidence<'a> {
     /// Only the leader has any.
     pub all: Vec<RouterStatus<'a>>,
     /// Every router has forwarded without a failure since then.
@@ -29,8 +32,12 @@ pub struct Routers<'a> {
     undecided_after: Option<Time>,
     /// One that answers, and does not have the published file.
     pub with_other_file: Option<&'a str>,
+    /// Each has been asked since then.
+    pub scraped_since: Option<Time>,
+    all_have_published_file: bool,
+    can_show_failures: bool,
     /// What their metrics cannot tell, and why.
-    pub blind_spot: Option<String>,
+    pub blind_spot: Option<BlindSpot>,
     /// There are some, and no sender can reach one.
     pub are_all_down: bool,
     /// Those to which they forward.
@@ -39,7 +46,7 @@ pub struct Routers<'a> {
 
 pub struct RouterStatus<'a> {
     pub pod: &'a str,
-    pub reader: &'a Reader,
+    pub container: &'a Router,
     is_ready: bool,
     pub target: Option<ScrapeTarget>,
     pub window: ForwardingWindow,
@@ -60,7 +67,7 @@ pub enum RouterFile {
     Unknown,
 }
 
-/// What a reader's latest window shows.
+/// What a router's latest window shows.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum ForwardingWindow {
     /// From this time on it had the published file, forwarded, and never failed.
@@ -74,19 +81,22 @@ pub enum ForwardingWindow {
     NoAnswer(NoAnswer),
 }
 
-impl<'a> Routers<'a> {
+impl<'a> RouterEvidence<'a> {
     pub fn from_scrapes(input: &'a GuardInput) -> Self {
-        let Some(scrapes) = input.sources.scrapes else { return Self::default() };
+        let now = input.clock.now();
+        let Some(scrapes) = input.sources.scrapes else {
+            return Self { scraped_since: Some(now), ..Self::default() };
+        };
         let addressing = &input.cluster.policy.addressing;
-        let running = Reader::running(input.cluster.snapshot, addressing);
+        let running = Router::running(input.cluster.snapshot, addressing);
         let mut all = Vec::new();
-        for &(name, pod, reader) in &running {
+        for &(name, pod, router) in &running {
             if matches!(pod.condition, Condition::Available | Condition::Unready) {
-                let scrapes = scrapes.for_port(pod, reader.http_port);
-                all.push(RouterStatus::new(name, pod, reader, scrapes, input.sources.digests));
+                let scrapes = scrapes.for_port(pod, router.http_port);
+                all.push(RouterStatus::new(name, pod, router, scrapes, input.sources.digests));
             }
         }
-        let uses_capnproto = all.iter().any(|router| router.reader.forwarding == Forwarding::CapnProto);
+        let uses_capnproto = all.iter().any(|router| router.container.forwarding == Forwarding::CapnProto);
         let capnproto = addressing.capnproto_port.map(u16::from).or(uses_capnproto.then_some(CAPNPROTO_PORT));
         let undecided = all.iter().filter_map(|router| match router.window {
             ForwardingWindow::Clean(since) => Some(since),
@@ -107,6 +117,9 @@ impl<'a> Routers<'a> {
                 .iter()
                 .find(|router| router.file == RouterFile::Other)
                 .map(|router| router.pod),
+            scraped_since: scraped_since(&all, now),
+            all_have_published_file: all_have_published_file(&all),
+            can_show_failures: all.iter().any(RouterStatus::can_show_failures),
             blind_spot: blind_spot(&all),
             are_all_down: !running.is_empty() && !all.iter().any(|router| router.is_ready),
             write_ports: WritePorts { grpc: addressing.port.get(), capnproto },
@@ -127,23 +140,19 @@ impl<'a> Routers<'a> {
 
     /// Whether a member that takes no writes would show in their counters, and nothing has since `time`.
     pub fn forward_cleanly_since(&self, time: Time) -> bool {
-        self.all.iter().any(RouterStatus::can_show_failures) && self.failing_since(time).is_none()
+        self.can_show_failures && self.failing_since(time).is_none()
     }
 
-    /// Of those that have an address.
-    pub fn have_been_scraped_since(&self, time: Time) -> bool {
-        let is_scraped = |router: &RouterStatus| router.scrapes.is_some() && router.scraped_at >= time;
-        self.all.iter().filter(|router| router.target.is_some()).all(is_scraped)
+    /// The same at any time.
+    pub fn forward_cleanly(&self) -> bool {
+        self.can_show_failures && self.last_failure.is_none()
     }
 
     /// The file that they have all shown since `time`. One that is still to be asked may have another.
     pub(super) fn file_since(&self, time: Time) -> RouterFile {
-        // One that is not Ready and shows no file is starting, and will load the newest.
-        let mut serving =
-            self.all.iter().filter(|router| router.is_ready || router.file != RouterFile::Unknown).peekable();
-        if self.with_other_file.is_some() || !self.have_been_scraped_since(time) {
+        if self.with_other_file.is_some() || self.scraped_since < Some(time) {
             RouterFile::Other
-        } else if serving.peek().is_some() && serving.all(|router| router.file == RouterFile::Published) {
+        } else if self.all_have_published_file {
             RouterFile::Published
         } else {
             RouterFile::Unknown
@@ -168,11 +177,11 @@ impl<'a> RouterStatus<'a> {
     fn new(
         name: &'a str,
         pod: &Pod,
-        reader: &'a Reader,
+        router: &'a Router,
         scrapes: Option<&'a PodScrapes>,
         published: Option<Digests>,
     ) -> Self {
-        let target = ScrapeTarget::new(name, pod, reader.http_port);
+        let target = ScrapeTarget::new(name, pod, router.http_port);
         let answered = scrapes.filter(|scrapes| scrapes.error.is_none());
         let file = match answered.and_then(|scrapes| scrapes.latest()?.counters.config_hash) {
             Some(hash) if published.is_some_and(|published| published.include(hash)) => RouterFile::Published,
@@ -180,20 +189,20 @@ impl<'a> RouterStatus<'a> {
             None => RouterFile::Unknown,
         };
         let last_failure = scrapes.and_then(|scrapes| scrapes.rises(|counters| counters.failed).next());
-        let clean_since = scrapes.and_then(|scrapes| last_clean_window(scrapes, reader));
-        let window = match (reader.forwarding, scrapes) {
+        let clean_since = scrapes.and_then(|scrapes| last_clean_window(scrapes, router));
+        let window = match (router.forwarding, scrapes) {
             (Forwarding::CapnProto, _) => ForwardingWindow::CapnProto,
             (Forwarding::Unknown, _) => ForwardingWindow::UnknownFlags,
             _ if target.is_none() => ForwardingWindow::NoAnswer(NoAnswer::NoAddress),
             (_, None) => ForwardingWindow::Open,
             (_, Some(PodScrapes { error: Some(error), .. })) => ForwardingWindow::NoAnswer(error.clone()),
             _ if file != RouterFile::Published => ForwardingWindow::OtherFile,
-            (_, Some(scrapes)) if is_idle(scrapes, reader) => ForwardingWindow::Idle,
+            (_, Some(scrapes)) if is_idle(scrapes, router) => ForwardingWindow::Idle,
             _ => clean_since.map_or(ForwardingWindow::Open, ForwardingWindow::Clean),
         };
         Self {
             pod: name,
-            reader,
+            container: router,
             is_ready: pod.condition == Condition::Available,
             target,
             window,
@@ -216,7 +225,10 @@ impl<'a> RouterStatus<'a> {
     /// Within its latest window.
     fn rose_lately(&self, counter: fn(&Counters) -> u64) -> bool {
         let Some(scrapes) = self.scrapes else { return false };
-        scrapes.rises(counter).next().is_some_and(|span| span.end + window(self.reader) >= scrapes.heard_at)
+        scrapes
+            .rises(counter)
+            .next()
+            .is_some_and(|span| span.end + window(self.container) >= scrapes.heard_at)
     }
 
     fn failed_after(&self) -> Option<Time> {
@@ -228,8 +240,8 @@ impl<'a> RouterStatus<'a> {
     }
 }
 
-fn window(reader: &Reader) -> Duration {
-    match reader.forwarding {
+fn window(router: &Router) -> Duration {
+    match router.forwarding {
         Forwarding::Grpc { timeout, backoff } => backoff.saturating_add(WINDOW_CORE).saturating_add(timeout),
         Forwarding::CapnProto | Forwarding::Unknown => Duration::ZERO,
     }
@@ -237,34 +249,47 @@ fn window(reader: &Reader) -> Duration {
 
 /// When it began. Its forward must come after any back-off, or that write skipped the peer in question, and a
 /// time-out before its end, or a copy of that write may still fail.
-fn last_clean_window(scrapes: &PodScrapes, reader: &Reader) -> Option<Time> {
-    let Forwarding::Grpc { timeout, backoff } = reader.forwarding else { return None };
+fn last_clean_window(scrapes: &PodScrapes, router: &Router) -> Option<Time> {
+    let Forwarding::Grpc { timeout, backoff } = router.forwarding else { return None };
     let quiet_since = scrapes.steady_since(|counters| (counters.failed, counters.config_hash))?;
     let end = scrapes.latest()?.taken.start;
     let forward = scrapes.rises(|counters| counters.forwarded).find(|span| span.end + timeout <= end)?;
     Some(forward.start - backoff).filter(|&start| start >= quiet_since)
 }
 
-fn is_idle(scrapes: &PodScrapes, reader: &Reader) -> bool {
+fn is_idle(scrapes: &PodScrapes, router: &Router) -> bool {
     let since = scrapes.steady_since(|counters| (counters.forwarded, counters.failed));
-    since.zip(scrapes.latest()).is_some_and(|(since, latest)| since + window(reader) <= latest.taken.start)
+    since.zip(scrapes.latest()).is_some_and(|(since, latest)| since + window(router) <= latest.taken.start)
 }
 
-fn blind_spot(readers: &[RouterStatus]) -> Option<String> {
-    let Some(first) = readers.iter().find(|reader| !reader.can_show_failures()) else {
-        return readers.is_empty().then(|| "no reader is found".into());
+fn blind_spot(routers: &[RouterStatus]) -> Option<BlindSpot> {
+    let Some(first) = routers.iter().find(|router| !router.can_show_failures()) else {
+        return routers.is_empty().then_some(BlindSpot::NoRouter);
     };
-    let is_alike = |reader: &&RouterStatus| {
-        std::mem::discriminant(&reader.window) == std::mem::discriminant(&first.window)
+    let is_alike = |router: &&RouterStatus| {
+        std::mem::discriminant(&router.window) == std::mem::discriminant(&first.window)
     };
-    let who = match readers.iter().filter(is_alike).count() {
+    let who = match routers.iter().filter(is_alike).count() {
         1 => first.pod.to_owned(),
-        count => format!("{count} readers"),
+        count => format!("{count} routers"),
     };
     Some(match &first.window {
-        ForwardingWindow::NoAnswer(why) => format!("no answer from {who} ({why})"),
-        ForwardingWindow::CapnProto => format!("no counter shows the Cap'n Proto forwards of {who}"),
-        ForwardingWindow::UnknownFlags => format!("the forwarding flags of {who} cannot be read"),
-        _ => format!("no writes pass through {who}"),
+        ForwardingWindow::NoAnswer(why) => BlindSpot::RouterGivesNoAnswer(who, why.clone()),
+        ForwardingWindow::CapnProto => BlindSpot::CapnProto(who),
+        ForwardingWindow::UnknownFlags => BlindSpot::UnknownFlags(who),
+        _ => BlindSpot::NoTraffic(who),
     })
+}
+
+/// Of those that have an address. `None` if one of them is still to be asked.
+fn scraped_since(routers: &[RouterStatus], now: Time) -> Option<Time> {
+    let mut reachable = routers.iter().filter(|router| router.target.is_some());
+    reachable.try_fold(now, |earliest, router| Some(earliest.min(router.scrapes?.heard_at)))
+}
+
+fn all_have_published_file(routers: &[RouterStatus]) -> bool {
+    // One that is not Ready and shows no file is starting, and will load the newest.
+    let mut serving =
+        routers.iter().filter(|router| router.is_ready || router.file != RouterFile::Unknown).peekable();
+    serving.peek().is_some() && serving.all(|router| router.file == RouterFile::Published)
 }

@@ -81,8 +81,6 @@ pub struct PodScrapes {
     pub target: ScrapeTarget,
     /// The oldest first.
     samples: VecDeque<Sample>,
-    /// How many samples there have been.
-    pub answers: u32,
     /// These two are of the latest sample only.
     pub tenants: NotableTenants,
     pub storage: Option<Storage>,
@@ -149,7 +147,7 @@ impl Pace {
 }
 
 impl WantedScrapes {
-    pub fn add_member(&mut self, target: ScrapeTarget, due: Time, ports: WritePorts) {
+    pub fn add_probed(&mut self, target: ScrapeTarget, due: Time, ports: WritePorts) {
         self.receivers.push(WantedScrape { target, due, detail: Detail::Totals, ports: Some(ports) });
     }
 
@@ -181,15 +179,17 @@ impl Scrapes {
     /// Those of `wanted` to scrape now.
     pub fn start(&mut self, wanted: &WantedScrapes, policy: &Policy, clock: &Clock) -> Vec<ScrapeRequest> {
         self.by_pod.retain(|_, scrapes| clock.now() < scrapes.started_at + KEPT_FOR);
-        let last_start = |target: &ScrapeTarget| match self.by_pod.get(&target.key()) {
-            Some(scrapes) if scrapes.target == *target => Some(scrapes.started_at),
-            _ => None,
+        let known = |target: &ScrapeTarget| {
+            self.by_pod.get(&target.key()).filter(|scrapes| scrapes.target == *target)
         };
+        let last_start = |target: &ScrapeTarget| Some(known(target)?.started_at);
         let interval = wanted.pace_of_routers.of_routers(policy);
         let mut due = Vec::new();
         // Routers go first, or many slow receivers would keep them waiting.
         for target in &wanted.routers {
-            if last_start(target).is_none_or(|last| clock.has_reached(last + interval)) {
+            if known(target)
+                .is_none_or(|last| !last.is_under_way && clock.has_reached(last.started_at + interval))
+            {
                 due.push(target);
             }
         }
@@ -214,12 +214,13 @@ impl Scrapes {
             }
             scrapes.started_at = clock.now();
             scrapes.is_under_way = true;
-            // A router can be a receiver too, and then each call serves both.
-            let as_receiver = wanted.receivers.iter().find(|scrape| scrape.target == *target);
+            // One pod can be a router, be probed and retire. Each call then serves all of that.
+            let as_receiver = || wanted.receivers.iter().filter(|scrape| scrape.target == *target);
+            let wants_tenants = as_receiver().any(|scrape| scrape.detail == Detail::Tenants);
             started.push(ScrapeRequest {
                 target: target.clone(),
-                detail: as_receiver.map_or(Detail::Totals, |scrape| scrape.detail),
-                ports: as_receiver.and_then(|scrape| scrape.ports),
+                detail: if wants_tenants { Detail::Tenants } else { Detail::Totals },
+                ports: as_receiver().find_map(|scrape| scrape.ports),
                 watched_tenants: wanted.watched_tenants.clone(),
             });
         }
@@ -274,7 +275,6 @@ impl PodScrapes {
         Self {
             target: target.clone(),
             samples: VecDeque::new(),
-            answers: 0,
             tenants: NotableTenants::default(),
             storage: None,
             probe: None,
@@ -308,7 +308,6 @@ impl PodScrapes {
         }
         self.tenants = tenants;
         self.storage = storage;
-        self.answers = self.answers.saturating_add(1);
         self.samples.push_back(Sample { taken: self.started_at..now, counters });
         while self.samples.len() > MOST_SAMPLES
             || (self.samples.len() > 2 && self.samples[0].taken.end + SAMPLES_KEPT_FOR < now)

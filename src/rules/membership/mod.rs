@@ -1,8 +1,11 @@
-//! Who belongs in each ring.
+//! Who is in each ring. A rule about when a pod joins or leaves belongs here.
 //!
-//! Its steps are modules, and each imports only those before it: `memory`, `ring`, `file`, `explain`.
+//! | Module | Says |
+//! |---|---|
+//! | `memory` | How long each pod has been fit or down, and the deadlines that follow |
+//! | `ring` | Which pods one ring lists |
+//! | `file` | Whether an edit of the base may be published, and what is stored beside the file |
 
-mod explain;
 mod file;
 mod memory;
 mod ring;
@@ -12,15 +15,15 @@ mod tests;
 
 use std::collections::BTreeSet;
 
-pub use explain::{PodReport, PodState, RingChange, RingReport, SetReport};
+pub use file::{Choices, HeldEdit, RingChange};
 use memory::MembershipContext;
 pub use memory::MembershipMemory;
-pub use ring::{ChangeReason, Reason};
+pub use ring::{Candidacy, Choice, EndpointSource, Index, Obstacle, RingPod, Selection};
 
-use super::{history::PodHistories, limits::GuardLimits};
+use super::{clock::PausableClock, history::PodHistories, limits::GuardLimits, reason::Reason};
 use crate::{
-    model::{ClusterInput, LookUp, ReaderGroup, Record, Warning},
-    thanos::{Loadable, check_file},
+    model::{ClusterInput, LookUp, Record, RouterGroup},
+    thanos::{Defect, Loadable, Routers, check_file},
     time::Clock,
 };
 
@@ -31,47 +34,58 @@ pub struct MembershipDecision {
     pub record: Record,
     /// How the file differs from the published one.
     pub changes: Vec<RingChange>,
-    /// The rings as they are published, so that a failing write hides nothing.
-    pub reports: Vec<RingReport>,
-    pub set_reports: Vec<SetReport>,
-    /// The base has other rings, or other tenants for them, than the published file.
-    pub has_unpublished_edit: bool,
-    pub warnings: Vec<Warning>,
-    pub reader_groups: Vec<ReaderGroup>,
     /// The names to look up before `--cluster-domain` takes the place of another.
     pub look_up: Option<LookUp>,
 }
 
-impl MembershipDecision {
-    pub fn pods_awaiting_turn(&self) -> BTreeSet<&str> {
-        let pods = self.reports.iter().flat_map(|ring| &ring.pods);
-        pods.filter(|pod| pod.reason == Reason::AwaitsTurn).map(|pod| pod.name.as_str()).collect()
+/// How a decision came about.
+pub struct MembershipGrounds<'a> {
+    pub cluster: &'a ClusterInput<'a>,
+    pub choices: Choices<'a>,
+    /// Why the file as a whole did not pass the gate.
+    pub refusal: Option<Defect>,
+    pub routers: &'a Routers,
+    pub router_groups: &'a [RouterGroup],
+    pub clock: &'a PausableClock,
+}
+
+impl<'a> MembershipGrounds<'a> {
+    /// The members that still serve, and that would leave their ring if the guard let them.
+    pub fn due_to_leave(&self) -> BTreeSet<&'a str> {
+        let mut pods = BTreeSet::new();
+        for choice in self.choices.all() {
+            let held = choice.selection.iter().flat_map(|selection| &selection.held);
+            let waiting = held.filter(|(_, reason)| **reason == Reason::AwaitsTurn);
+            pods.extend(waiting.map(|(&index, _)| choice.receivers[index].name));
+        }
+        pods
     }
 }
 
-pub fn decide(
-    cluster: &ClusterInput,
-    memory: &MembershipMemory,
-    histories: &PodHistories,
+pub fn decide<'a>(
+    cluster: &'a ClusterInput,
+    memory: &'a MembershipMemory,
+    histories: &'a PodHistories,
     guard: Option<&GuardLimits>,
     clock: &Clock,
-) -> MembershipDecision {
+) -> (MembershipDecision, MembershipGrounds<'a>) {
     let snapshot = cluster.snapshot;
     let context = MembershipContext { memory, histories, clock: &histories.clock, guard };
     let (rings, choices) = file::choose(cluster, context);
     let record = file::record(cluster, &rings, &choices.rings, context, clock);
-    let file = check_file(rings, &snapshot.published.rings, &memory.readers, snapshot.room);
-    MembershipDecision {
+    let checked = check_file(rings, &snapshot.published.rings, &memory.routers, snapshot.room);
+    let refusal = checked.as_ref().err().cloned();
+    let decision = MembershipDecision {
         record,
-        changes: explain::changes(cluster, &choices.rings, file.as_ref().ok()),
-        reports: explain::reports(&choices, file.as_ref().err(), context),
-        set_reports: explain::set_reports(cluster),
-        has_unpublished_edit: !cluster.unedited_rings.is_empty(),
-        warnings: explain::warnings(cluster, &choices, file.as_ref().err(), context),
-        reader_groups: memory.reader_groups.to_vec(),
+        changes: file::changes(cluster, &choices.rings, checked.as_ref().ok()),
         look_up: cluster
             .published_rings()
             .find_map(|ring| snapshot.look_up(ring.members(), &cluster.policy.addressing)),
-        file: file.ok(),
-    }
+        file: checked.ok(),
+    };
+    let MembershipMemory { routers, router_groups, .. } = memory;
+    (
+        decision,
+        MembershipGrounds { cluster, choices, refusal, routers, router_groups, clock: &histories.clock },
+    )
 }

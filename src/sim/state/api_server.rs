@@ -10,7 +10,8 @@ use super::{
     receiver::{PodSpec, Receiver},
 };
 use crate::{
-    k8s::{CacheKind, ConfigMapRef, HashringsMap, POD_NAME_LABEL},
+    core::{CacheKind, ConfigMapRef, HashringsMap},
+    k8s::POD_NAME_LABEL,
     model::{
         BudgetAuthor, BudgetWrite, Budgets, LiveBudget, PodManagement, RolloutRequest, UpdateStrategy,
         Updates,

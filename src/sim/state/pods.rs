@@ -33,6 +33,11 @@ impl PodKey {
         SET_NAMES[self.set]
     }
 
+    /// The one that it is meant to be in.
+    pub fn ring(self) -> &'static str {
+        if self.set == OWN_SET { "own" } else { "main" }
+    }
+
     fn bit(self) -> u128 {
         1 << (self.set as u32 * MOST_ORDINALS + self.ordinal)
     }

@@ -3,8 +3,7 @@
 use std::time::Duration;
 
 use crate::{
-    daemon::{Call, Core, CoreSettings, Outcome},
-    k8s::{CacheKind, HashringsMap, View},
+    core::{CacheKind, Call, Core, CoreSettings, HashringsMap, Outcome, View},
     model::{LiveBudget, Pod, SliceEntry, StatefulSet},
     sim::setup::Setup,
     status::Status,

@@ -8,7 +8,7 @@ use std::{
 use super::pods::PodKey;
 use crate::{
     k8s::POD_NAME_LABEL,
-    thanos::{Counters, DataDir, Shipping, StorageSpec},
+    thanos::{Counters, DataDir, Shipping, StorageSpec, StorageToken},
     time::Time,
 };
 
@@ -83,7 +83,7 @@ pub enum PodPhase {
 pub enum Sickness {
     /// It answers every write with an error, as with a read-only volume.
     Deaf,
-    /// Its write ports take no connection.
+    /// Its gRPC and Cap'n Proto ports take no connection.
     CutOff,
     /// Every answer comes a second late.
     Late,
@@ -122,7 +122,9 @@ impl PodSpec {
 
     pub fn storage(&self) -> StorageSpec {
         match self.template {
-            PodTemplate::MovesData => StorageSpec { data_dir: Some(DataDir(1)), ..self.storage },
+            PodTemplate::MovesData => {
+                StorageSpec { data_dir: Some(DataDir(1)), token: StorageToken(1), ..self.storage }
+            }
             _ => self.storage,
         }
     }
@@ -154,11 +156,6 @@ impl Receiver {
         matches!(self.phase, PodPhase::Stopping { .. })
     }
 
-    /// By a fault, and not by its template.
-    pub fn has_failed(&self) -> bool {
-        matches!(self.phase, PodPhase::Failing { .. }) && !self.spec.template.is_broken()
-    }
-
     pub fn is_serving(&self) -> bool {
         let is_running =
             matches!(self.phase, PodPhase::Ready | PodPhase::Stopping { serves_until: Some(_), .. });
@@ -166,7 +163,7 @@ impl Receiver {
     }
 
     pub fn is_queried_at(&self, now: Time) -> bool {
-        self.is_serving() && self.found_by_querier <= now
+        self.is_serving() && self.found_by_querier <= now && self.sickness_at(now) != Some(Sickness::CutOff)
     }
 
     /// Whether every router and the querier reach it, and nothing is wrong with it.

@@ -1,7 +1,7 @@
 //! When a pod that has restarted is back, by what it and the routers show.
 
 use super::script::*;
-use crate::rules::guard::Quorum;
+use crate::rules::health::Quorum;
 
 const ALL_TENANTS: [&str; 3] = ["steady", "big", "rare"];
 
@@ -58,15 +58,15 @@ fn it_never_ends_before_a_delay_that_was_given_or_min_ready_seconds() {
 #[test]
 fn without_evidence_the_timer_decides_and_the_status_says_why() {
     for (setup, blocked, why) in [
-        (Setup { routers_are_visible: false, ..punctual() }, None, "no reader is found"),
-        (punctual(), Some("router"), "no answer from 2 readers (no connection, timed out)"),
+        (Setup { routers_are_visible: false, ..punctual() }, None, "no router is found"),
+        (punctual(), Some("router"), "no answer from 2 routers (no connection, timed out)"),
         (punctual(), Some("router1"), "no answer from router1 (no connection, timed out)"),
         (punctual(), Some("a-"), "no answer from the pod (no connection, timed out)"),
-        (Setup { senders: &[], ..punctual() }, None, "no writes pass through 2 readers"),
+        (Setup { senders: &[], ..punctual() }, None, "no writes pass through 2 routers"),
         (
             Setup { uses_capnproto: true, ..punctual() },
             None,
-            "no counter shows the Cap'n Proto forwards of 2 readers",
+            "no counter shows the Cap'n Proto forwards of 2 routers",
         ),
     ] {
         let mut sim = start(setup);
@@ -122,7 +122,7 @@ fn with_several_rings_only_a_router_that_failed_at_this_pod_can_vouch_for_it() {
     sim.evict_now("a-0").run_for(RESTART).faults.silent_tenants.clear();
     assert_eq!(
         sim.run_for(170).waits_because(),
-        "the readers' writes may all be for other rings, so the timer decides"
+        "the routers' writes may all be for other rings, so the timer decides"
     );
 }
 

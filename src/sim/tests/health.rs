@@ -200,7 +200,7 @@ fn a_lasting_failure_of_one_tenant_blames_no_pod_and_starves_nothing() {
         .operate(DrainNode(2))
         .assert_loses_nothing();
     assert_eq!(sim.count_in_timeline("unreachable"), 0);
-    assert!(sim.run_for(60).controller.status.forwarding.forwards_fail_at.is_some());
+    assert!(sim.run_for(60).controller.status.forwarding.failures.forwards_fail_at.is_some());
 }
 
 #[test]
@@ -283,18 +283,18 @@ fn failed_writes_keep_the_time_at_which_they_began_through_new_routers_and_leade
     {
         let mut sim = start(Setup::example());
         let failing_since = |sim: &mut Simulation| {
-            let report = &sim.controller.status.forwarding;
+            let report = &sim.controller.status.forwarding.failures;
             report.writes_fail_at.as_ref().and(report.writes_fail_since)
         };
         let began = sim.run_for(100).now;
         // A pod that is late keeps the ring from being whole.
         sim.in_a_storm().suffer(FallsSick(pod("a-0"), Sickness::Late, HOUR)).operate(operation).run_for(2);
-        sim.run_until(|sim| !sim.controller.status.forwarding.observing);
+        sim.run_until(|sim| !sim.controller.status.forwarding.failures.observing);
         let since = failing_since(&mut sim).unwrap();
         assert!(since.since(began).as_secs() < 15);
         sim.run_for(600).suffer(LeaderDies).suffer(RouterRestarts(0)).suffer(RouterRestarts(1)).run_for(100);
         assert_eq!(failing_since(&mut sim), Some(since));
         sim.operate(remedy).run_for(180);
-        assert_eq!(sim.controller.status.forwarding.writes_fail_since, None);
+        assert_eq!(sim.controller.status.forwarding.failures.writes_fail_since, None);
     }
 }

@@ -7,6 +7,7 @@ mod health;
 mod holds;
 mod layouts;
 mod operations;
+mod queries;
 mod restarts;
 mod retiring;
 mod rollouts;

@@ -2,7 +2,7 @@
 
 use super::script::*;
 use crate::{
-    rules::guard::RetiringStep::{self, *},
+    rules::scaling::RetiringStep::{self, *},
     sim::state::Head,
     thanos::{DataDir, Shipping, StorageSpec},
 };
@@ -13,9 +13,8 @@ pub fn nine() -> Setup {
 }
 
 impl Simulation {
-    fn retiring_step(&self, pod: &str) -> Option<RetiringStep> {
-        let mut pods = self.controller.status.scaling.iter().flat_map(|report| &report.retiring);
-        Some(pods.find(|found| found.name == pod)?.step)
+    fn retiring_step(&self, name: &str) -> Option<RetiringStep> {
+        Some(self.retirement_of(pod(name))?.step)
     }
 
     #[track_caller]
@@ -61,7 +60,7 @@ fn zones_are_flushed_one_after_another_and_go_after_the_store_delay() {
     assert_eq!((sim.operate(Scale(2)).run_for(5).members(), sim.run_for(45).members()), (9, 6));
     sim.begin_history().assert_loses_nothing();
     assert_timeline(&sim.seen.evictions, "55:a-2, 105:a-2, 241:b-2, 291:b-2, 427:c-2, 477:c-2");
-    assert_timeline(&sim.seen.scales, "816:a=2, 1002:b=2, 1188:c=2");
+    assert_timeline(&sim.seen.scales, "822:a=2, 1009:b=2, 1196:c=2");
 }
 
 #[test]
@@ -151,7 +150,7 @@ fn a_bad_template_takes_one_retiring_pod_and_its_revert_heals() {
     let mut sim = start(nine());
     sim.edit_main_ring(|set| set.updates.request = None);
     assert_eq!(sim.operate(Roll(NeverReady)).operate(Scale(2)).run_for(HOUR).seen.evictions.len(), 1);
-    sim.assert_warns(&format!("the newest template, on which {} is not Ready", sim.evicted()));
+    sim.assert_warns(&format!("{} is down or unreachable on the newest template", sim.evicted()));
     sim.operate(Pause(false)).operate(Roll(Good(0))).assert_loses_nothing();
 }
 

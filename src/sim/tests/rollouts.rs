@@ -177,7 +177,7 @@ fn pods_that_flush_get_the_time_that_membership_gives_them() {
 }
 
 #[test]
-fn a_drained_pod_that_is_dead_or_cannot_stop_holds_nothing() {
+fn a_drained_pod_that_is_dead_or_cannot_stop_holds_nothing_once_it_is_released() {
     for is_terminating in [false, true] {
         let mut sim = start(flat(5));
         sim.operate(Roll(Good(1))).run_for(60).hang("a-4");
@@ -186,7 +186,11 @@ fn a_drained_pod_that_is_dead_or_cannot_stop_holds_nothing() {
             sim.edit_pod("a-4", |pod| pod.phase = PodPhase::Stopping { serves_until: None, gone_at });
         }
         assert_eq!(sim.run_for(1_200).evicted(), "a-4");
-        assert_eq!(sim.in_a_storm().drain("a-4").run_for(1_200).seen.evictions.len(), 5, "{is_terminating}");
+        assert_eq!(
+            sim.drain("a-4").release_pod("a-4").run_for(1_200).seen.evictions.len(),
+            5,
+            "{is_terminating}"
+        );
     }
 }
 

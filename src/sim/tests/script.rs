@@ -3,7 +3,7 @@
 pub use std::time::Duration;
 
 pub use crate::{
-    k8s::CacheKind,
+    core::CacheKind,
     model::{Mode, RolloutRequest},
     rules::health::DisruptionCause,
     sim::{
@@ -19,7 +19,7 @@ pub use crate::{
     },
     thanos::Algorithm,
 };
-use crate::{model::Budget, rules::guard::GuardReport, sim::simulation::Promise};
+use crate::{model::Budget, sim::simulation::Promise, status::GuardReport};
 
 pub const HOUR: u64 = 3_600;
 pub const FOREVER: u64 = 1 << 30;
@@ -205,18 +205,19 @@ impl Simulation {
 
     /// As in `a-0:down a-1:reconnecting`.
     pub fn causes(&self) -> String {
-        let pods = self.report().disrupted.iter();
-        pods.map(|pod| format!("{}:{}", pod.name, pod.disruption.cause)).collect::<Vec<_>>().join(" ")
+        let pods = self.controller.status.pods.disrupted("main");
+        pods.map(|(name, pod)| format!("{name}:{}", pod.cause)).collect::<Vec<_>>().join(" ")
     }
 
     /// Of the first disrupted pod.
     pub fn waits_because(&self) -> &str {
-        &self.report().disrupted[0].disruption.waits_because
+        &self.controller.status.pods.disrupted("main").next().unwrap().1.waits_because
     }
 
     pub fn with_cause(&self, cause: DisruptionCause) -> Vec<&str> {
-        let pods = self.controller.status.disruptions.iter().flat_map(|report| report.with_cause(cause));
-        pods.map(|pod| pod.name.as_str()).collect()
+        let status = &self.controller.status;
+        let pods = status.disruptions.iter().flat_map(|report| status.pods.disrupted_by(&report.ring, cause));
+        pods.map(|(name, _)| name).collect()
     }
 
     pub fn unreachable(&self) -> Vec<&str> {

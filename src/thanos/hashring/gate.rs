@@ -1,6 +1,6 @@
 //! The last check, of the whole file. Only this module makes a [`Loadable`], and nothing else is written.
 
-use super::{Hashrings, Ring, readers::Readers, usable::Defect};
+use super::{ring::Hashrings, ring::Ring, routers::Routers, usable::Defect};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Loadable(Hashrings);
@@ -19,11 +19,11 @@ impl Loadable {
 }
 
 /// A ring that is as `published` passes whatever its state, since writing it again harms nobody.
-/// A reader that cannot load a published ring holds it only to what it already meets.
+/// A router that cannot load a published ring holds it only to what it already meets.
 pub fn check_file(
     rings: Hashrings,
     published: &Hashrings,
-    readers: &Readers,
+    routers: &Routers,
     room: usize,
 ) -> Result<Loadable, Defect> {
     if rings == *published && !rings.0.is_empty() {
@@ -32,8 +32,8 @@ pub fn check_file(
     for (ring, before) in std::iter::zip(&*rings.0, rings.counterparts(published)) {
         if before != Some(ring) && *ring != ring.placeholder() {
             let lenient =
-                before.map(|before| readers.overlooking_zones_of(before).overlooking_size_of(before));
-            lenient.as_ref().unwrap_or(readers).check(ring, &ring.zone_sizes())?;
+                before.map(|before| routers.overlooking_zones_of(before).overlooking_size_of(before));
+            lenient.as_ref().unwrap_or(routers).check(ring, &ring.zone_sizes())?;
         }
     }
     check_together(rings, room)
@@ -61,11 +61,11 @@ mod tests {
 
     #[test]
     fn one_bad_ring_or_a_bad_pair_stops_the_whole_file() {
-        let readers =
-            Readers::new(RouterFlags { replication_factor: 2.try_into().ok(), algorithm: None }, []);
+        let routers =
+            Routers::new(RouterFlags { replication_factor: 2.try_into().ok(), algorithm: None }, []);
         let check = |rings: &[&str], room| {
             let rings = Hashrings(rings.iter().map(|ring| serde_json::from_str(ring).unwrap()).collect());
-            check_file(rings, &Hashrings::default(), &readers, room).err()
+            check_file(rings, &Hashrings::default(), &routers, room).err()
         };
         let sharded = r#"{"endpoints":["a:1","b:1"],"shuffle_sharding_config":{"shard_size":2}}"#;
         assert_eq!(check(&[sharded, r#"{"algorithm":"hashmod"}"#], 999), None);

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-use super::{Endpoint, EndpointFormat, Hashrings, Ring};
+use super::{ring::Endpoint, ring::EndpointFormat, ring::Hashrings, ring::Ring};
 
 impl Hashrings {
     /// Whether this file can stay where `wanted` would be written.

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use twox_hash::XxHash64;
 
-use super::{Algorithm, Ring};
+use super::{ring::Algorithm, ring::Ring};
 
 const POINTS_PER_ENDPOINT: u32 = 1_000;
 const SAMPLE_SERIES: u32 = 500_000;

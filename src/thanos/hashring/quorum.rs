@@ -1,6 +1,6 @@
 //! How many more copies a series can lose before its writes fail.
 
-use super::{Algorithm, Endpoint, Ring, usable::RouterFlags, zones::ZoneSizes};
+use super::{ring::Algorithm, ring::Endpoint, ring::Ring, usable::RouterFlags, zones::ZoneSizes};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Member<'a> {

@@ -6,30 +6,16 @@ use std::{
     fmt,
 };
 
-use serde::de::{
-    Deserialize, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor, {self},
-};
+use serde::de::{self, Deserialize, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 
-use super::{Endpoint, EndpointFormat, Hashrings, Ring, routing};
+use super::{
+    keys::fold,
+    ring::{Endpoint, EndpointFormat, Hashrings, Ring},
+    routing,
+};
 use crate::words::{Excerpt, clip};
 
 const BYTE_ORDER_MARK: char = '\u{feff}';
-pub const KNOWN_KEYS: [&str; 14] = [
-    "hashring",
-    "tenants",
-    "tenant_matcher_type",
-    "endpoints",
-    "algorithm",
-    "external_labels",
-    "shuffle_sharding_config",
-    "address",
-    "capnproto_address",
-    "az",
-    "shard_size",
-    "cache_size",
-    "zone_awareness_disabled",
-    "overrides",
-];
 const MAX_RINGS: usize = 10_000;
 
 /// Why a ConfigMap has no file that Thanos could parse.
@@ -106,11 +92,6 @@ impl Hashrings {
             None => Ok(base),
         }
     }
-}
-
-/// A key as Go compares it. The long s is the one letter beyond ASCII that folds into those of a known key.
-pub(super) fn fold(key: &str) -> String {
-    key.to_ascii_lowercase().replace('ſ', "s")
 }
 
 fn next_or_empty<'de, T, M>(map: &mut M) -> Result<T, M::Error>

@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::{
-    Hashrings, Ring,
     glob::{ANYTHING, Glob},
+    ring::Hashrings,
+    ring::Ring,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -8,10 +8,7 @@ use serde::{
 };
 use serde_json::{Map, Value};
 
-use super::{
-    Ring,
-    read::{KNOWN_KEYS, fold},
-};
+use super::keys::{KNOWN_KEYS, fold};
 
 type JsonObject = Map<String, Value>;
 
@@ -34,21 +31,6 @@ pub struct Override {
 /// The config, or with `IS_OVERRIDE` one of its overrides. Known keys are in lower case and have their
 /// types. Go checks each of a repeated key, so this cannot go by way of a map.
 struct Checked<const IS_OVERRIDE: bool = false>(JsonObject);
-
-impl Ring {
-    /// Thanos shards only above a size of 0, whatever the overrides say.
-    pub fn active_sharding(&self) -> Option<&Sharding> {
-        self.sharding.as_ref().filter(|sharding| sharding.shard_size > 0)
-    }
-
-    pub fn ignores_zones(&self) -> bool {
-        self.active_sharding().is_some_and(|sharding| sharding.zone_awareness_disabled)
-    }
-
-    pub fn overrides(&self) -> impl Iterator<Item = &Override> {
-        self.sharding.iter().flat_map(|sharding| &sharding.overrides)
-    }
-}
 
 impl Override {
     /// Unlike a ring, an override has no default matcher.

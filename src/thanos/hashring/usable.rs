@@ -4,7 +4,7 @@ use std::{fmt, num::NonZeroUsize};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Algorithm, Ring, read::FileError, sharding::Sharding, zones::ZoneSizes};
+use super::{read::FileError, ring::Algorithm, ring::Ring, sharding::Sharding, zones::ZoneSizes};
 
 /// What is known of a process that reads the file.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -127,7 +127,7 @@ impl RouterFlags {
 #[cfg(test)]
 mod tests {
     use super::{Defect::*, *};
-    use crate::thanos::hashring::{Hashrings, readers::Readers};
+    use crate::thanos::hashring::{Hashrings, routers::Routers};
 
     fn routers(copies: usize) -> RouterFlags {
         RouterFlags { replication_factor: NonZeroUsize::new(copies), algorithm: None }
@@ -155,7 +155,7 @@ mod tests {
 
     #[test]
     fn an_unknown_replication_factor_gives_a_floor_of_three_at_most() {
-        let floor = |copies, size| Readers::new(routers(copies), []).floor(size, 0, false);
+        let floor = |copies, size| Routers::new(routers(copies), []).floor(size, 0, false);
         assert_eq!([0, 1, 2, 3, 9].map(|size| floor(0, size)), [1, 1, 2, 3, 3]);
         assert_eq!(floor(5, 2), 5);
     }

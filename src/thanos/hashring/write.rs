@@ -2,7 +2,7 @@
 
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
-use super::{Endpoint, EndpointFormat, Hashrings, Ring};
+use super::{ring::Endpoint, ring::EndpointFormat, ring::Hashrings, ring::Ring};
 
 impl Hashrings {
     pub fn to_json(&self) -> String {

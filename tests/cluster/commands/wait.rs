@@ -179,9 +179,9 @@ fn with_routers_it_waits_for_each_and_names_one_that_cannot_be_asked() {
     answer(page(1.0));
     let flags = ns.flags_via(&relay.url);
     let table = program().run(&format!("status {flags}")).stdout;
-    let readers = table.split("READER ").nth(1).unwrap();
+    let routers = table.split("ROUTER ").nth(1).unwrap();
     assert_eq!(
-        [super::row(readers, "new")[2], super::row(readers, "old")[2]],
+        [super::row(routers, "new")[2], super::row(routers, "old")[2]],
         ["published", "NOT the published one"]
     );
     let mut waiting = program().start(&ns, &format!("{flags} wait --routers"));

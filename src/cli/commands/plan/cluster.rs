@@ -8,14 +8,16 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use super::retiring::Retirements;
 use crate::{
     cli::{flags::Flags, values::ScaleArgument},
-    daemon::{Call, Core, CoreSettings, Results, Update},
-    k8s::{
-        Api, Caches, ConfigMapWrite, HashringsMap, Leadership, MAX_FILE_BYTES, Target, Tasks, View, Watches,
+    core::{
+        BudgetCaches, Caches, Call, ConfigMapWrite, Core, CoreSettings, Effects, GuardCall, HashringsMap,
+        Leadership, MAX_FILE_BYTES, Results, Target, Update, View,
     },
+    k8s::{Api, Tasks, Watches},
     model::{
-        Candidate, ClusterInput, Condition, Pod, Pods, Publication, ReplicasRequest, RingInput, SliceEntry,
-        Slices, Snapshot, StatefulSets,
+        Budgets, Candidate, ClusterInput, Condition, Pod, Pods, Publication, ReplicasRequest, RingInput,
+        SliceEntry, Slices, Snapshot, StatefulSets,
     },
+    rules::ScaleWrite,
     status::Status,
     thanos::{FileError, Hashrings},
     time::Time,
@@ -113,7 +115,7 @@ impl PlannedCluster {
 
     pub fn carry_out(&mut self, plan: Plan) {
         if let Some((_, write)) = plan.publish {
-            self.generated = Some(self.target.generated.read_generated(write.into_object()));
+            self.generated = Some(self.target.generated.read_generated(write.object));
         }
     }
 
@@ -133,7 +135,45 @@ impl PlannedCluster {
     }
 
     pub fn plan(&mut self, now: Time) -> anyhow::Result<Plan> {
-        self.grow();
+        let mut retirements = Retirements::default();
+        if self.target.policy.manages_disruptions {
+            let effects = self.step_with_guard(now)?;
+            for call in &effects.calls {
+                if let Call::Guard(GuardCall::Scale(ScaleWrite { set, to, .. })) = call
+                    && let Some(set) = self.sets.get_mut(set).filter(|set| *to > set.replicas())
+                {
+                    set.ordinals = set.ordinals_at(*to);
+                }
+            }
+            retirements = Retirements::from_status(&effects.status, &self.target.policy);
+        }
+        let effects = self.step_to_the_end(now)?;
+        Ok(Plan { status: effects.status, publish: publish_among(effects.calls), retirements })
+    }
+
+    /// What the daemon would do next about the replicas annotation. It scales nothing before it has published a file.
+    fn step_with_guard(&self, now: Time) -> anyhow::Result<Effects> {
+        let mut generated = self.generated.clone();
+        if self.published().rings.0.is_empty()
+            && let Some((_, write)) = publish_among(self.step_to_the_end(now)?.calls)
+        {
+            generated = Some(self.target.generated.read_generated(write.object));
+        }
+        let budgets =
+            BudgetCaches { live: &View::read_at(Budgets::new(), now), owner: &only(&self.base, now) };
+        let caches = Caches {
+            sets: &View::read_at(self.sets.clone(), now),
+            pods: &View::read_at(self.pods.clone(), now),
+            slices: &View::read_at(self.slices.clone().unwrap_or_default(), now),
+            generated: &only(&generated, now),
+            base: Some(&only(&self.base, now)),
+            budgets: Some(budgets),
+        };
+        Ok(step_as_leader(self.target.clone(), &caches, now))
+    }
+
+    /// The file once every new pod is up. The guard only says when pods come and go, so it is left out.
+    fn step_to_the_end(&self, now: Time) -> anyhow::Result<Effects> {
         let published = self.published();
         let snapshot = Snapshot {
             base: Some(self.base()?),
@@ -141,45 +181,19 @@ impl PlannedCluster {
             ..Snapshot::without_base(&self.sets, Some(&self.pods), &published)
         };
         let input = ClusterInput::new(&self.target.policy, &snapshot);
-        let configmap = |map: &Option<HashringsMap>| {
-            View::read_at(map.iter().map(|map| (String::new(), map.clone())).collect(), now)
-        };
         let caches = Caches {
             sets: &View::read_at(self.sets.clone(), now),
             pods: &View::read_at(self.final_pods(&input), now),
             slices: &View::read_at(self.final_slices(&input).unwrap_or_default(), now),
-            generated: &configmap(&self.generated),
-            base: Some(&configmap(&self.base)),
+            generated: &only(&self.generated, now),
+            base: Some(&only(&self.base, now)),
             budgets: None,
         };
         let mut target = self.target.clone();
         // Or the new pods might join in two writes.
         target.policy.query_delay = Duration::ZERO;
         target.policy.query_delay_with_querier = Duration::ZERO;
-        let results = Results { leadership: Leadership::uncontested(), ..Results::default() };
-        let effects = Core::new(CoreSettings::for_command(target)).step(&caches, results, now);
-        let publish = effects.calls.into_iter().find_map(|call| match call {
-            Call::Publish(publish) => Some(*publish),
-            _ => None,
-        });
-        Ok(Plan { status: effects.status, publish, retirements: Retirements::foresee(&input) })
-    }
-
-    /// As the replicas annotation would.
-    fn grow(&mut self) {
-        if !self.target.policy.manages_disruptions {
-            return;
-        }
-        let (sets, published) = (self.sets.clone(), self.published());
-        let snapshot = Snapshot {
-            base: self.base().ok(),
-            ..Snapshot::without_base(&sets, Some(&self.pods), &published)
-        };
-        let requests = ClusterInput::new(&self.target.policy, &snapshot).replicas_requests;
-        let wanted: Vec<_> = sets.values().map(|set| Some(requests.get(set)?.ok()?.replicas)).collect();
-        for (set, wanted) in std::iter::zip(self.sets.values_mut(), wanted) {
-            set.ordinals = set.ordinals_at(wanted.unwrap_or(0).max(set.replicas()));
-        }
+        Ok(step_as_leader(target, &caches, now))
     }
 
     /// New pods are taken to get their entries.
@@ -230,4 +244,20 @@ impl PlannedCluster {
         input.rings.iter().flat_map(RingInput::surplus).for_each(|(name, _)| _ = pods.remove(name));
         pods
     }
+}
+
+fn step_as_leader(target: Target, caches: &Caches, now: Time) -> Effects {
+    let results = Results { leadership: Leadership::uncontested(), ..Results::default() };
+    Core::new(CoreSettings::for_command(target)).step(caches, results, now)
+}
+
+fn publish_among(calls: Vec<Call>) -> Option<(Update, ConfigMapWrite)> {
+    calls.into_iter().find_map(|call| match call {
+        Call::Publish(publish) => Some(*publish),
+        _ => None,
+    })
+}
+
+fn only(map: &Option<HashringsMap>, now: Time) -> View<HashringsMap> {
+    View::read_at(map.iter().map(|map| (String::new(), map.clone())).collect(), now)
 }

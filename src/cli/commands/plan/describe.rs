@@ -7,11 +7,9 @@ use strum::VariantArray;
 use crate::{
     cli::commands::terminal::ring_name,
     model::Warning,
-    rules::{
-        guard::{LoadReport, shares},
-        membership::{ChangeReason, Reason, RingChange, RingReport},
-    },
-    thanos::{Algorithm, Hashrings, Layout, Readers, Ring, routes, share_moved},
+    rules::{ChangeReason, Reason, membership::RingChange, scaling::shares},
+    status::{LoadReport, PodRows, RingReport, Status},
+    thanos::{Algorithm, Hashrings, Layout, Ring, Routers, routes, share_moved},
     words::{Excerpt, members, printable, quantity, some_of},
 };
 
@@ -19,12 +17,12 @@ pub fn plan(
     published: &Hashrings,
     wanted: &Hashrings,
     all_changes: &[RingChange],
-    reports: &[RingReport],
+    status: &Status,
     load: &[LoadReport],
 ) -> Result<String, std::fmt::Error> {
     let mut ring_changes = all_changes.iter().filter(|change| change.members_after.is_some());
     let mut text = String::new();
-    for ((after, before), report) in wanted.0.iter().zip(wanted.counterparts(published)).zip(reports) {
+    for ((after, before), report) in wanted.0.iter().zip(wanted.counterparts(published)).zip(&status.rings) {
         let is_same = before.is_some_and(|before| before.serves_as(after));
         let change = if is_same { None } else { ring_changes.next() };
         let mut lines = match (before, change) {
@@ -35,7 +33,7 @@ pub fn plan(
             (None, Some(change)) => changes(after, after, change).collect(),
             (_, None) => Vec::new(),
         };
-        lines.extend(waiting(report));
+        lines.extend(waiting(report, &status.pods));
 
         let summary = match (before, change) {
             (None, _) => format!("new, {}", size(after)),
@@ -136,7 +134,7 @@ fn changes(before: &Ring, after: &Ring, change: &RingChange) -> impl Iterator<It
 }
 
 /// The pods whose change is still to come.
-fn waiting(report: &RingReport) -> impl Iterator<Item = String> {
+fn waiting(report: &RingReport, rows: &PodRows) -> impl Iterator<Item = String> {
     let is_settled = |reason| {
         matches!(
             reason,
@@ -149,8 +147,8 @@ fn waiting(report: &RingReport) -> impl Iterator<Item = String> {
         )
     };
     let mut by_reason = BTreeMap::<_, Vec<_>>::new();
-    for pod in report.pods.iter().filter(|pod| !is_settled(pod.reason)) {
-        by_reason.entry(pod.reason).or_default().push(&pod.name);
+    for (name, pod) in rows.memberships(&report.name).filter(|(_, pod)| !is_settled(pod.reason)) {
+        by_reason.entry(pod.reason).or_default().push(name);
     }
     by_reason.into_iter().map(|(reason, pods)| format!("? {}: {}", some_of(pods), reason.in_words()))
 }
@@ -174,7 +172,7 @@ fn cost(before: &Ring, after: &Ring, report: &RingReport) -> String {
         return "the share of series that moves is not estimated for shuffle-sharded rings".into();
     }
     let smaller = before.endpoints.len().min(after.endpoints.len());
-    let copies = report.replication_factor.unwrap_or(Readers::default().floor(smaller, 0, false));
+    let copies = report.replication_factor.unwrap_or(Routers::default().floor(smaller, 0, false));
     let assumed = if report.replication_factor.is_none() { "an assumed " } else { "" };
 
     // Where a ring has no algorithm of its own and the routers' is unknown, show both.

@@ -15,7 +15,8 @@ use serde_json::{Value, json};
 use super::{cluster::PlannedCluster, documents};
 use crate::{
     cli::flags::Flags,
-    k8s::{GENERATED_LABEL, POD_NAME_LABEL, PodObject, ReadOptions, SetObject, Target},
+    core::{ReadOptions, Target},
+    k8s::{GENERATED_LABEL, POD_NAME_LABEL, PodObject, SetObject},
     model::{REPLICAS_ANNOTATION, StatefulSet, Warning},
     words::{Excerpt, clip, some_of},
 };

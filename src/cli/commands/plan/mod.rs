@@ -17,7 +17,7 @@ use crate::{
         flags::Flags,
     },
     model::Warning,
-    rules::guard::LoadReport,
+    status::LoadReport,
     time::Time,
     words::printable,
 };
@@ -72,7 +72,7 @@ fn conclude(
     terminal::print(&match args.output {
         Output::Json => rings.to_json(),
         Output::Table => {
-            describe::plan(published, rings, changes, &status.rings, load)?
+            describe::plan(published, rings, changes, &status, load)?
                 + &describe::tenant_moves(published, planned.base()?, rings)
                 + &steps.collect::<String>()
         }

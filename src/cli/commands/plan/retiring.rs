@@ -1,10 +1,14 @@
 //! What a scale-down by the replicas annotation would go through, and how long that takes.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use crate::{
-    model::{Candidate, ClusterInput, RingInput, Warning},
-    rules::guard::{RetiringStep, foreseen_wait, quiet_time},
+    model::{Policy, Warning},
+    rules::{Forecast, scaling::RetiringStep},
+    status::{ScaleReport, Status},
     words::{some_of, span},
 };
 
@@ -18,43 +22,46 @@ pub struct Retirements {
 }
 
 impl Retirements {
-    pub fn foresee(input: &ClusterInput) -> Self {
+    pub fn from_status(status: &Status, policy: &Policy) -> Self {
+        let mut by_ring = BTreeMap::<_, Vec<_>>::new();
+        for report in &status.scaling {
+            if let Some(forecast) = &report.forecast {
+                by_ring.entry(&report.ring).or_default().push((report, forecast));
+            }
+        }
         let mut plan = Self::default();
-        for ring in input.rings.iter().chain(&input.removed_rings) {
-            let retiring: Vec<_> =
-                ring.candidates.iter().filter(|candidate| candidate.is_beyond_annotation()).collect();
-            for pods in retiring.chunk_by(|one, next| one.id.set == next.id.set) {
-                let (set, names) = (pods[0].set, some_of(pods.iter().map(|pod| &pod.name)));
-                let (from, to) = (set.ordinals.len(), set.ordinals.len() - pods.len());
-                plan.lines
-                    .push(format!("StatefulSet {}: {from} -> {to} replicas, by retiring {names}", set.name));
-                if let Some(wait) = foreseen_wait(pods[0], ring) {
-                    plan.warnings
-                        .push(Warning::RetiringHeld { pod: pods[0].name.clone(), why: wait.to_string() });
+        for sets in by_ring.values() {
+            for &(report, forecast) in sets {
+                let ScaleReport { set, replicas, wanted, .. } = report;
+                let names = || status.pods.retiring(report).map(|(name, _)| name);
+                plan.lines.push(format!(
+                    "StatefulSet {set}: {replicas} -> {wanted} replicas, by retiring {}",
+                    some_of(names())
+                ));
+                if let (Some(wait), Some(pod)) = (&forecast.wait, names().next()) {
+                    plan.warnings.push(Warning::RetiringHeld { pod: pod.into(), why: wait.to_string() });
                 }
             }
-            plan.lines.extend(steps(ring, &retiring));
+            plan.lines.extend(steps(sets, policy));
         }
         plan
     }
 }
 
-fn steps(ring: &RingInput, retiring: &[&Candidate]) -> Vec<String> {
-    let Some(leaving) = retiring.iter().map(|pod| quiet_time(ring, pod.set)).max() else { return Vec::new() };
-    let zones: BTreeSet<_> =
-        retiring.iter().filter_map(|pod| pod.published).map(|member| &member.az).collect();
+/// Of the StatefulSets of one ring.
+fn steps(sets: &[(&ScaleReport, &Forecast)], policy: &Policy) -> Vec<String> {
+    let leaving = sets.iter().map(|(_, forecast)| forecast.quiet_time).max().unwrap_or_default();
+    let zones: BTreeSet<_> = sets.iter().flat_map(|(_, forecast)| &forecast.zones).collect();
+    let pods: usize =
+        sets.iter().map(|(report, _)| report.replicas.saturating_sub(report.wanted) as usize).sum();
     let (turns, order) =
-        if ring.is_retiring || ring.base.ignores_zones() || zones.iter().all(|zone| zone.is_empty()) {
-            (2 * retiring.len(), "pod by pod")
-        } else {
-            (zones.len(), "zone by zone")
-        };
-    let flushing = ring.policy.query_delay.saturating_mul(turns.try_into().unwrap_or(u32::MAX));
+        if zones.is_empty() { (2 * pods, "pod by pod") } else { (zones.len(), "zone by zone") };
+    let flushing = policy.query_delay.saturating_mul(turns.try_into().unwrap_or(u32::MAX));
     let steps = [
         (RetiringStep::Leaving, leaving, String::new()),
         (RetiringStep::Flushing, flushing, format!(", and two restarts of each pod, {order}")),
         (RetiringStep::Uploading, TWO_SYNCS, String::new()),
-        (RetiringStep::Serving, ring.policy.store_delay, String::new()),
+        (RetiringStep::Serving, policy.store_delay, String::new()),
     ];
     let total = steps.iter().fold(Duration::ZERO, |sum, (_, time, _)| sum.saturating_add(*time));
     let lines = steps.iter().map(|(step, time, more)| format!("  {step}: {}{more}", span(*time)));

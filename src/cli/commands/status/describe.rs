@@ -3,14 +3,12 @@
 use super::load::{fullest_pods, load_lines, percent};
 use crate::{
     cli::commands::terminal::{ring_name, table},
-    k8s::{Permission, how_to_grant},
-    model::{ReaderGroup, RolloutProgress},
+    model::{Permission, RolloutProgress, RouterGroup, how_to_grant},
     rules::{
-        guard::{GuardReport, Quorum},
-        health::RouterShares,
-        membership::{Reason, RingReport},
+        Reason,
+        health::{Quorum, RouterShares},
     },
-    status::{LoadedFile, ReaderPod, Role, Status},
+    status::{GuardReport, LoadedFile, RingReport, Role, RouterPod, Status},
     time::Time,
     words::{printable, some_of, span},
 };
@@ -26,44 +24,48 @@ pub fn status(status: &Status, now: Time) -> anyhow::Result<String> {
         role => format!("reported by the daemon ({role})"),
     };
     let pods = status.rings.iter().flat_map(|ring| {
-        ring.pods.iter().filter(|pod| pod.reason != Reason::Healthy).map(|pod| {
-            let restarts = match pod.restarts {
-                0 => None,
-                1 => Some("1 restart".into()),
-                restarts => Some(format!("{restarts} restarts")),
-            };
-            let details = some_of(pod.cause.as_deref().into_iter().chain(restarts.as_deref()));
-            let condition =
-                if details.is_empty() { pod.pod.to_string() } else { format!("{} ({details})", pod.pod) };
+        status.pods.memberships(&ring.name).filter(|(_, pod)| pod.reason != Reason::Healthy).map(
+            |(name, pod)| {
+                let restarts = match pod.restarts {
+                    0 => None,
+                    1 => Some("1 restart".into()),
+                    restarts => Some(format!("{restarts} restarts")),
+                };
+                let details = some_of(pod.cause.as_deref().into_iter().chain(restarts.as_deref()));
+                let condition =
+                    if details.is_empty() { pod.pod.to_string() } else { format!("{} ({details})", pod.pod) };
+                [
+                    name.into(),
+                    ring_name(&ring.name),
+                    pod.state.to_string(),
+                    condition,
+                    ends(pod.until),
+                    pod.reason.to_string(),
+                    pod.explanation.to_string(),
+                ]
+            },
+        )
+    });
+    let disrupted = status.disruptions.iter().flat_map(|report| status.pods.disrupted(&report.ring)).map(
+        |(name, disruption)| {
+            let zone = if disruption.zone.is_empty() { "-" } else { &disruption.zone };
             [
-                pod.name.clone(),
-                ring_name(&ring.name),
-                pod.state.to_string(),
-                condition,
-                ends(pod.until),
-                pod.reason.to_string(),
-                pod.explanation.to_string(),
+                name.into(),
+                zone.into(),
+                disruption.cause.to_string(),
+                ends(disruption.until),
+                disruption.waits_because.clone(),
             ]
-        })
-    });
-    let disrupted = status.disruptions.iter().flat_map(|report| &report.disrupted).map(|pod| {
-        let zone = if pod.zone.is_empty() { "-" } else { &pod.zone };
-        let disruption = &pod.disruption;
-        [
-            pod.name.clone(),
-            zone.into(),
-            disruption.cause.to_string(),
-            ends(disruption.until),
-            disruption.waits_because.clone(),
-        ]
-    });
+        },
+    );
     let scaling = status.scaling.iter().filter(|report| report.replicas != report.wanted).map(|report| {
         format!("StatefulSet {}: {} replicas, {} wanted", report.set, report.replicas, report.wanted)
     });
-    let retiring = status.scaling.iter().flat_map(|report| &report.retiring).map(|pod| {
-        let ends = if pod.held { "HELD".into() } else { ends(pod.until) };
-        [pod.name.clone(), pod.step.to_string(), ends, pod.waits_because.clone()]
-    });
+    let retiring =
+        status.scaling.iter().flat_map(|report| status.pods.retiring(report)).map(|(name, pod)| {
+            let ends = if pod.held { "HELD".into() } else { ends(pod.until) };
+            [name.into(), pod.step.to_string(), ends, pod.waits_because.clone()]
+        });
     let mut missing: Vec<_> = status.missing_permissions.iter().map(Permission::to_string).collect();
     if !missing.is_empty() {
         missing.push(how_to_grant(&status.missing_permissions));
@@ -81,17 +83,20 @@ pub fn status(status: &Status, now: Time) -> anyhow::Result<String> {
         )?,
         table(["POD", "RING", "STATE", "CONDITION", "ENDS", "REASON", "MEANING"], pods)?,
         list("Load", status.load.iter().flat_map(|report| load_lines(report, status.role))),
-        table(["MEMBER", "HEAD SERIES", "SHARE"], status.load.iter().flat_map(fullest_pods))?,
+        table(
+            ["MEMBER", "HEAD SERIES", "SHARE"],
+            status.load.iter().flat_map(|report| fullest_pods(report, &status.pods)),
+        )?,
         list("Scaling", scaling),
         table(["RETIRING", "STEP", "ENDS", "WAITS BECAUSE"], retiring)?,
         list("Disruptions", status.disruptions.iter().flat_map(guard_lines)),
         if status.manages_disruptions { String::new() } else { GUARD_IS_OFF.into() },
         table(["DISRUPTED", "ZONE", "CAUSE", "ENDS", "WAITS BECAUSE"], disrupted)?,
-        table(["READERS", "READY", "FLAGS"], status.readers.iter().map(group_row))?,
-        table(["READER", "FLAGS", "FILE"], status.reader_pods.iter().map(reader_row))?,
+        table(["ROUTERS", "READY", "FLAGS"], status.routers.iter().map(group_row))?,
+        table(["ROUTER", "FLAGS", "FILE"], status.router_pods.iter().map(router_row))?,
         table(
-            ["READER", "FAILED FORWARDS", "FAILED WRITES"],
-            status.forwarding.readers.iter().map(shares_row),
+            ["ROUTER", "FAILED FORWARDS", "FAILED WRITES"],
+            status.forwarding.failures.routers.iter().map(shares_row),
         )?,
         list(
             "Failing",
@@ -122,7 +127,7 @@ fn ring_row(ring: &RingReport, status: &Status) -> [String; 6] {
         Some(true) => match guard.and_then(|report| report.quorum) {
             Some(Quorum::RestsOnReconnecting) => "rests on reconnecting pods",
             Some(Quorum::ForwardsFail) => "IN DOUBT: forwards fail",
-            Some(Quorum::NoReadyRouter) => "IN DOUBT: no reader is Ready",
+            Some(Quorum::NoReadyRouter) => "IN DOUBT: no router is Ready",
             Some(Quorum::Lost) | None => "holds",
         },
         Some(false) => "LOST",
@@ -164,21 +169,21 @@ fn guard_lines(report: &GuardReport) -> impl Iterator<Item = String> {
     lines.into_iter().flatten().map(move |line| format!("ring {ring}: {line}"))
 }
 
-fn group_row(group: &ReaderGroup) -> [String; 3] {
+fn group_row(group: &RouterGroup) -> [String; 3] {
     [group.workload.clone(), format!("{}/{}", group.ready, group.pods), group.flags.to_string()]
 }
 
-fn shares_row(reader: &RouterShares) -> [String; 3] {
-    [reader.pod.clone(), percent(reader.failed_forwards), percent(reader.failed_writes)]
+fn shares_row(router: &RouterShares) -> [String; 3] {
+    [router.pod.clone(), percent(router.failed_forwards), percent(router.failed_writes)]
 }
 
-fn reader_row(reader: &ReaderPod) -> [String; 3] {
-    let file = match &reader.loaded {
+fn router_row(router: &RouterPod) -> [String; 3] {
+    let file = match &router.loaded {
         LoadedFile::Published => "published".into(),
         LoadedFile::Other => "NOT the published one".into(),
         LoadedFile::Unknown(why) => format!("unknown: {why}"),
     };
-    [reader.pod.clone(), reader.flags.to_string(), file]
+    [router.pod.clone(), router.flags.to_string(), file]
 }
 
 #[cfg(test)]

@@ -4,8 +4,7 @@ use std::cmp::Reverse;
 
 use crate::{
     cli::commands::terminal::ring_name,
-    rules::guard::{LoadReport, PodLoad},
-    status::Role,
+    status::{LoadReport, PodRows, Role},
     words::{quantity, some_of},
 };
 
@@ -43,11 +42,11 @@ pub fn load_lines(report: &LoadReport, role: Role) -> Vec<String> {
     lines.into_iter().map(|line| format!("ring {}: {line}", ring_name(&report.ring))).collect()
 }
 
-pub fn fullest_pods(report: &LoadReport) -> impl Iterator<Item = [String; 3]> {
-    let mut pods: Vec<&PodLoad> = report.pods.iter().collect();
-    pods.sort_by_key(|pod| Reverse(pod.head_series));
+pub fn fullest_pods(report: &LoadReport, rows: &PodRows) -> impl Iterator<Item = [String; 3]> {
+    let mut pods: Vec<_> = rows.loads(&report.ring).collect();
+    pods.sort_by_key(|(_, pod)| Reverse(pod.head_series));
     pods.truncate(PODS_SHOWN);
-    pods.into_iter().map(|pod| [pod.name.clone(), quantity(pod.head_series), percent(pod.share)])
+    pods.into_iter().map(|(name, pod)| [name.into(), quantity(pod.head_series), percent(pod.share)])
 }
 
 pub fn percent(share: Option<f64>) -> String {

@@ -14,8 +14,9 @@ use super::{
 };
 use crate::{
     cli::arguments::{Output, StatusArgs},
-    daemon::Core,
-    k8s::{Api, ApiError, Permission, PodPage, Resource, Target, Tasks, Verb, Watches},
+    core::{Core, Target},
+    k8s::{Api, PodPage, Tasks, Watches},
+    model::{ApiError, Permission, Resource, Verb},
     status::{Role, Status},
     time::Time,
 };
@@ -38,11 +39,11 @@ pub async fn of_cluster(site: &Site, args: &StatusArgs) -> anyhow::Result<()> {
     {
         bail!("{error}");
     }
-    let (of_leader, reader_pods) =
+    let (of_leader, router_pods) =
         tokio::join!(ask_leader(site), routers::ask_all(api, &watches, &target.policy.addressing));
     let mut status = of_leader
         .unwrap_or_else(|| watches.with_caches(|caches| Core::look_once(&target, caches, Time::now())));
-    status.reader_pods = reader_pods;
+    status.router_pods = router_pods;
     let name = &target.generated.name;
     if watches.with_caches(|caches| caches.generated.objects.as_ref().is_some_and(BTreeMap::is_empty)) {
         let missing = format!(

@@ -10,11 +10,13 @@ use tracing::Level;
 
 use crate::{
     cli::{arguments::SyncArgs, flags::Flags},
+    core::HashringsMap,
     daemon::{
         Reply,
         http::{self},
     },
-    k8s::{ApiError, Cache, HashringsMap, Tasks, follow_generated},
+    k8s::{Cache, Tasks, follow_generated},
+    model::ApiError,
     status::{Finding, Notice, Notifier, Page, timestamp},
     thanos::{Digests, FileError, Hashrings},
     time::{Clock, Time},

@@ -1,11 +1,13 @@
 //! `wait`: a gate for deploy pipelines.
 
 mod leader_status;
+mod outstanding;
 
 use std::time::Duration;
 
 use anyhow::bail;
 use leader_status::LeaderStatus;
+use outstanding::Awaited;
 
 use super::{
     discovery::{FlagSource, Site},
@@ -13,10 +15,10 @@ use super::{
 };
 use crate::{
     cli::{Invocation, arguments::WaitArgs},
-    daemon::Core,
-    k8s::{Caches, Target, Tasks, Watches},
+    core::{Caches, Core, Target},
+    k8s::{Tasks, Watches},
     model::Zones,
-    status::{Awaited, LoadedFile, ReaderPod},
+    status::{LoadedFile, RouterPod},
     time::Time,
     words::{printable, span},
 };
@@ -64,7 +66,7 @@ pub async fn run(site: &Site, invocation: &Invocation, args: &WaitArgs) -> anyho
                 if confirm_from.replace(Time::now()).is_none() {
                     continue;
                 }
-                let routers = if args.routers { "; every reader has loaded it" } else { "" };
+                let routers = if args.routers { "; every router has loaded it" } else { "" };
                 return terminal::print(&format!(
                     "done: every rollout is over, and the ring lists exactly its candidates{routers}\n"
                 ));
@@ -112,15 +114,15 @@ async fn read_since(watches: &mut Watches, time: Time) {
     }
 }
 
-/// The readers that are not known to have the published file.
-fn behind(readers: &[ReaderPod]) -> Vec<String> {
-    if readers.is_empty() {
+/// The routers that are not known to have the published file.
+fn behind(routers: &[RouterPod]) -> Vec<String> {
+    if routers.is_empty() {
         return vec!["no pod in this namespace is seen to read the generated file; for routers elsewhere, drop --routers".into()];
     }
-    let complaint = |ReaderPod { pod, loaded, .. }: &ReaderPod| match loaded {
+    let complaint = |RouterPod { pod, loaded, .. }: &RouterPod| match loaded {
         LoadedFile::Published => None,
         LoadedFile::Other => Some(format!("{pod} has not loaded the published file")),
         LoadedFile::Unknown(why) => Some(format!("{pod} cannot be asked which file it has: {why}")),
     };
-    readers.iter().filter_map(complaint).collect()
+    routers.iter().filter_map(complaint).collect()
 }

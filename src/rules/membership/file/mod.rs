@@ -1,18 +1,18 @@
-//! Puts the rings together: the file, the record that is stored beside it, and the next wake-up.
+//! Puts the rings together: the file, how it differs from the published one, and the record that is stored beside it.
 
+mod change;
 mod edit;
 mod record;
 
 use std::cmp::Reverse;
 
+pub use change::{RingChange, changes};
 pub use edit::HeldEdit;
 pub use record::record;
 
 use super::{
     memory::MembershipContext,
-    ring::{
-        Choice, Obstacle, {self},
-    },
+    ring::{self, Choice, Obstacle},
 };
 use crate::{
     model::{ClusterInput, RingInput},

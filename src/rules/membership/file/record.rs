@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, HashSet};
 
 use crate::{
-    model::{ClusterInput, Period, Pod, PodId, PodRecord, Record, SetRecord, StatefulSet},
-    rules::membership::{
-        memory::MembershipContext,
-        ring::{ChangeReason, Choice},
+    model::{ClusterInput, Period, Pod, PodId, PodRecord, Queried, Record, SetRecord, StatefulSet},
+    rules::{
+        membership::{memory::MembershipContext, ring::Choice},
+        reason::ChangeReason,
     },
-    thanos::{Hashrings, OutOfOrder},
+    thanos::{Hashrings, OutOfOrder, Shipping},
     time::Clock,
 };
 
@@ -25,8 +25,56 @@ pub fn record(
         add_departures(&mut pods, choice, context);
     }
     add_retiring_pods(&mut pods, input, file, choices);
-    let &Record { server_errors_since, members_changed, .. } = &input.snapshot.published.record;
-    Record { pods, sets: sets(input, file, clock), server_errors_since, members_changed }
+    if context.guard.is_some() && context.memory.routers.replication_factor() != Some(1) {
+        add_queried_pods(&mut pods, input, file, clock);
+    }
+    let Record { server_errors_since, members_changed, few_zones, .. } = &input.snapshot.published.record;
+    Record {
+        pods,
+        sets: sets(input, file, clock),
+        server_errors_since: *server_errors_since,
+        members_changed: *members_changed,
+        few_zones: few_zones.clone(),
+    }
+}
+
+/// A sample on a pod that leaves may have only one other copy, until that copy is served from the bucket.
+fn add_queried_pods(
+    pods: &mut BTreeMap<String, PodRecord>,
+    input: &ClusterInput,
+    file: &Hashrings,
+    clock: &Clock,
+) {
+    let (snapshot, addressing) = (input.snapshot, &input.policy.addressing);
+    let mut queried = BTreeMap::new();
+    for (name, record) in &snapshot.published.record.pods {
+        queried.extend(record.queried.clone().map(|entry| (name.as_str(), entry)));
+    }
+    let edited_rings = snapshot.published.rings.0.iter().filter(|_| *file != snapshot.published.rings);
+    for ring in edited_rings {
+        for name in ring.endpoints.iter().filter_map(|member| addressing.pod_name_at(&member.address)) {
+            let of_set = || Some(snapshot.sets.get(PodId::named(name)?.set)?.storage);
+            let storage = snapshot.pod(name).map(|pod| pod.storage).or_else(of_set);
+            if let Some(storage) = storage.filter(|storage| storage.shipping == Shipping::ToBucket) {
+                let until = clock.now() + input.policy.time_until_served(storage);
+                queried.insert(name, Queried { ring: ring.name.clone(), until });
+            }
+        }
+    }
+    if queried.is_empty() {
+        return;
+    }
+    for name in file.endpoints().filter_map(|member| addressing.pod_name_at(&member.address)) {
+        queried.remove(name);
+    }
+    for (name, entry) in queried {
+        let is_scaled_away = PodId::named(name).is_some_and(|pod| {
+            snapshot.sets.get(pod.set).is_some_and(|set| !set.ordinals.contains(&pod.ordinal))
+        });
+        if !is_scaled_away && !clock.has_reached(entry.until) {
+            pods.entry(name.into()).or_default().queried = Some(entry);
+        }
+    }
 }
 
 fn add_departures(pods: &mut BTreeMap<String, PodRecord>, choice: &Choice, context: MembershipContext) {

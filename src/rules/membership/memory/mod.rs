@@ -12,20 +12,21 @@ pub use candidate::{Batch, Deadlines};
 pub use ring::{Orphans, RingMemory};
 
 use crate::{
-    model::{ClusterInput, ReaderGroup, RingInput},
+    model::{ClusterInput, RingInput, RouterGroup},
     rules::{
         clock::{PausableClock, Tick},
         history::PodHistories,
         limits::GuardLimits,
     },
-    thanos::{Readers, RingId},
+    thanos::{RingId, Routers},
 };
 
 #[derive(Debug, Default)]
 pub struct MembershipMemory {
-    pub(super) reader_groups: Vec<ReaderGroup>,
-    readers_gone_since: Option<Tick>,
-    pub(super) readers: Readers,
+    pub(super) router_groups: Vec<RouterGroup>,
+    routers_gone_since: Option<Tick>,
+    /// The flags of all routers, together with ours.
+    pub(super) routers: Routers,
     /// A fingerprint of the base's rings, and since when they have been like that.
     routing: Option<(u64, Tick)>,
     rings: BTreeMap<RingId, RingMemory>,
@@ -34,41 +35,36 @@ pub struct MembershipMemory {
 impl MembershipMemory {
     /// The only step that changes memory.
     pub fn observe(&mut self, cluster: &ClusterInput, histories: &PodHistories) {
-        self.observe_readers(cluster, &histories.clock);
+        self.observe_routers(cluster, &histories.clock);
         self.observe_routing(cluster, histories.clock.now());
 
         let mut earlier = std::mem::take(&mut self.rings);
         for ring in cluster.rings.iter().chain(&cluster.unedited_rings) {
             if !self.rings.contains_key(&ring.id) {
                 let mut memory = earlier.remove(&ring.id).unwrap_or_default();
-                memory.observe(ring, &self.readers_for(ring), histories);
+                memory.observe(ring, &self.routers_for(ring), histories);
                 self.rings.insert(ring.id.clone(), memory);
             }
         }
     }
 
-    /// The flags of all readers, together with ours.
-    pub fn readers(&self) -> &Readers {
-        &self.readers
-    }
-
-    fn observe_readers(&mut self, cluster: &ClusterInput, clock: &PausableClock) {
-        if !cluster.readers.is_empty() {
-            self.readers_gone_since = None;
-            self.reader_groups.clone_from(&cluster.readers);
-        } else if !self.reader_groups.is_empty() {
+    fn observe_routers(&mut self, cluster: &ClusterInput, clock: &PausableClock) {
+        if !cluster.routers.is_empty() {
+            self.routers_gone_since = None;
+            self.router_groups.clone_from(&cluster.routers);
+        } else if !self.router_groups.is_empty() {
             // Routers that are all being replaced will be back with the same flags.
-            let since = *self.readers_gone_since.get_or_insert(clock.now());
+            let since = *self.routers_gone_since.get_or_insert(clock.now());
             if clock.has_reached(since + cluster.policy.disruption_grace) {
-                self.reader_groups.clear();
+                self.router_groups.clear();
             }
-            for group in &mut self.reader_groups {
+            for group in &mut self.router_groups {
                 group.pods = 0;
                 group.ready = 0;
             }
         }
-        self.readers =
-            Readers::new(cluster.policy.routers, self.reader_groups.iter().map(|group| group.flags));
+        self.routers =
+            Routers::new(cluster.policy.routers, self.router_groups.iter().map(|group| group.flags));
     }
 
     fn observe_routing(&mut self, cluster: &ClusterInput, now: Tick) {
@@ -88,19 +84,19 @@ impl MembershipMemory {
         self.routing.map(|(_, since)| since)
     }
 
-    /// A reader may hold a change, but never breaks a ring that serves: other routers are using that.
-    pub(super) fn readers_for(&self, ring: &RingInput) -> Readers {
+    /// A router may hold a change, but never breaks a ring that serves: other routers are using that.
+    pub(super) fn routers_for(&self, ring: &RingInput) -> Routers {
         let published = match ring.published {
             Some(published) if ring.is_serving() => published,
-            _ => return self.readers.clone(),
+            _ => return self.routers.clone(),
         };
-        let readers = self.readers.overlooking_size_of(published);
+        let routers = self.routers.overlooking_size_of(published);
         // A first install may have published zones before its hashmod routers appeared.
-        let none_can_start = !self.reader_groups.is_empty()
-            && self.readers_gone_since.is_none()
-            && self.readers.all_use_hashmod()
-            && self.reader_groups.iter().all(|group| group.ready == 0);
-        if none_can_start { readers } else { readers.overlooking_zones_of(published) }
+        let none_can_start = !self.router_groups.is_empty()
+            && self.routers_gone_since.is_none()
+            && self.routers.all_use_hashmod()
+            && self.router_groups.iter().all(|group| group.ready == 0);
+        if none_can_start { routers } else { routers.overlooking_zones_of(published) }
     }
 
     /// `ring` is one of those that were observed last.

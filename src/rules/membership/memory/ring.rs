@@ -12,7 +12,7 @@ use crate::{
         clock::{PausableClock, Tick},
         history::PodHistories,
     },
-    thanos::{Endpoint, Member, Readers},
+    thanos::{Endpoint, Member, Routers},
 };
 
 /// For this long after a pod is Ready again, a DNS cache may still say that its name does not exist.
@@ -52,7 +52,7 @@ pub struct Orphans {
 }
 
 impl RingMemory {
-    pub(super) fn observe(&mut self, ring: &RingInput, readers: &Readers, histories: &PodHistories) {
+    pub(super) fn observe(&mut self, ring: &RingInput, routers: &Routers, histories: &PodHistories) {
         if ring.has_too_many_candidates() {
             return;
         }
@@ -61,9 +61,9 @@ impl RingMemory {
         self.unused_since = ring.is_retiring.then(|| self.unused_since.unwrap_or(histories.clock.now()));
         self.is_serving = ring.is_serving();
         self.flushes = ring.flushes();
-        self.has_one_copy = readers.replication_factor() == Some(1);
+        self.has_one_copy = routers.replication_factor() == Some(1);
         if !histories.clock.is_stopped() {
-            self.observe_quorum(ring, readers, histories);
+            self.observe_quorum(ring, routers, histories);
             self.observe_candidates(ring, histories);
             self.observe_batch(ring, histories);
         }
@@ -138,7 +138,7 @@ impl RingMemory {
         }
     }
 
-    fn observe_quorum(&mut self, ring: &RingInput, readers: &Readers, histories: &PodHistories) {
+    fn observe_quorum(&mut self, ring: &RingInput, routers: &Routers, histories: &PodHistories) {
         let members: Vec<_> = ring
             .members()
             .iter()
@@ -147,7 +147,7 @@ impl RingMemory {
         let down = members.iter().filter(|member| member.is_down).count();
         self.is_flushing = 2 * down > members.len() || (self.is_flushing && down > 0);
         let is_lost = !members.is_empty()
-            && ring.published.is_some_and(|published| readers.spare_copies(published, &members).is_none());
+            && ring.published.is_some_and(|published| routers.spare_copies(published, &members).is_none());
         let has_recovered = |member: &Candidate| match (self.candidate(member), histories.get(&member.name)) {
             (Some(memory), Some(history)) => member.published.is_some() && memory.has_turned_ready(history),
             _ => false,

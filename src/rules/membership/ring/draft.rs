@@ -2,14 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use super::{pod::RingPod, reason::Reason};
+use super::pod::RingPod;
 use crate::{
     model::MaxUnavailable,
     rules::{
         clock::{PausableClock, Tick},
         limits::GuardLimits,
+        reason::Reason,
     },
-    thanos::{Defect, Member, Readers, Ring, ZoneSizes},
+    thanos::{Defect, Member, Ring, Routers, ZoneSizes},
 };
 
 /// Into a ring's receivers.
@@ -19,7 +20,7 @@ pub type Index = usize;
 #[derive(Clone, Copy)]
 pub(super) struct Constraints<'a> {
     pub settings: &'a Ring,
-    pub readers: &'a Readers,
+    pub routers: &'a Routers,
     pub floor: usize,
     pub zoning: Zoning,
 }
@@ -85,7 +86,7 @@ impl<'a> Draft<'a> {
     pub fn zone(&self, index: Index) -> &'a str {
         let receiver = &self.receivers[index];
         match receiver.published {
-            _ if self.constraints.readers.use_hashmod_for(self.constraints.settings) => "",
+            _ if self.constraints.routers.use_hashmod_for(self.constraints.settings) => "",
             Some(endpoint) if self.constraints.zoning == Zoning::AsPublished => &endpoint.az,
             _ => receiver.zone,
         }
@@ -100,8 +101,8 @@ impl<'a> Draft<'a> {
     }
 
     pub fn check(&self) -> Result<(), Defect> {
-        let Constraints { settings, readers, floor, .. } = self.constraints;
-        match readers.check(settings, &self.sizes) {
+        let Constraints { settings, routers, floor, .. } = self.constraints;
+        match routers.check(settings, &self.sizes) {
             Err(Defect::NeedsKetama) => Err(Defect::NeedsKetama),
             _ if self.sizes.total() < floor => Err(Defect::BelowFloor { floor }),
             verdict => verdict,
@@ -118,7 +119,7 @@ impl<'a> Draft<'a> {
             }
         };
         let members: Vec<_> = self.listed().map(member).collect();
-        self.constraints.readers.spare_copies(self.constraints.settings, &members).is_some()
+        self.constraints.routers.spare_copies(self.constraints.settings, &members).is_some()
     }
 
     /// Lists receivers that were not listed.

@@ -5,14 +5,13 @@ use std::{collections::BTreeSet, time::Duration};
 use super::{
     draft::{Constraints, Draft, Index, Limits},
     pod::RingPod,
-    reason::Reason,
 };
 use crate::{
     model::{Mode, Policy, RingInput},
     rules::{
         clock::{PausableClock, Tick},
-        limits::KeepOut,
         membership::memory::Batch,
+        reason::Reason,
     },
 };
 
@@ -64,11 +63,7 @@ pub(super) fn admit(ring: &Draft, policy: &Policy, limits: Limits) -> (Vec<Index
 }
 
 pub(super) fn reason_to_keep_out(receiver: &RingPod, limits: Limits) -> Option<Reason> {
-    match limits.guard?.kept_out.get(receiver.name)? {
-        KeepOut::UntriedTemplate => Some(Reason::UntriedTemplate),
-        KeepOut::TemplateHarmsStorage => Some(Reason::StorageChange),
-        KeepOut::TooSlow => Some(Reason::TooSlow),
-    }
+    limits.guard?.kept_out.get(receiver.name).copied()
 }
 
 /// Whether one of `fit` has waited long enough and can join, so that the others go with it.
@@ -92,16 +87,16 @@ pub(super) fn rescuers(ring: &Draft, clock: &PausableClock) -> Vec<Index> {
 /// Queriers pass over a pod that had no samples when they last looked, so no series may get all its copies on such
 /// pods. Where a second write is enough to prevent that, some of the new pods wait for it.
 pub(super) fn join_in_two_turns(draft: &mut Draft, ring: &RingInput, limits: Limits) -> JoinWait {
-    let (Constraints { settings, readers, .. }, Limits { last_join, clock, .. }) =
+    let (Constraints { settings, routers, .. }, Limits { last_join, clock, .. }) =
         (draft.constraints, limits);
     let mut new = draft.find(|receiver| receiver.is_pending() && !receiver.is_out());
     new.retain(|&index| draft.lists(index));
     let minds_queriers = ring.query_delay >= FIRST_SAMPLES && ring.policy.mode != Mode::Static;
     // Under hashmod every write moves nearly all series.
-    if new.is_empty() || !minds_queriers || !ring.is_serving() || readers.use_hashmod_for(settings) {
+    if new.is_empty() || !minds_queriers || !ring.is_serving() || routers.use_hashmod_for(settings) {
         return None;
     }
-    let copies = readers.replication_factor().filter(|&copies| copies > 1)?;
+    let copies = routers.replication_factor().filter(|&copies| copies > 1)?;
     let has_one_copy_per_zone = draft.sizes().count() >= copies && !settings.ignores_zones();
     let holder =
         |index| if has_one_copy_per_zone { draft.zone(index) } else { draft.receivers[index].address };

@@ -5,11 +5,13 @@ use std::{cmp::Reverse, collections::BTreeMap};
 use super::{
     draft::{Draft, Index, Limits},
     pod::{Candidacy, RingPod},
-    reason::{ChangeReason, Reason},
 };
 use crate::{
     model::{Condition, MaxUnavailable},
-    rules::clock::PausableClock,
+    rules::{
+        clock::PausableClock,
+        reason::{ChangeReason, Reason},
+    },
     thanos::ZoneSizes,
 };
 

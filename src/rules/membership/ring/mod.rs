@@ -8,7 +8,6 @@ mod joining;
 mod leaving;
 mod pod;
 mod proposal;
-mod reason;
 
 use std::collections::BTreeMap;
 
@@ -16,19 +15,21 @@ pub use draft::Index;
 use draft::{Constraints, Draft, Limits, Zoning};
 use joining::JoinWait;
 pub use pod::{Candidacy, RingPod};
-pub use reason::{ChangeReason, Reason};
 
 use super::memory::{MembershipContext, RingMemory};
 use crate::{
     model::RingInput,
-    rules::clock::Tick,
-    thanos::{Defect, Endpoint, Readers, Ring},
+    rules::{
+        clock::Tick,
+        reason::{ChangeReason, Reason},
+    },
+    thanos::{Defect, Endpoint, Ring, Routers},
 };
 
 /// How a ring came to be what it is.
 pub struct Choice<'a> {
     pub input: &'a RingInput<'a>,
-    pub readers: Readers,
+    pub routers: Routers,
     pub source: EndpointSource,
     /// Why it is not as it was asked for.
     pub obstacle: Option<Obstacle>,
@@ -85,11 +86,11 @@ pub fn choose<'a>(input: &'a RingInput, context: MembershipContext) -> (Ring, Ch
     if input.is_stand_in && input.members().is_empty() {
         return refuse(input, context, Obstacle::NoBase);
     }
-    let readers = context.memory.readers_for(input);
+    let routers = context.memory.routers_for(input);
     let receivers = pod::ring_pods(input, context);
     let has = |test: fn(&RingPod) -> bool| receivers.iter().any(test);
     if input.is_retiring && !has(|receiver| receiver.is_desired()) {
-        return retire_ring(input, readers, receivers, context);
+        return retire_ring(input, routers, receivers, context);
     }
     // A stand-in for the base lists former members, which were never written by hand.
     let had_pods = has(|receiver| receiver.candidacy == Candidacy::Ended(ChangeReason::Orphaned));
@@ -100,29 +101,29 @@ pub fn choose<'a>(input: &'a RingInput, context: MembershipContext) -> (Ring, Ch
         receiver.candidacy == Candidacy::Ended(ChangeReason::Superseded) && !receiver.condition.is_down()
     });
     if has(|receiver| !receiver.has_ended()) || (by_hand.is_empty() && has_leftovers) {
-        from_stateful_sets(input, readers, receivers, context)
+        from_stateful_sets(input, routers, receivers, context)
     } else {
-        from_base(input, readers, receivers, by_hand)
+        from_base(input, routers, receivers, by_hand)
     }
 }
 
 /// Leaves the ring as it is, without a look at its pods.
 pub fn refuse<'a>(input: &'a RingInput, context: MembershipContext, why: Obstacle) -> (Ring, Choice<'a>) {
-    let (readers, desired, receivers) = (context.memory.readers_for(input), input.replicas(), Vec::new());
-    let (ring, source) = last_resort(input, &readers);
-    (ring, Choice { input, readers, source, obstacle: Some(why), desired, receivers, selection: None })
+    let (routers, desired, receivers) = (context.memory.routers_for(input), input.replicas(), Vec::new());
+    let (ring, source) = last_resort(input, &routers);
+    (ring, Choice { input, routers, source, obstacle: Some(why), desired, receivers, selection: None })
 }
 
 fn from_stateful_sets<'a>(
     input: &'a RingInput,
-    readers: Readers,
+    routers: Routers,
     receivers: Vec<RingPod<'a>>,
     context: MembershipContext,
 ) -> (Ring, Choice<'a>) {
     let count = |test: fn(&RingPod<'a>) -> bool| receivers.iter().filter(|receiver| test(receiver)).count();
     let (wanted, desired) = (count(|receiver| !receiver.has_ended()), count(RingPod::is_desired));
-    let floor = context.memory.readers.floor(wanted, input.members().len(), input.is_serving());
-    let wanted = Constraints { settings: input.base, readers: &readers, floor, zoning: Zoning::Current };
+    let floor = context.memory.routers.floor(wanted, input.members().len(), input.is_serving());
+    let wanted = Constraints { settings: input.base, routers: &routers, floor, zoning: Zoning::Current };
     let published = Constraints {
         settings: input.published.unwrap_or(input.base),
         zoning: Zoning::AsPublished,
@@ -145,7 +146,7 @@ fn from_stateful_sets<'a>(
             draft.constraints.settings.with_endpoints(endpoints(input, &draft)),
             EndpointSource::StatefulSets,
         ),
-        Err(_) => last_resort(input, &readers),
+        Err(_) => last_resort(input, &routers),
     };
     let stays = |index| {
         if source == EndpointSource::StatefulSets {
@@ -164,7 +165,7 @@ fn from_stateful_sets<'a>(
         limit_gives_way: gives_way,
         wait,
     };
-    (ring, Choice { input, readers, source, obstacle, desired, receivers, selection: Some(selection) })
+    (ring, Choice { input, routers, source, obstacle, desired, receivers, selection: Some(selection) })
 }
 
 fn endpoints(input: &RingInput, draft: &Draft) -> Vec<Endpoint> {
@@ -181,7 +182,7 @@ fn endpoints(input: &RingInput, draft: &Draft) -> Vec<Endpoint> {
 /// Routers must have stopped sending to a ring before they lose it, or they cut all copies of the writes in flight.
 fn retire_ring<'a>(
     input: &'a RingInput,
-    readers: Readers,
+    routers: Routers,
     receivers: Vec<RingPod<'a>>,
     context: MembershipContext,
 ) -> (Ring, Choice<'a>) {
@@ -195,37 +196,37 @@ fn retire_ring<'a>(
             let source = EndpointSource::KeptAsPublished;
             (
                 published.clone(),
-                Choice { input, readers, source, obstacle: None, desired: 0, receivers, selection: None },
+                Choice { input, routers, source, obstacle: None, desired: 0, receivers, selection: None },
             )
         }
-        _ => from_base(input, readers, receivers, &[]),
+        _ => from_base(input, routers, receivers, &[]),
     }
 }
 
 /// A ring with no candidates and no orphans: the base's own endpoints, or the placeholder.
 fn from_base<'a>(
     input: &'a RingInput,
-    readers: Readers,
+    routers: Routers,
     receivers: Vec<RingPod<'a>>,
     by_hand: &[Endpoint],
 ) -> (Ring, Choice<'a>) {
-    let drops_zones = readers.use_hashmod_for(input.base);
+    let drops_zones = routers.use_hashmod_for(input.base);
     let reformat = |e: &Endpoint| {
         input.policy.addressing.reformat(e, if drops_zones { "" } else { &e.az }, input.format)
     };
     let ring = input.base.with_endpoints(by_hand.iter().map(reformat).collect());
-    let ((ring, source), obstacle) = match readers.check(&ring, &ring.zone_sizes()) {
+    let ((ring, source), obstacle) = match routers.check(&ring, &ring.zone_sizes()) {
         _ if by_hand.is_empty() => ((ring.placeholder(), EndpointSource::Placeholder), None),
         Ok(()) => ((ring, EndpointSource::BaseEndpoints), None),
-        Err(defect) => (last_resort(input, &readers), Some(Obstacle::Unusable(defect))),
+        Err(defect) => (last_resort(input, &routers), Some(Obstacle::Unusable(defect))),
     };
-    (ring, Choice { input, readers, source, obstacle, desired: by_hand.len(), receivers, selection: None })
+    (ring, Choice { input, routers, source, obstacle, desired: by_hand.len(), receivers, selection: None })
 }
 
 /// With nothing usable to offer, keep what is published, unless that takes no writes either.
-fn last_resort(input: &RingInput, readers: &Readers) -> (Ring, EndpointSource) {
+fn last_resort(input: &RingInput, routers: &Routers) -> (Ring, EndpointSource) {
     let takes_writes =
-        |ring: &&Ring| !readers.check(ring, &ring.zone_sizes()).is_err_and(|defect| defect.is_total());
+        |ring: &&Ring| !routers.check(ring, &ring.zone_sizes()).is_err_and(|defect| defect.is_total());
     match input.published.filter(takes_writes) {
         Some(published) => (published.clone(), EndpointSource::KeptAsPublished),
         None => (input.base.placeholder(), EndpointSource::Placeholder),

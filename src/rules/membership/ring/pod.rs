@@ -1,12 +1,11 @@
 //! Everyone that a ring could list: each candidate, and each member that is none.
 
-use super::reason::ChangeReason;
 use crate::{
     model::{Candidate, Condition, Exclusion, Mode, PodId, PodRecord, RemovalDelay, RingInput, Zones},
     rules::{
         clock::{PausableClock, Tick},
-        limits::KeepOut,
         membership::memory::{Batch, Deadlines, MembershipContext, Orphans},
+        reason::{ChangeReason, Reason},
     },
     thanos::Endpoint,
 };
@@ -120,7 +119,7 @@ fn from_candidate<'a>(
         if is_on_hold { Deadlines::default() } else { memory.deadlines(ring, candidate, histories) };
     let is_too_slow = context.guard.is_some_and(|guard| {
         guard.too_slow.contains(&candidate.name)
-            || guard.kept_out.get(&candidate.name) == Some(&KeepOut::TooSlow)
+            || guard.kept_out.get(&candidate.name) == Some(&Reason::TooSlow)
     });
     // Until routers reach a pod that came back in another zone, moving it would disrupt that zone too.
     let is_by_pod = matches!(ring.policy.zones, Zones::ByPod | Zones::ByNode);

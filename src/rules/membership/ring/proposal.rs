@@ -2,14 +2,11 @@
 
 use super::{
     draft::{Constraints, Draft, Index, Limits, Zoning},
-    joining::{
-        JoinWait, {self},
-    },
+    joining::{self, JoinWait},
     leaving,
     pod::{Candidacy, RingPod},
-    reason::ChangeReason,
 };
-use crate::model::RingInput;
+use crate::{model::RingInput, rules::reason::ChangeReason};
 
 /// New zones or new settings may not suit the members. Those then wait, while membership goes on.
 pub(super) fn first_usable<'a>(

@@ -1,6 +1,7 @@
 //! No slip publishes an address that is known to be dead.
 
 use super::world::*;
+use crate::rules::reason::Reason;
 
 fn ports(world: &World) -> Vec<&str> {
     world.published.rings.endpoints().map(|member| member.address.rsplit(':').next().unwrap()).collect()
@@ -83,8 +84,9 @@ fn a_pod_joins_only_with_an_entry_where_members_have_theirs_and_elsewhere_with_a
 fn a_slice_that_is_a_moment_behind_its_pod_causes_no_warning() {
     let mut world = World::new(&format!("{READY_ONLY} --zones-from-nodes"), &[("r", 3)]);
     world.enter("r-0 r-1 r-2", Some("x")).wait(600).turn("r-2", NotRunning).turn("r-2", Available);
-    let decision = world.wait(4).decision.as_ref().unwrap();
-    assert!(!decision.warnings.iter().any(|warning| warning.to_string().contains("Service")));
+    assert!(
+        !world.wait(4).status.rule_warnings.iter().any(|warning| warning.to_string().contains("Service"))
+    );
     assert!(world.wake.is_some());
     world.wait(1).assert_warns("the Service svc has no entry for r-2");
 }

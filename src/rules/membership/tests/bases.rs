@@ -125,7 +125,9 @@ fn any_number_is_written_once() {
 #[test]
 fn warnings_are_few_and_short_whatever_the_base() {
     let base = format!(r#"[{{"hashring":"{}"}}{}]"#, "n".repeat(100_000), ",{}".repeat(9_999));
-    let warnings = World::unstarted(STATIC, &base, &[]).decide().warnings;
+    let mut world = World::unstarted(STATIC, &base, &[]);
+    world.decide();
+    let warnings = world.status.rule_warnings;
     assert_eq!(warnings.len(), 41);
     assert!(warnings.iter().all(|warning| warning.to_string().len() < 1_000));
 }

@@ -8,7 +8,10 @@ use proptest::{
 };
 
 use super::world::*;
-use crate::thanos::{Algorithm, Layout, Ring, RouterFlags};
+use crate::{
+    rules::reason::ChangeReason,
+    thanos::{Algorithm, Layout, Ring, RouterFlags},
+};
 
 const SETS: [&str; 3] = ["a", "b", "c"];
 const BASES: [&str; 6] = [
@@ -82,11 +85,11 @@ fn play(world: &mut World, step: &Step) {
         Step::DeleteSet(set) => world.delete_set(SETS[set]),
         Step::Base(base) => world.set_base(base),
         Step::Label(set, ring) => world.label(SETS[set], ring),
-        Step::Router(router, copies, _, to) if copies == 0 || to == Missing => {
-            world.turn(&format!("router-x{router}"), Missing)
+        Step::Router(index, copies, _, to) if copies == 0 || to == Missing => {
+            world.turn(&format!("router-x{index}"), Missing)
         }
-        Step::Router(router, copies, algorithm, to) => {
-            world.router(&format!("router-x{router}"), reader(copies, algorithm), to)
+        Step::Router(index, copies, algorithm, to) => {
+            world.router(&format!("router-x{index}"), router(copies, algorithm), to)
         }
         Step::See(freshness) => world.see(freshness),
         Step::Stall(seconds) => world.stall(seconds),
@@ -130,9 +133,9 @@ fn is_available(world: &World, pod: &str) -> bool {
     world.pods.get(pod).is_some_and(|pod| pod.condition == Available)
 }
 
-/// No reader that can use the published ring is given one that it cannot.
-fn assert_readers_are_not_hurt(world: &World, before: Option<&Ring>, after: &Ring) {
-    let found = world.pods.values().flat_map(|pod| &pod.readers).map(|reader| reader.flags);
+/// No router that can use the published ring is given one that it cannot.
+fn assert_routers_are_not_hurt(world: &World, before: Option<&Ring>, after: &Ring) {
+    let found = world.pods.values().flat_map(|pod| &pod.routers).map(|router| router.flags);
     for flags in found.filter(|_| world.freshness != Freshness::PodsDenied).chain([world.policy.routers]) {
         let was_hurt = before.is_some_and(|before| !thanos_can_use(flags, before));
         assert!(thanos_can_use(flags, after) || was_hurt, "{flags} on {after:?}");
@@ -171,15 +174,15 @@ fn assert_serving_ring_is_not_emptied(
     }
 }
 
-/// By Thanos's own placement, for some reader. An unknown replication factor may be 1.
+/// By Thanos's own placement, for some router. An unknown replication factor may be 1.
 fn loses_writes(world: &World, ring: &str) -> bool {
     let ring = world.published.rings.0.iter().find(|published| published.name == ring).unwrap();
     let is_down: Vec<_> = pods_in(ring).map(|pod| !is_available(world, pod)).collect();
-    let found = world.pods.values().flat_map(|pod| &pod.readers).map(|reader| reader.flags);
+    let found = world.pods.values().flat_map(|pod| &pod.routers).map(|router| router.flags);
     found.chain([world.policy.routers]).any(|flags| {
         let copies = flags.replication_factor.map_or(1, NonZeroUsize::get);
         let may_fail = [0, 1, 1, 1, 2][copies - 1];
-        // A reader that cannot load the ring writes nothing at all.
+        // A router that cannot load the ring writes nothing at all.
         Layout::new(ring, flags.algorithm.unwrap(), copies).is_none_or(|layout| {
             layout
                 .replica_sets()
@@ -221,7 +224,7 @@ fn inspect(world: &World, decision: &MembershipDecision) {
     let (published, wanted) = (&world.published.rings.0, &decision.file.as_ref().unwrap().rings().0);
     for after in wanted.iter() {
         let before = published.iter().find(|before| before.name == after.name);
-        assert_readers_are_not_hurt(world, before, after);
+        assert_routers_are_not_hurt(world, before, after);
         assert_only_available_pods_join(world, before, after);
         assert_budget_holds(world, decision, after);
     }

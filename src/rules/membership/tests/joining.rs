@@ -1,6 +1,7 @@
 use std::time::Duration;
 
 use super::world::*;
+use crate::rules::reason::Reason;
 
 const THREE_ZONES: &[(&str, u32)] = &[("a", 3), ("b", 3), ("c", 3)];
 

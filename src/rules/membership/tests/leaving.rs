@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use super::world::*;
-use crate::thanos::Algorithm;
+use crate::{rules::reason::Reason, thanos::Algorithm};
 
 fn zones_of(size: u32) -> World {
     World::new(ZONED, &[("a", size), ("b", size), ("c", size)])
@@ -30,7 +30,7 @@ fn static_mode_and_a_delay_of_never_keep_members_for_good() {
 fn pods_that_flush_at_every_change_get_ten_minutes() {
     for (algorithm, delay) in [(Algorithm::Hashmod, 600), (Algorithm::Ketama, 30)] {
         let mut world = World::new(READY_ONLY, &[("r", 5)]);
-        world.edit("r", |set| set.readers = reader(3, algorithm)).turn("r-2", Unready);
+        world.edit("r", |set| set.routers = router(3, algorithm)).turn("r-2", Unready);
         assert_eq!(world.reason("r-2"), (Reason::Tolerated, Some(delay)));
     }
 }
@@ -39,7 +39,7 @@ fn pods_that_flush_at_every_change_get_ten_minutes() {
 fn the_ten_minutes_do_not_apply_while_a_dead_pod_costs_quorum_but_do_in_a_flush() {
     let flushing = || {
         let mut world = World::new("--allow-dynamic-scaling", &[("r", 5)]);
-        world.edit("r", |set| set.readers = reader(1, Algorithm::Hashmod));
+        world.edit("r", |set| set.routers = router(1, Algorithm::Hashmod));
         world
     };
     assert!(!flushing().turn("r-2", Unready).wait(5).has("r-2"));

@@ -7,7 +7,7 @@ mod histories;
 mod joining;
 mod leaving;
 mod manual;
-mod readers;
+mod routers;
 mod usability;
 pub mod world;
 mod zones;

@@ -1,5 +1,8 @@
 use super::world::*;
-use crate::thanos::{Algorithm, Hashrings};
+use crate::{
+    rules::reason::{ChangeReason, Reason},
+    thanos::{Algorithm, Hashrings},
+};
 
 const PLACEHOLDER: &str = r#"[{"hashring":"main","endpoints":[],"algorithm":"hashmod"}]"#;
 
@@ -55,7 +58,7 @@ fn an_unknown_replication_factor_keeps_three_members_unless_fewer_are_meant() {
 #[test]
 fn the_replication_factor_comes_from_receivers_that_read_the_file() {
     let mut world = World::new("--allow-dynamic-scaling", &[("r", 6)]);
-    assert_eq!(world.edit("r", |set| set.readers = reader(5, Algorithm::Ketama)).scale("r", 4).size(), 5);
+    assert_eq!(world.edit("r", |set| set.routers = router(5, Algorithm::Ketama)).scale("r", 4).size(), 5);
 }
 
 #[test]
@@ -63,7 +66,7 @@ fn hashmod_is_published_without_zones() {
     let mut world = World::new(ZONED, &[("a", 2), ("b", 2)]);
     assert!(world.json().contains(r#""az":"b""#));
     assert!(
-        !world.edit("a", |set| set.readers = reader(3, Algorithm::Hashmod)).json().contains(r#""az":"b""#)
+        !world.edit("a", |set| set.routers = router(3, Algorithm::Hashmod)).json().contains(r#""az":"b""#)
     );
     world.assert_warns("published without az");
 }
@@ -165,7 +168,7 @@ fn a_decision_that_is_never_written_leaves_no_trace_and_hides_nothing() {
     world.turn("r-0 r-1", Unready).now = world.now + std::time::Duration::from_secs(30);
     let dropped = world.decide();
     assert_eq!(dropped.changes[0].pods_by(ChangeReason::Unavailable), ["r-0", "r-1"]);
-    assert_eq!((dropped.reports[0].ready, dropped.reports[0].quorum), (Some(4), Some(false)));
+    assert_eq!((world.report().ready, world.report().quorum), (Some(4), Some(false)));
     assert_eq!(world.turn("r-0 r-1", Available).writes, 0);
     assert_eq!(world.published.record, Record::default());
 }

@@ -3,8 +3,9 @@
 use std::{num::NonZeroUsize, time::Duration};
 
 use crate::{
-    k8s::MAX_FILE_BYTES,
-    rules::{Decisions, GuardSources, Rules},
+    core::MAX_FILE_BYTES,
+    rules::{Rules, reason::Reason},
+    status::{RingReport, Status},
     thanos::{Algorithm, Hashrings, RouterFlags},
     time::{Clock, Time},
 };
@@ -30,6 +31,7 @@ pub struct World {
     pub now: Time,
     pub writes: usize,
     pub decision: Option<MembershipDecision>,
+    pub status: Status,
     /// Looks at each write before it is made.
     pub inspect: fn(&World, &MembershipDecision),
     /// When the rules ask for their next pass.
@@ -62,6 +64,7 @@ impl World {
             now: Time::EPOCH + Duration::from_hours(24),
             writes: 0,
             decision: None,
+            status: Status::default(),
             inspect: |_, _| {},
             wake: None,
             rules: Rules::default(),
@@ -75,14 +78,14 @@ impl World {
     }
 
     pub fn decide(&mut self) -> MembershipDecision {
-        self.decide_with(None).membership
-    }
-
-    pub fn decide_with(&mut self, guard: Option<GuardSources>) -> Decisions {
         let (mut rules, clock) = (std::mem::take(&mut self.rules), Clock::at(self.now));
-        let decisions = rules.decide(&ClusterInput::new(&self.policy, &self.snapshot()), guard, &clock);
-        (self.rules, self.wake) = (rules, clock.wake());
-        decisions
+        let (snapshot, mut status) = (self.snapshot(), Status::default());
+        let cluster = ClusterInput::new(&self.policy, &snapshot);
+        let (decisions, grounds) = rules.decide(&cluster, None, &clock);
+        status.add_decisions(&grounds, None);
+        let wake = clock.wake().into_iter().chain(grounds.clock.wake()).min();
+        (self.rules, self.wake, self.status) = (rules, wake, status);
+        decisions.membership
     }
 
     /// Returns whether anything was written.
@@ -190,8 +193,8 @@ impl World {
     }
 
     /// Puts a router beside the rings.
-    pub fn router(&mut self, name: &str, readers: Vec<Reader>, condition: Condition) -> &mut Self {
-        self.pods.insert(name.into(), Pod { condition, readers: readers.into(), ..Pod::default() }.into());
+    pub fn router(&mut self, name: &str, routers: Vec<Router>, condition: Condition) -> &mut Self {
+        self.pods.insert(name.into(), Pod { condition, routers: routers.into(), ..Pod::default() }.into());
         self.pass()
     }
 
@@ -256,19 +259,19 @@ impl World {
     }
 
     pub fn report(&self) -> &RingReport {
-        &self.decision.as_ref().unwrap().reports[0]
+        &self.status.rings[0]
     }
 
     /// A pod's reason, and in how many seconds it ends.
     pub fn reason(&self, pod: &str) -> (Reason, Option<u64>) {
-        let report = self.report().pods.iter().find(|report| report.name == pod).unwrap();
+        let (_, report) =
+            self.status.pods.memberships(&self.report().name).find(|(name, _)| *name == pod).unwrap();
         (report.reason, report.until.map(|until| until.since(self.now).as_secs()))
     }
 
     #[track_caller]
     pub fn assert_warns(&self, words: &str) {
-        let warnings: Vec<_> =
-            self.decision.as_ref().unwrap().warnings.iter().map(Warning::to_string).collect();
+        let warnings: Vec<_> = self.status.rule_warnings.iter().map(Warning::to_string).collect();
         assert!(warnings.iter().any(|warning| warning.contains(words)), "no {words:?} in {warnings:#?}");
     }
 }
@@ -284,8 +287,8 @@ pub fn stateful_set(name: &str, replicas: u32) -> StatefulSet {
     }
 }
 
-pub fn reader(replication_factor: usize, algorithm: Algorithm) -> Vec<Reader> {
+pub fn router(replication_factor: usize, algorithm: Algorithm) -> Vec<Router> {
     let flags =
         RouterFlags { replication_factor: NonZeroUsize::new(replication_factor), algorithm: Some(algorithm) };
-    vec![Reader { workload: "router".into(), flags, has_generated_file: true, ..Reader::default() }]
+    vec![Router { workload: "router".into(), flags, has_generated_file: true, ..Router::default() }]
 }

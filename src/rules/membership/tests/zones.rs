@@ -1,6 +1,7 @@
 //! Zones that come from the pods.
 
 use super::world::*;
+use crate::rules::reason::Reason;
 
 fn by_pod(size: u32) -> World {
     World::new(&format!("{ZONED} --pod-az-annotation-key=zone"), &[("r", size)])

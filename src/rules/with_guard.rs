@@ -1,0 +1,132 @@
+//! Takes each group of pods through `health`, `scaling` and `guard`, and collects what they decide.
+
+use std::collections::BTreeMap;
+
+use super::{
+    group::{Group, GuardInput},
+    guard::{self, BudgetMemory, GroupDecision},
+    health::{
+        Evidence, ForwardingMemory, HealthMemory, Pace, RouterFailures, WantedScrapes, periods_of_few_zones,
+        warnings_of_few_workers,
+    },
+    limits::GuardLimits,
+    scaling::{
+        Retiring, RetiringProgress, ScaleWrite, ScalingMemory, SetScaling, SizingDecision, SizingMemory,
+    },
+};
+use crate::model::{BudgetWrite, Period, Record, Warning, budget_writes};
+
+#[derive(Debug, Default)]
+pub struct GuardMemory {
+    health: HealthMemory,
+    /// By group.
+    budgets: BTreeMap<String, BudgetMemory>,
+    scaling: ScalingMemory,
+    sizing: SizingMemory,
+    forwarding: ForwardingMemory,
+}
+
+#[derive(Debug, Default)]
+pub struct GuardDecision {
+    pub groups: Vec<GroupDecision>,
+    pub budget_writes: Vec<BudgetWrite>,
+    /// Of each StatefulSet that has the replicas annotation.
+    pub sets: Vec<SetScaling>,
+    pub scales: Vec<ScaleWrite>,
+    pub sizes: Vec<SizingDecision>,
+    pub scrapes: WantedScrapes,
+    pub limits: GuardLimits,
+    pub router_failures: RouterFailures,
+    pub are_routers_down: bool,
+    pub warnings: Vec<Warning>,
+    /// Of each pod that is on its way, what the record should have as its `unshipped_tenant`.
+    unshipped_tenants: BTreeMap<String, Option<String>>,
+    /// `None` leaves the record's as they are.
+    few_zones: Option<BTreeMap<String, Period>>,
+}
+
+impl GuardMemory {
+    pub fn decide(&mut self, input: &GuardInput) -> GuardDecision {
+        let mut decision = GuardDecision::default();
+        // Without a file, nothing tells which budgets have served their time.
+        if input.cluster.snapshot.published.rings.0.is_empty() {
+            return decision;
+        }
+        let groups = Group::all(input);
+        let evidence = &Evidence::new(input);
+        decision.scrapes = self.health.observe(input, &groups, evidence);
+        decision.limits.routers_may_lag = self.health.routers_may_lag(evidence);
+        self.scaling.observe(input);
+        self.sizing.observe(input, &groups);
+
+        let mut earlier = std::mem::take(&mut self.budgets);
+        let mut all_retiring = Retiring::new();
+        let mut few_zones = BTreeMap::new();
+        for group in &groups {
+            let health = self.health.of(group);
+            let mut retiring = self.scaling.retire(group, health, evidence);
+            let mut memory = earlier.remove(group.name()).unwrap_or_default();
+            let of_group =
+                guard::decide(group, health, evidence, &retiring, &mut memory, &mut decision.limits);
+            of_group.rollout.explain_held_flushes(&mut retiring);
+
+            decision.warnings.extend(guard::warnings(group, &of_group.budget));
+            decision.warnings.extend(health.warning(group));
+            decision.sizes.extend(self.sizing.decide(group, health, evidence));
+            decision.groups.push(of_group);
+            few_zones.extend(periods_of_few_zones(group, health));
+            all_retiring.extend(retiring);
+            self.budgets.insert(group.name().into(), memory);
+        }
+        decision.few_zones = (!input.cluster.is_frozen()).then_some(few_zones);
+        if let Some(live) = input.sources.budgets {
+            let budgets = decision.groups.iter().filter_map(|group| group.budget.budget.clone());
+            decision.budget_writes = budget_writes(budgets.collect(), live);
+        }
+
+        decision.router_failures =
+            self.forwarding.observe(input, &evidence.routers, self.health.disrupted_at());
+        decision.are_routers_down = evidence.routers.are_all_down;
+        decision.add_scrapes(&all_retiring, evidence);
+        decision.scales = self.scaling.scale_writes(input, &all_retiring);
+        decision.sets = self.scaling.of_sets(input, all_retiring);
+        decision.unshipped_tenants = self.scaling.unshipped_tenants();
+        decision.warnings.extend(warnings_of_few_workers(&evidence.routers));
+        decision.warnings.extend(input.obstacle());
+        decision
+            .warnings
+            .extend(evidence.scrapes.and_then(|scrapes| scrapes.warning(input.cluster.snapshot)));
+        decision
+    }
+}
+
+impl GuardDecision {
+    pub fn add_to(&self, record: &mut Record) {
+        record.server_errors_since = self.router_failures.writes_fail_since;
+        if let Some(few_zones) = &self.few_zones {
+            record.few_zones.clone_from(few_zones);
+        }
+        for size in self.sizes.iter().filter_map(|sizing| sizing.size.as_ref()) {
+            if size.chosen.is_some() {
+                record.sets.entry(size.set.clone()).or_default().chosen_replicas = size.chosen;
+            }
+        }
+        for (pod, tenant) in &self.unshipped_tenants {
+            if let Some(entry) = record.pods.get_mut(pod).filter(|entry| entry.retiring_from.is_some()) {
+                entry.unshipped_tenant.clone_from(tenant);
+            }
+        }
+    }
+
+    /// Those of the routers and the retiring pods.
+    fn add_scrapes(&mut self, retiring: &Retiring, evidence: &Evidence) {
+        self.scrapes.routers =
+            evidence.routers.all.iter().filter_map(|router| router.target.clone()).collect();
+        if self.router_failures.observing || retiring.values().any(RetiringProgress::needs_routers) {
+            self.scrapes.pace_of_routers = Pace::Quick;
+        }
+        for (target, due) in retiring.values().filter_map(|progress| progress.scrape.clone()) {
+            self.scrapes.add_retiring(target, due);
+        }
+    }
+}
