@@ -6,7 +6,7 @@ use super::{
     group::{Group, GuardInput},
     guard::{self, BudgetMemory, GroupDecision},
     health::{
-        Evidence, ForwardingMemory, HealthMemory, Pace, RouterFailures, WantedScrapes, periods_of_few_zones,
+        Evidence, ForwardingMemory, HealthMemory, Pace, RouterFailures, WantedScrapes, few_zones_to_record,
         warnings_of_few_workers,
     },
     limits::GuardLimits,
@@ -74,7 +74,7 @@ impl GuardMemory {
             decision.warnings.extend(health.warning(group));
             decision.sizes.extend(self.sizing.decide(group, health, evidence));
             decision.groups.push(of_group);
-            few_zones.extend(periods_of_few_zones(group, health));
+            few_zones.extend(few_zones_to_record(group, health));
             all_retiring.extend(retiring);
             self.budgets.insert(group.name().into(), memory);
         }

@@ -124,8 +124,16 @@ impl Simulation {
         }
     }
 
-    /// Those on a broken template, and those that Kubernetes does not create because of one.
+    /// Those on a broken template that no rollout can mend, and those that Kubernetes does not create because of one.
     fn broken_pods(&self) -> PodSet {
+        let can_mend = |set: &SetManifest| {
+            matches!(set.pod.template, PodTemplate::Good(_))
+                && !set.updates.are_paused()
+                && set.ring != "mian"
+        };
+        if self.api.sets.iter().flatten().all(can_mend) {
+            return PodSet::default();
+        }
         let broken = self.pods_that(|pod| pod.spec.template.is_broken());
         let is_kept_back = |key: &PodKey| {
             self.is_ordered(key.set)
@@ -209,6 +217,11 @@ impl Simulation {
             return self.is_ordered(set) && self.broken_pods().iter().any(|broken| broken.set == set);
         };
         let words = row.waits_because.as_str();
+        if words.starts_with("it may go") {
+            let is_held =
+                |member| self.retirement_of(member).is_some_and(|row| row.held) && self.is_move_held(member);
+            return self.api.members().iter().any(is_held);
+        }
         let is_true = if let Some((member, _)) = words.split_once(" is still in the ring") {
             self.is_move_held(PodKey::parse(member))
         } else if words.contains("only one timestamp") {

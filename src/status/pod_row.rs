@@ -169,7 +169,7 @@ impl From<&RetiringProgress> for RetirementCells {
                 step: RetiringStep::Serving,
                 held: false,
                 until: None,
-                waits_because: "it may go, once the pods above it may".into(),
+                waits_because: "it may go, once the other retiring pods may".into(),
             },
         }
     }

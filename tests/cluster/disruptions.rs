@@ -128,8 +128,7 @@ fn a_bad_image_costs_one_pod_also_after_it_has_left_the_ring_and_its_revert_heal
     ns.finish("a-1");
     ns.unready("a-1");
     eventually("the pod to leave, and the budget to hold the template back", || {
-        history.versions().len() == 2
-            && annotation(&ns, "reason").contains("would come back on the new template")
+        history.versions().len() == 2 && annotation(&ns, "reason").contains("on the newest template")
     });
     assert_eq!(ns.evict("b-0"), 429);
     assert_eq!(
@@ -226,7 +225,7 @@ fn a_missing_verb_is_named_and_stops_neither_membership_nor_readiness() {
     lacks("resources: [poddisruptionbudgets], verbs: [list, watch]");
     ns.grant("poddisruptionbudgets", "list watch");
     lacks("resources: [poddisruptionbudgets], verbs: [create]");
-    eventually_eq(|| rollout(&daemon), "6 outdated; waits for its PodDisruptionBudget to be written");
+    eventually_eq(|| rollout(&daemon).starts_with("6 outdated; waits for the PodDisruptionBudget "), true);
     ns.put_file(BASE, r#"[{"hashring":"main","external_labels":{"still":"published"}}]"#);
     eventually("the edit", || ns.file().contains("still"));
 

@@ -64,7 +64,7 @@ impl Scene {
         self.ns.ready(pod);
     }
 
-    /// As in `a-0 down: it is not Ready`.
+    /// As in `a-0 down: it is down`.
     fn disrupted(&self) -> String {
         let words =
             |pod: &Value| ["name", "cause", "waits_because"].map(|key| pod[key].as_str().unwrap().to_owned());

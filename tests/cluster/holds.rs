@@ -44,7 +44,7 @@ impl Scene {
         self.daemon = program().start(&self.ns, &flags(more));
     }
 
-    fn release(&self) {
+    fn release(&self, pod: &str) {
         let annotations = json!({"controller.receive.thanos.io/release": "true"});
         self.ns.patch("pods/r-3", json!({"metadata": {"annotations": annotations}}));
     }
@@ -59,7 +59,7 @@ fn a_pod_that_accepts_out_of_order_samples_is_held_in_the_ring_until_it_is_relea
     assert_eq!(scene.ns.members(), r(4));
     assert_contains(&scene.run("plan").stderr, "it accepts out-of-order samples");
 
-    scene.release();
+    scene.release("r-3");
     eventually_eq(|| scene.ns.replicas("r"), 3);
     assert_eq!(scene.ns.writes_of("pods"), 0);
 }
@@ -116,7 +116,7 @@ fn a_statefulset_that_could_compact_is_remembered_after_its_template_is_correcte
     ));
     scene.ns.request_replicas("r", Some("3"));
     scene.await_held(r#"compacted blocks of tenant "t""#);
-    scene.release();
+    scene.release("r-3");
     eventually_eq(|| scene.ns.replicas("r"), 3);
 }
 
@@ -308,6 +308,7 @@ fn a_drained_dead_pod_under_ordered_ready_is_a_hold() {
     scene.ns.place("r-4", scene.page.address);
     scene.ns.drain("r", "0");
     scene.ns.unready("r-0");
+    scene.release("r-0");
     scene.answer(["7", "9", "RISING", "0"]);
     scene.ns.request_replicas("r", Some("4"));
     scene.await_held("r-0, which is drained and down");

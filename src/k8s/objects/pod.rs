@@ -218,3 +218,27 @@ impl Object for PodObject {
         &self.metadata.name
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_container_was_killed_if_its_exit_code_or_its_reason_says_so() {
+        let finished = "2026-01-02T03:04:05Z";
+        for (state, ending, was_killed) in [
+            ("lastState", r#""exitCode": 137, "reason": "Error""#, true),
+            ("state", r#""exitCode": 1, "reason": "OOMKilled""#, true),
+            ("lastState", r#""exitCode": 1, "reason": "Error""#, false),
+        ] {
+            let status =
+                format!(r#"{{"{state}": {{"terminated": {{{ending}, "finishedAt": "{finished}"}}}}}}"#);
+            let killed_at = serde_json::from_str::<ContainerStatus>(&status).unwrap().killed_at();
+            assert_eq!(
+                killed_at.map(|time| time.to_string()).as_deref(),
+                was_killed.then_some(finished),
+                "{status}"
+            );
+        }
+    }
+}

@@ -17,12 +17,12 @@ use std::{
 
 use super::{budget_memory::BudgetMemory, removal::NextRemoval, rollout::RolloutPlanner, sick::SickPods};
 use crate::{
-    model::{Budget, BudgetState, Condition},
+    model::{Budget, BudgetState, Condition, Period},
     rules::{
         blocked::Why,
         group::Group,
         health::{
-            Disruption, DisruptionCause, GroupHealth, PodDisruption, can_spare_zone, had_few_zones_lately,
+            Disruption, DisruptionCause, GroupHealth, PodDisruption, can_spare_zone, period_of_few_zones,
             spare_copies,
         },
     },
@@ -198,7 +198,9 @@ fn describe(
     match why {
         Some(why) => format!("{who}, because {why}"),
         None if disrupted.is_empty() => who,
-        None if had_few_zones_lately(group) => format!("{who}: {pods}; {}", Why::CopiesShareAZone),
+        None if matches!(period_of_few_zones(group), Some(Period::Ended(_))) => {
+            format!("{who}: {pods}; {}", Why::CopiesShareAZone)
+        }
         None => format!("{who}: {pods}"),
     }
 }

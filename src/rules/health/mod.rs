@@ -40,7 +40,7 @@ pub use group_health::GroupHealth;
 use recovery::OtherRings;
 pub use scrapes::{Pace, PodScrapes, Sample, ScrapeRequest, ScrapeTarget, Scrapes, WantedScrapes};
 pub use spare_copies::{
-    Quorum, can_spare_zone, had_few_zones_lately, periods_of_few_zones, quorum_of, spare_copies,
+    Quorum, can_spare_zone, few_zones_to_record, period_of_few_zones, quorum_of, spare_copies,
 };
 
 use super::group::{Group, GuardInput};

@@ -25,7 +25,7 @@ pub enum Quorum {
 
 pub fn can_spare_zone(zone: &str, group: &Group, health: &GroupHealth) -> bool {
     !zone.is_empty()
-        && !had_few_zones_lately(group)
+        && period_of_few_zones(group).is_none()
         && !group.rings.iter().any(|ring| ring.published.is_some_and(|ring| ring.ignores_zones()))
         && spare_copies(group, health, |pod| health.zone_of(pod) == zone).iter().all(Option::is_some)
 }
@@ -65,10 +65,10 @@ pub fn spare_copies(
     spares
 }
 
-/// Its layout has zones enough again, but not for the samples that were written before.
-pub fn had_few_zones_lately(group: &Group) -> bool {
+/// While there is one, a sample may have all its copies in one zone, whatever zones the ring has now.
+pub fn period_of_few_zones(group: &Group) -> Option<Period> {
     let record = &group.input.cluster.snapshot.published.record;
-    group.rings.iter().any(|ring| record.few_zones.contains_key(ring.name) && !has_few_zones(ring, group))
+    group.rings.iter().find_map(|ring| record.few_zones.get(ring.name)).copied()
 }
 
 /// Whether the copies that a write needs can all be in one zone.
@@ -79,13 +79,16 @@ fn has_few_zones(ring: &RingInput, group: &Group) -> bool {
 }
 
 /// What the record should have for the group's rings. A period begins once a member misses writes.
-pub fn periods_of_few_zones(group: &Group, health: &GroupHealth) -> Vec<(String, Period)> {
+pub fn few_zones_to_record(group: &Group, health: &GroupHealth) -> Vec<(String, Period)> {
     let GuardInput { cluster, clock, .. } = group.input;
-    // Every member of a new ring is reconnecting, and misses no write for that.
-    let misses_writes = |disruption: &Disruption| disruption.cause != DisruptionCause::Reconnecting;
     let mut periods = Vec::new();
     for ring in &group.rings {
         let earlier = cluster.snapshot.published.record.few_zones.get(ring.name);
+        // Every member of a new ring is reconnecting, and misses no write for that.
+        let misses_writes = |disruption: &Disruption| {
+            disruption.cause != DisruptionCause::Reconnecting
+                && ring.members().iter().any(|member| member.az == disruption.zone)
+        };
         if earlier.is_none() && !health.disruptions.values().any(misses_writes) {
             continue;
         }

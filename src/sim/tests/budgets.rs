@@ -308,3 +308,15 @@ fn a_member_that_changed_its_zone_stops_only_alone_while_a_router_has_an_older_f
     sim.routers[0].next_look = sim.now;
     assert_eq!(sim.run_for(RESTART + 20).admitted(), "a-0 a-2 a-3");
 }
+
+#[test]
+fn with_the_guard_off_its_budgets_are_deleted_through_an_outage_and_once_more_a_minute_later() {
+    let mut sim = start(zoned());
+    let budgets = sim.api.budgets.clone();
+    sim.setup.has_guard = false;
+    sim.restart().api.budgets = budgets.clone();
+    assert_eq!(sim.run_for(50).api.budgets.len(), 1);
+    assert_eq!(sim.suffer(ApiFails(100)).run_for(110).api.budgets.len(), 0);
+    sim.api.budgets = budgets;
+    assert_eq!((sim.run_for(600).api.budgets.len(), sim.restart().api.budgets.len()), (1, 0));
+}

@@ -17,7 +17,7 @@ fn violates(check: Check, history: impl FnOnce()) -> bool {
 /// `SEEDS=0..10000` runs those, and `SEEDS=7` shows all of that one if it fails.
 #[test]
 fn random_histories_pass_all_checks() {
-    let setting = std::env::var("SEEDS").unwrap_or("0..20".into());
+    let setting = std::env::var("SEEDS").unwrap_or("0..200".into());
     let number = |text: &str| text.parse::<u64>().expect("write SEEDS as 7 or 0..100");
     let seeds = Mutex::new(match setting.split_once("..") {
         Some((start, end)) => number(start)..number(end),

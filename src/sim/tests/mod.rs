@@ -14,3 +14,4 @@ mod rollouts;
 mod script;
 mod sizing;
 mod slow;
+mod status;
