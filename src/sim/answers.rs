@@ -3,12 +3,13 @@
 use std::time::Duration;
 
 use super::{
+    operator::Operation,
     simulation::Simulation,
     state::{LATENCY, PodKey, Refusable, SET_NAMES},
 };
 use crate::{
     core::{Call, ConfigMapWrite, GuardAnswer, GuardCall, Outcome, Written},
-    model::{ApiError, BudgetWrite},
+    model::{ApiError, BudgetState, BudgetWrite},
     rules::{ScaleWrite, guard::Eviction, health::ScrapeRequest},
     thanos::{Metrics, NoAnswer, Probe, WritePorts},
     time::Time,
@@ -67,11 +68,25 @@ impl Simulation {
 
     fn write_budget(&mut self, write: &BudgetWrite) -> Result<(), u16> {
         self.faults.admit(Refusable::Budgets, write.name(), self.now)?;
-        let state = |sim: &Self| Some(sim.api.budgets.get(write.name())?.ours()?.state.to_string());
-        let before = state(self);
+        let before = self.api.budgets.get(write.name()).and_then(|live| Some(live.ours()?.state.clone()));
+        let changed = match write {
+            BudgetWrite::Create(budget) | BudgetWrite::Patch { budget, .. } => {
+                Some(budget).filter(|budget| Some(&budget.state) != before.as_ref())
+            }
+            BudgetWrite::Delete { .. } => None,
+        };
+        if let (Some(BudgetState::Zone(zone)), Some(_)) = (&before, changed)
+            && let Some(node) = SET_NAMES.iter().position(|name| name == zone)
+            && std::mem::take(&mut self.faults.drain_races_budget)
+        {
+            self.operate(Operation::DrainNode(node as u32)).run_node_drains();
+        }
         self.api.write_budget(write)?;
-        if let Some(after) = state(self).filter(|after| Some(after) != before.as_ref()) {
-            self.seen.budget_states.push((self.second(), after));
+        if let Some(budget) = changed {
+            self.seen.budget_states.push((self.second(), budget.state.to_string()));
+            if before.is_some_and(|state| state != BudgetState::Open) {
+                self.check_loosened(budget);
+            }
         }
         Ok(())
     }

@@ -6,13 +6,22 @@ use std::{collections::BTreeMap, fmt::Display, time::Duration};
 
 use super::{
     simulation::{Promise, Simulation},
-    state::{PodKey, PodSet, PodTemplate},
+    state::{PodKey, PodPhase, PodSet, PodTemplate},
 };
-use crate::{thanos::Hashrings, time::Time, words::span};
+use crate::{
+    model::{Budget, BudgetState},
+    thanos::Hashrings,
+    time::Time,
+    words::span,
+};
 
 const LINES_SHOWN: usize = 45;
 /// After the ring is whole, and before routers look for the file.
 const TIME_TO_RECOVER: Duration = Duration::from_mins(1);
+/// For a read of the pods, and the write that follows it.
+const TIME_TO_READ: Duration = Duration::from_secs(2);
+/// For the controller to see a change, although it has just restarted.
+const TIME_TO_SEE: Duration = Duration::from_mins(1);
 
 #[derive(Clone, Copy, Debug)]
 pub enum Check {
@@ -22,6 +31,8 @@ pub enum Check {
     EveryOperationEnds,
     EveryFileIsSound,
     NoScalePastTheLimit,
+    NoBudgetOnAnOldView,
+    NoBadTemplateSpreads,
 }
 
 impl Simulation {
@@ -93,6 +104,45 @@ impl Simulation {
         let has_moved = self.receivers[&key].spec.template == PodTemplate::MovesData;
         if has_moved && !is_accepted && !self.volumes[&key].is_in_store() {
             self.violate(Check::NoSampleDestroyed, format_args!("{key} comes back without its samples"));
+        }
+    }
+
+    /// Of a budget that was not open, and has a new state.
+    pub fn check_loosened(&self, budget: &Budget) {
+        // Otherwise the ring can spare two pods, or none at all.
+        if self.setup.copies - self.setup.quorum() != 1 || budget.state == BudgetState::Closed {
+            return;
+        }
+        let down = self.pods_that(|pod| match pod.phase {
+            PodPhase::Failing { .. } => pod.ready_changed + TIME_TO_READ <= self.now,
+            _ => pod.is_evicted,
+        });
+        let ring = budget.pods.first().map(|pod| PodKey::parse(pod).ring());
+        for key in down.and(self.api.members()).iter().filter(|key| Some(key.ring()) == ring) {
+            if budget.state != BudgetState::Zone(key.zone().into()) {
+                let what = format_args!("the budget becomes {} while {key} is down", budget.state);
+                self.violate(Check::NoBudgetOnAnOldView, what);
+            }
+        }
+    }
+
+    /// Of one that the budgets have admitted.
+    pub fn check_eviction(&self, key: PodKey) {
+        let is_serving = self.receivers[&key].is_sound_at(self.now) && self.api.members().contains(key);
+        if self.promise != Promise::NoLoss || !self.setup.has_guard || !is_serving {
+            return;
+        }
+        let has_bad_template = |key: PodKey| {
+            self.api.sets[key.set].as_ref().is_some_and(|set| set.pod.template == PodTemplate::NeverReady)
+        };
+        let failing = self.pods_that(|pod| {
+            pod.spec.template == PodTemplate::NeverReady && pod.created + TIME_TO_SEE <= self.now
+        });
+        for other in failing.and(self.candidates()).iter() {
+            if other.set != key.set && has_bad_template(other) && has_bad_template(key) {
+                let what = format_args!("{key} is evicted onto the template on which {other} does not start");
+                self.violate(Check::NoBadTemplateSpreads, what);
+            }
         }
     }
 

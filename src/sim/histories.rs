@@ -14,6 +14,7 @@ use super::{
     state::{ALL_CACHES, PodKey, PodTemplate, Refusable, Sickness},
 };
 use crate::{
+    core::CacheKind,
     model::{BudgetState, Mode},
     thanos::Algorithm,
 };
@@ -52,6 +53,7 @@ pub fn run_random_history(seed: u64) {
                 let fault = sim.random_fault();
                 sim.suffer(fault);
             }
+            (Kind::Storm, 5) => sim.crash_a_pod_unseen(),
             (Kind::OneFault, 0..3) => sim.suffer_one_fault(),
             (_, 9) => sim.restart_controller(),
             _ => sim.operate_at_random(kind),
@@ -122,8 +124,14 @@ impl Simulation {
             }
         };
         self.operate(operation);
-        if matches!(operation, Operation::Roll(PodTemplate::MovesData)) {
-            self.run_for(SECONDS_TO_SEE);
+        match operation {
+            Operation::Roll(PodTemplate::MovesData) => _ = self.run_for(SECONDS_TO_SEE),
+            // Nobody notices for longer than the failing pods count as disrupted.
+            Operation::Roll(PodTemplate::NeverReady) if self.rng.u8(..3) == 0 => {
+                let node = self.rng.u32(..3);
+                self.run_for(120).operate(Operation::DrainNode(node)).run_for(1_500);
+            }
+            _ => {}
         }
     }
 
@@ -137,7 +145,8 @@ impl Simulation {
             9 => Operation::Roll(PodTemplate::MovesData),
             10 => Operation::Pause(self.rng.bool()),
             11..=16 => Operation::Scale(self.rng.u32(self.sizes())),
-            17..=23 => Operation::DrainNode(self.rng.u32(..3)),
+            17..=22 => Operation::DrainNode(self.rng.u32(..3)),
+            23 => Operation::DrainNodeLate,
             24 => Operation::DrainOrdinal(Some(self.rng.u32(..3))),
             25 => Operation::DrainOrdinal(None),
             26 => Operation::GiveTenantItsOwnRing,
@@ -249,6 +258,19 @@ impl Simulation {
             6 => Fault::FallsSick(pod, Sickness::CutOff, seconds),
             7 => Fault::FallsSick(pod, Sickness::Late, seconds),
             _ => Fault::FallsSick(pod, Sickness::Stuck, seconds),
+        }
+    }
+
+    /// While a budget is closed and may be about to open, which chance alone seldom meets.
+    fn crash_a_pod_unseen(&mut self) {
+        self.seen.budget_states.clear();
+        for _ in 0..600 {
+            if self.run_for(1).seen.budget_states.last().is_some_and(|(_, state)| state == "closed") {
+                break;
+            }
+        }
+        if let Some(pod) = self.rng.choice(self.receivers.keys().copied().collect::<Vec<_>>()) {
+            self.suffer(Fault::WatchStalls(CacheKind::Pods, 30)).suffer(Fault::Crash(pod, 45));
         }
     }
 

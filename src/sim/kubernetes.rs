@@ -120,6 +120,7 @@ impl Simulation {
             restarts: 0,
             killed_at: None,
             is_released: false,
+            is_evicted: false,
             found_by_routers: [self.now; 2],
             found_by_querier: self.now,
             sickness: None,
@@ -147,6 +148,8 @@ impl Simulation {
             return Err(409);
         }
         self.api.admit_eviction(key, pod)?;
+        self.check_eviction(key);
+        self.receivers.entry(key).and_modify(|pod| pod.is_evicted = true);
         self.stop_pod(key);
         Ok(())
     }
@@ -166,7 +169,7 @@ impl Simulation {
         }
     }
 
-    fn run_node_drains(&mut self) {
+    pub fn run_node_drains(&mut self) {
         let mut drains = std::mem::take(&mut self.node_drains);
         let now = self.now;
         for drain in drains.iter_mut().filter(|drain| drain.next_try <= now) {

@@ -18,6 +18,8 @@ pub enum Operation {
     /// By the annotation, or else by `spec.replicas`.
     Scale(u32),
     DrainNode(u32),
+    /// That of the zone that may stop, at the last moment at which the budget admits it.
+    DrainNodeLate,
     /// Sets the drain annotation of every StatefulSet of "main" to this ordinal.
     DrainOrdinal(Option<u32>),
     GiveTenantItsOwnRing,
@@ -68,6 +70,7 @@ impl Simulation {
                     next_try: self.now,
                 });
             }
+            Operation::DrainNodeLate => self.faults.drain_races_budget = true,
             Operation::DrainOrdinal(ordinal) => {
                 self.edit_main_ring(|set| {
                     set.drain_annotation = ordinal.map(|ordinal| ordinal.to_string()).unwrap_or_default()
@@ -122,6 +125,7 @@ impl Simulation {
     }
 
     fn mend(&mut self) {
+        self.faults.drain_races_budget = false;
         self.edit_main_ring(|set| {
             set.ring = "main";
             set.drain_annotation.clear();

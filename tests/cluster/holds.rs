@@ -46,7 +46,7 @@ impl Scene {
 
     fn release(&self, pod: &str) {
         let annotations = json!({"controller.receive.thanos.io/release": "true"});
-        self.ns.patch("pods/r-3", json!({"metadata": {"annotations": annotations}}));
+        self.ns.patch(&format!("pods/{pod}"), json!({"metadata": {"annotations": annotations}}));
     }
 }
 

@@ -31,6 +31,8 @@ pub struct Faults {
     pub volumes_are_local: bool,
     /// Several receivers show one IP address, as when a lost node's pod still has the one that a new pod was given.
     pub addresses_repeat: bool,
+    /// A node drain of the zone that may stop begins just before the write that ends that state.
+    pub drain_races_budget: bool,
     /// Of a receiver.
     pub scrape_time: Duration,
     pub scrapes_hang_until: BTreeMap<PodKey, Time>,

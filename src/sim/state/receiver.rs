@@ -28,6 +28,7 @@ pub struct Receiver {
     pub restarts: u32,
     pub killed_at: Option<Time>,
     pub is_released: bool,
+    pub is_evicted: bool,
     /// When each router, and the querier, find this address.
     pub found_by_routers: [Time; 2],
     pub found_by_querier: Time,
