@@ -10,9 +10,7 @@ use super::{
         warnings_of_few_workers,
     },
     limits::GuardLimits,
-    scaling::{
-        Retiring, RetiringProgress, ScaleWrite, ScalingMemory, SetScaling, SizingDecision, SizingMemory,
-    },
+    scaling::{Retiring, ScaleWrite, ScalingMemory, SetScaling, SizingDecision, SizingMemory},
 };
 use crate::model::{BudgetWrite, Period, Record, Warning, budget_writes};
 
@@ -122,7 +120,7 @@ impl GuardDecision {
     fn add_scrapes(&mut self, retiring: &Retiring, evidence: &Evidence) {
         self.scrapes.routers =
             evidence.routers.all.iter().filter_map(|router| router.target.clone()).collect();
-        if self.router_failures.observing || retiring.values().any(RetiringProgress::needs_routers) {
+        if self.router_failures.observing {
             self.scrapes.pace_of_routers = Pace::Quick;
         }
         for (target, due) in retiring.values().filter_map(|progress| progress.scrape.clone()) {

@@ -138,7 +138,7 @@ impl Simulation {
         let failing = self.pods_that(|pod| {
             pod.spec.template == PodTemplate::NeverReady && pod.created + TIME_TO_SEE <= self.now
         });
-        for other in failing.and(self.candidates()).iter() {
+        for other in failing.and(self.wanted_members()).iter() {
             if other.set != key.set && has_bad_template(other) && has_bad_template(key) {
                 let what = format_args!("{key} is evicted onto the template on which {other} does not start");
                 self.violate(Check::NoBadTemplateSpreads, what);

@@ -42,7 +42,7 @@ impl Simulation {
         let waiting = self.node_drains.iter().flat_map(|drain| &drain.pods);
         unfinished.extend(waiting.map(|&(key, _)| Unfinished::NodeDrain(key)));
         let (candidates, members) = (self.candidates(), self.api.members());
-        let mut wanted = PodSet::default();
+        let wanted = self.wanted_members();
         for (index, set) in self.api.sets.iter().enumerate() {
             let Some(set) = set else { continue };
             let replicas = self.wanted_replicas(set);
@@ -58,9 +58,6 @@ impl Simulation {
                     Some(pod) if pod.is_sound_at(self.now) => {}
                     _ => unfinished.push(Unfinished::Start(key)),
                 }
-                if !set.is_drained(key) {
-                    wanted.insert(key);
-                }
             }
         }
         unfinished.extend(wanted.without(members).iter().map(Unfinished::Join));
@@ -73,6 +70,15 @@ impl Simulation {
             unfinished.push(Unfinished::ShutBudget);
         }
         unfinished
+    }
+
+    /// The pods that the operator wants in a ring: neither drained, nor retiring.
+    pub fn wanted_members(&self) -> PodSet {
+        let is_wanted = |key: &PodKey| {
+            let set = self.api.sets[key.set].as_ref().unwrap();
+            key.ordinal < self.wanted_replicas(set) && !set.is_drained(*key)
+        };
+        self.candidates().iter().filter(is_wanted).collect()
     }
 
     /// A follower does not follow a slip, or to 0.

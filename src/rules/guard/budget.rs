@@ -217,14 +217,12 @@ fn budget(
     }
     let mut pods = BTreeSet::new();
     for (&name, pod) in &group.pods {
-        let is_available = pod.condition == Condition::Available;
-        let is_needed =
-            pod.is_member || (is_available && health.pods.get(name).is_some_and(PodDisruption::is_needed));
+        let is_needed = pod.is_member || health.pods.get(name).is_some_and(PodDisruption::is_needed);
         let is_selected = match state {
             BudgetState::Closed => true,
             BudgetState::Zone(zone) => zone != health.zone_of(name),
             // One that is down would refill the budget on its return, before routers reach it.
-            BudgetState::Open => is_available,
+            BudgetState::Open => pod.condition == Condition::Available,
         };
         if is_needed && is_selected && !is_free(name) {
             pods.insert(name.to_owned());

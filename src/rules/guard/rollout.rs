@@ -321,3 +321,24 @@ impl<'a> RolloutPlanner<'a> {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::rules::scaling::{RetiringProgress, RetiringStep};
+
+    #[test]
+    fn a_refused_eviction_holds_only_its_own_pod() {
+        let to_flush = || RetiringProgress {
+            step: RetiringStep::Flushing,
+            blocked: Some(Why::NeedsRestart.waits()),
+            restart: Restart::ToFlush,
+            scrape: None,
+        };
+        let mut retiring = Retiring::from([("a-2", to_flush()), ("b-2", to_flush())]);
+        RolloutStep { refused: vec!["b-2".into()], ..RolloutStep::default() }
+            .explain_held_flushes(&mut retiring);
+        let is_held = |pod| retiring[pod].blocked.as_ref().unwrap().needs_operator;
+        assert_eq!((is_held("a-2"), is_held("b-2")), (false, true));
+    }
+}

@@ -74,10 +74,10 @@ impl ForwardingMemory {
             );
             let failed_writes = share(|counters| counters.server_errors, |counters| counters.requests);
             let is_unexplained = router.last_failure.as_ref().map(|span| span.start) > disrupted_at;
-            if failed_forwards > Some(TOLERATED_SHARE) && is_unexplained {
+            if is_failing(failed_forwards) && is_unexplained {
                 failures.forwards_fail_at.get_or_insert_with(|| router.pod.into());
             }
-            if failed_writes > Some(TOLERATED_SHARE) {
+            if is_failing(failed_writes) {
                 failures.writes_fail_at.get_or_insert_with(|| router.pod.into());
             }
             failures.routers.push(RouterShares { pod: router.pod.into(), failed_forwards, failed_writes });
@@ -114,6 +114,10 @@ impl ForwardingMemory {
         (is_unfinished || routers.all.iter().any(is_awaited))
             && !clock.has_reached(self.changed_at + cluster.policy.reconnect_delay)
     }
+}
+
+fn is_failing(share: Option<f64>) -> bool {
+    share > Some(TOLERATED_SHARE)
 }
 
 /// A slow receiver keeps a worker busy for the whole time-out with each call that it gets.
@@ -161,4 +165,14 @@ fn share_lately(
     let rise =
         |counter: fn(&Counters) -> u64| counter(&last.counters).saturating_sub(counter(&first.counters));
     (rise(whole) > 0).then(|| rise(part) as f64 / rise(whole) as f64)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_router_fails_only_with_traffic_and_above_one_call_in_twenty() {
+        assert_eq!([None, Some(1.0 / 20.0), Some(1.0 / 19.0)].map(is_failing), [false, false, true]);
+    }
 }

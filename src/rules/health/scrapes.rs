@@ -350,3 +350,19 @@ impl PodScrapes {
         steady.last().map(|sample| sample.taken.end)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_last_two_samples_stay_however_far_apart_they_are() {
+        let pod = Pod { ip: Some([127, 0, 0, 1].into()), ..Pod::default() };
+        let mut scrapes = PodScrapes::new(&ScrapeTarget::new("a-0", &pod, Some(1)).unwrap());
+        for round in 0..4 {
+            scrapes
+                .add(Metrics::default(), Time::EPOCH + (SAMPLES_KEPT_FOR + Duration::from_secs(1)) * round);
+        }
+        assert_eq!(scrapes.samples().count(), 2);
+    }
+}

@@ -48,13 +48,6 @@ pub enum Restart {
     Never,
 }
 
-impl RetiringProgress {
-    pub fn needs_routers(&self) -> bool {
-        let why = self.blocked.as_ref().map(|blocked| &blocked.why);
-        matches!(why, Some(Why::RouterHasOtherFile(_)))
-    }
-}
-
 /// Of a pod that is kept in its ring.
 pub fn blocked_in_ring(reason: ReasonToStay, set: &StatefulSet, record: &SetRecord) -> Blocked {
     match (reason, record.out_of_order_flushed_at(set)) {

@@ -57,6 +57,13 @@ fn a_zone_that_grows_alone_gets_its_way_after_the_wait() {
 }
 
 #[test]
+fn a_single_zone_has_no_balance_to_keep() {
+    let mut world = World::new(ZONED, &[("a", 4)]);
+    world.scale("a", 5).scale("b", 1).turn("a-4 b-0", Available);
+    assert_eq!((world.wait(5).size(), world.writes), (6, 1));
+}
+
+#[test]
 fn an_empty_ring_is_entered_by_a_majority_or_after_the_wait() {
     let install = || {
         let mut world = World::new(READY_ONLY, &[]);
@@ -209,6 +216,7 @@ fn no_series_gets_all_its_copies_on_pods_that_queriers_take_for_empty() {
     assert_eq!(sizes(ZONED, &zones, 5), [12, 12, 15]);
     assert_eq!(sizes(READY_ONLY, &[("r", 6)], 9), [8, 8, 9]);
     assert_eq!(sizes(READY_ONLY, &[("r", 6)], 8), [8; 3]);
+    assert_eq!(sizes("--allow-only-ready-replicas --replication-factor=5", &[("r", 6)], 14), [10, 10, 14]);
     // A second write would not be enough, or would cost too much.
     assert_eq!(sizes(READY_ONLY, &[("r", 6)], 11), [11; 3]);
     assert_eq!(sizes(&format!("{READY_ONLY} --hashrings-algorithm=hashmod"), &[("r", 6)], 9), [9; 3]);

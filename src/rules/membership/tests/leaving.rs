@@ -280,3 +280,18 @@ fn a_stateful_set_moves_between_rings_at_once() {
     world.edit("b", |set| set.ring = Some("other".into())).wait(5);
     assert_eq!(world.members(), ["b-0", "b-1", "b-2", "a-0", "a-1", "a-2"]);
 }
+
+#[test]
+fn an_orphan_that_leaves_is_recorded_for_queries_unless_it_is_gone_for_good() {
+    let first_recorded = |orphan: fn(&mut World) -> &mut World| {
+        let mut world = World::new(&format!("{READY_ONLY} --manage-disruptions"), &[("a", 3), ("b", 1)]);
+        orphan(&mut world);
+        world.now = world.now + std::time::Duration::from_hours(1);
+        let decision = world.decide();
+        assert_eq!(decision.file.unwrap().rings().endpoints().count(), 3);
+        decision.record.pod("b-0").retiring_from.clone()
+    };
+    assert_eq!(first_recorded(|world| world.delete_set("b")).as_deref(), Some("main"));
+    assert_eq!(first_recorded(|world| world.label("b", None).turn("b-0", Missing)).as_deref(), Some("main"));
+    assert_eq!(first_recorded(|world| world.delete_set("b").turn("b-0", Missing)), None);
+}

@@ -62,3 +62,13 @@ fn a_new_pod_without_a_zone_does_not_become_a_zone_of_one() {
     assert_eq!(world.reason("r-3"), (Reason::NoZone, None));
     assert_eq!(zones(world.zone("r-3", Some("east"))), ["east"; 4]);
 }
+
+#[test]
+fn the_quorum_in_the_status_is_that_of_the_published_zones() {
+    let mut world = by_pod(6);
+    world.zone("r-0 r-1", Some("a")).zone("r-2 r-3", Some("b")).zone("r-4 r-5", Some("c"));
+    world.turn("r-0 r-1", Unready);
+    ["r-2", "r-3"].iter().for_each(|pod| world.pods.get_mut(*pod).unwrap().zone = Some("a".into()));
+    world.decide();
+    assert_eq!(world.report().quorum, Some(true));
+}
