@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::{
+    checks::Evictor,
     operator::Operation,
     simulation::Simulation,
     state::{LATENCY, PodKey, Refusable, SET_NAMES},
@@ -93,7 +94,7 @@ impl Simulation {
 
     fn evict_for_controller(&mut self, Eviction { pod, uid, .. }: &Eviction) -> Result<(), u16> {
         self.faults.admit(Refusable::Evictions, pod, self.now)?;
-        self.evict(PodKey::parse(pod), uid.parse().unwrap())?;
+        self.evict(PodKey::parse(pod), uid.parse().unwrap(), Evictor::Controller)?;
         self.seen.evictions.push((self.second(), pod.clone()));
         Ok(())
     }

@@ -35,6 +35,12 @@ pub enum Check {
     NoBadTemplateSpreads,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Evictor {
+    Controller,
+    NodeDrain,
+}
+
 impl Simulation {
     /// With `SEEDS=7`, it shows the whole timeline.
     pub fn violate(&self, check: Check, what: impl Display) -> ! {
@@ -126,8 +132,8 @@ impl Simulation {
         }
     }
 
-    /// Of one that the budgets have admitted.
-    pub fn check_eviction(&self, key: PodKey) {
+    /// Of one that the budgets have admitted. A node drain may take the rest of the zone that has a bad template.
+    pub fn check_eviction(&self, key: PodKey, evictor: Evictor) {
         let is_serving = self.receivers[&key].is_sound_at(self.now) && self.api.members().contains(key);
         if self.promise != Promise::NoLoss || !self.setup.has_guard || !is_serving {
             return;
@@ -138,8 +144,11 @@ impl Simulation {
         let failing = self.pods_that(|pod| {
             pod.spec.template == PodTemplate::NeverReady && pod.created + TIME_TO_SEE <= self.now
         });
-        for other in failing.and(self.wanted_members()).iter() {
-            if other.set != key.set && has_bad_template(other) && has_bad_template(key) {
+        let names_its_ring =
+            |key: &PodKey| self.api.sets[key.set].as_ref().is_some_and(|set| set.ring == key.ring());
+        for other in failing.and(self.wanted_members()).iter().filter(names_its_ring) {
+            let may_go_too = evictor == Evictor::NodeDrain && other.set == key.set;
+            if !may_go_too && has_bad_template(other) && has_bad_template(key) {
                 let what = format_args!("{key} is evicted onto the template on which {other} does not start");
                 self.violate(Check::NoBadTemplateSpreads, what);
             }

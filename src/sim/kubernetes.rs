@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::{
+    checks::Evictor,
     simulation::Simulation,
     state::{MOST_ORDINALS, PodKey, PodPhase, PodTemplate, ProcessCounters, Receiver, SET_NAMES},
 };
@@ -142,13 +143,13 @@ impl Simulation {
     }
 
     /// The error is an HTTP status.
-    pub fn evict(&mut self, key: PodKey, uid: u32) -> Result<(), u16> {
+    pub fn evict(&mut self, key: PodKey, uid: u32, evictor: Evictor) -> Result<(), u16> {
         let pod = self.receivers.get(&key).ok_or(404u16)?;
         if pod.uid != uid {
             return Err(409);
         }
         self.api.admit_eviction(key, pod)?;
-        self.check_eviction(key);
+        self.check_eviction(key, evictor);
         self.receivers.entry(key).and_modify(|pod| pod.is_evicted = true);
         self.stop_pod(key);
         Ok(())
@@ -175,7 +176,7 @@ impl Simulation {
         for drain in drains.iter_mut().filter(|drain| drain.next_try <= now) {
             drain.next_try = now + Duration::from_secs(5);
             drain.pods.retain(|&(key, uid)| {
-                let result = self.evict(key, uid);
+                let result = self.evict(key, uid, Evictor::NodeDrain);
                 if result.is_ok() {
                     self.log(format_args!("the node drain evicts {key}"));
                 }

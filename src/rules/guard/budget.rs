@@ -77,8 +77,10 @@ impl BudgetDecision {
         if why == Some(Why::PodsAboutToLeave) && has_been_closed_long_enough(group, memory) {
             may_leave.extend(removal.once_closed);
         }
+        // A verdict may be wrong, and the evicted pod would come back on that template.
+        let has_bad_template = planner.templates.hold.is_some() || matches!(why, Some(Why::TemplateFails(_)));
+        let is_free = |pod: &str| sick.evictable.contains(pod) && !has_bad_template;
         let reason = describe(&state, why, &disrupted, group);
-        let is_free = |pod: &str| sick.evictable.contains(pod) && planner.templates.hold.is_none();
         Self {
             budget: budget(group, health, &state, &reason, is_free),
             may_leave: may_leave.into_iter().map(Into::into).collect(),

@@ -27,9 +27,9 @@ struct Members<'a> {
     tried: BTreeSet<(&'a str, &'a str)>,
     /// Where a member is disrupted, or not judged yet.
     unsound: BTreeSet<FailureDomain<'a>>,
-    /// One has been down for the grace, and not on the newest template. The ring may need new members before it can
-    /// leave, and no rollout goes on meanwhile.
-    has_dead_member: bool,
+    /// Where one has been down for the grace, and not on the newest template. The ring may need new members before it
+    /// can leave, and no rollout goes on meanwhile.
+    dead: BTreeSet<FailureDomain<'a>>,
 }
 
 /// The pods outside the ring that may join only to restore quorum.
@@ -88,8 +88,12 @@ fn add_untried<'a>(
             continue;
         }
         let updates = &candidate.set.updates;
-        let will_be_replaced =
-            is_outdated(pod) && updates.are_guarded() && !updates.are_paused() && !members.has_dead_member;
+        let stands_in_for_a_dead_member =
+            members.dead.iter().any(|&dead| dead == domain_of(name) || matches!(dead, FailureDomain::Pod(_)));
+        let will_be_replaced = is_outdated(pod)
+            && updates.are_guarded()
+            && !updates.are_paused()
+            && !stands_in_for_a_dead_member;
         let would_be_a_second = members.unsound.iter().any(|&domain| domain != domain_of(name));
         if will_be_replaced || pod.condition.is_down() || would_be_a_second {
             kept_out.insert(name.into(), Reason::UntriedTemplate);
@@ -120,7 +124,7 @@ impl<'a> Members<'a> {
             group.input.histories.clock.has_reached(outage.since + evidence.policy.disruption_grace)
         });
         if is_dead && (member.pod.is_none() || is_outdated(member)) {
-            self.has_dead_member = true;
+            self.dead.insert(domain);
         } else if !is_sound {
             self.unsound.insert(domain);
         }

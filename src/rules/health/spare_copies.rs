@@ -89,7 +89,9 @@ pub fn few_zones_to_record(group: &Group, health: &GroupHealth) -> Vec<(String, 
             disruption.cause != DisruptionCause::Reconnecting
                 && ring.members().iter().any(|member| member.az == disruption.zone)
         };
-        if earlier.is_none() && !health.disruptions.values().any(misses_writes) {
+        // Routers cut their calls to one that leaves, even if the same file brings a third zone.
+        let loses_a_member = group.input.due_to_leave.iter().any(|pod| group.pods.contains_key(pod));
+        if earlier.is_none() && !loses_a_member && !health.disruptions.values().any(misses_writes) {
             continue;
         }
         if has_few_zones(ring, group) {

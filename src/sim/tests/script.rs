@@ -19,7 +19,11 @@ pub use crate::{
     },
     thanos::Algorithm,
 };
-use crate::{model::Budget, sim::simulation::Promise, status::GuardReport};
+use crate::{
+    model::Budget,
+    sim::{checks::Evictor, simulation::Promise},
+    status::GuardReport,
+};
 
 pub const HOUR: u64 = 3_600;
 pub const FOREVER: u64 = 1 << 30;
@@ -148,7 +152,12 @@ impl Simulation {
     /// As a node drain would.
     #[track_caller]
     pub fn evict_now(&mut self, name: &str) -> &mut Self {
-        assert_eq!(self.evict(pod(name), self.receivers[&pod(name)].uid), Ok(()), "{}", self.story());
+        assert_eq!(
+            self.evict(pod(name), self.receivers[&pod(name)].uid, Evictor::NodeDrain),
+            Ok(()),
+            "{}",
+            self.story()
+        );
         self.run_for(1)
     }
 
