@@ -35,7 +35,7 @@ pub struct PodRecord {
     /// While it is out, the zone whose removal limit it counts against.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub out_of: Option<String>,
-    /// If it is out for being slow, its `Pod::run` of that time.
+    /// If it left while it was slow or otherwise sick, its `Pod::run` of that time.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub too_slow: Option<String>,
     /// The ring that it has left to retire.

@@ -13,6 +13,8 @@ pub struct GuardLimits {
     pub kept_out: BTreeMap<String, Reason>,
     /// These members stall the routers, and leave at once.
     pub too_slow: BTreeSet<String>,
+    /// Those of `may_leave` that are sick. They are then kept out as `too_slow` ones are.
+    pub leave_sick: BTreeSet<String>,
     /// Some router may have an older file than the published one.
     pub routers_may_lag: bool,
 }

@@ -144,9 +144,7 @@ impl Simulation {
         let failing = self.pods_that(|pod| {
             pod.spec.template == PodTemplate::NeverReady && pod.created + TIME_TO_SEE <= self.now
         });
-        let names_its_ring =
-            |key: &PodKey| self.api.sets[key.set].as_ref().is_some_and(|set| set.ring == key.ring());
-        for other in failing.and(self.wanted_members()).iter().filter(names_its_ring) {
+        for other in failing.and(self.wanted_members()).iter() {
             let may_go_too = evictor == Evictor::NodeDrain && other.set == key.set;
             if !may_go_too && has_bad_template(other) && has_bad_template(key) {
                 let what = format_args!("{key} is evicted onto the template on which {other} does not start");

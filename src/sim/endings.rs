@@ -12,7 +12,7 @@ use super::{
 use crate::{
     model::{BudgetState, PodManagement},
     rules::Reason,
-    status::{GuardReport, MembershipCells, RetirementCells},
+    status::{GuardReport, MembershipCells, ProblemKind, RetirementCells},
 };
 
 /// The longest wait that ends by itself is that for a head to be cut and served.
@@ -124,6 +124,7 @@ impl Simulation {
             Unfinished::File => false,
             Unfinished::Scale(set) => self.has_named_slip(set) || self.is_scale_down_held(set),
             Unfinished::Rollout(key) => self.has_named_slip(key.set) || self.is_rollout_held(key.set),
+            Unfinished::Join(key) if key.set == OWN_SET && self.has_named_broken_base() => true,
             Unfinished::Join(key) | Unfinished::Leave(key) => {
                 self.has_named_slip(key.set) || self.is_move_held(key)
             }
@@ -182,6 +183,13 @@ impl Simulation {
             && self.api.sets[0].as_ref().is_some_and(|leader| leader.ring != manifest.ring);
         (manifest.ring == "mian" && warns("[unknown_ring]"))
             || ((is_too_few || follows_a_slip) && warns("[bad_replicas]"))
+    }
+
+    /// A new leader knows only the rings that were published before it broke.
+    fn has_named_broken_base(&self) -> bool {
+        self.api.base.file.is_err()
+            && self.api.published().is_some_and(|file| file.0.iter().all(|ring| ring.name != "own"))
+            && self.controller.status.problem(ProblemKind::BaseUnusable).is_some()
     }
 
     pub fn membership_of(&self, key: PodKey) -> Option<&MembershipCells> {

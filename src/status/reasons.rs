@@ -45,7 +45,7 @@ impl Reason {
             }
             Self::StorageChange => "is from a template that moves the data or has no bucket; see the warning",
             Self::TooSlow => {
-                "left for being so slow that writes failed; look at its disk and its node, then delete the pod"
+                "was slow or unreachable when it left; look at its disk and its node, then delete the pod"
             }
         }
     }

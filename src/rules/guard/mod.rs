@@ -71,6 +71,7 @@ pub fn decide(
     let rollout = planner.next_step(&budget.state, budget.budget.as_ref());
     limits.kept_out.extend(new_pods::kept_out(group, health, evidence));
     limits.may_leave.extend(budget.may_leave.iter().cloned());
+    limits.leave_sick.extend(budget.may_leave.iter().filter(|pod| health.is_sick(pod)).cloned());
     limits.too_slow.extend(sick.too_slow.map(Into::into));
     memory.remember(&budget.state, group, rollout.has_pods_to_evict());
 

@@ -105,7 +105,7 @@ impl<'a> RolloutPlanner<'a> {
             memory,
             sick,
             evidence,
-            templates: Templates::new(group, &replicas, memory),
+            templates: Templates::new(group, health, &replicas, memory),
             replicas,
             proven,
         }

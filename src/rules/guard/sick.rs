@@ -51,7 +51,7 @@ impl<'a> SickPods<'a> {
     }
 }
 
-/// Whether it left for being slow. Nothing shows a bad disk without writes, so it stays out until it restarts.
+/// Whether it left for being slow, or while it was sick. Nothing shows a bad disk without writes, so it stays out until it restarts.
 pub fn is_out_as_too_slow(name: &str, group: &Group) -> bool {
     let record = group.input.cluster.snapshot.published.record.pod(name);
     match (&record.too_slow, group.pods.get(name).and_then(|guarded| guarded.pod)) {
@@ -74,7 +74,7 @@ fn can_take_more_load(group: &Group, evidence: &Evidence) -> bool {
         group.pods.values().any(|guarded| guarded.pod.is_some_and(|pod| pod.killed_at > Some(lately)));
     policy.mode != Mode::Static
         && policy.removal_delay != Some(RemovalDelay::Never)
-        && !group.pods.keys().any(|name| is_out_as_too_slow(name, group))
+        && !group.pods.iter().any(|(name, pod)| pod.is_wanted() && is_out_as_too_slow(name, group))
         && !is_short_of_memory
         && !is_over_series_per_pod(group, evidence)
 }

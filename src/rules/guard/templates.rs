@@ -23,7 +23,12 @@ pub struct Templates<'a> {
 }
 
 impl<'a> Templates<'a> {
-    pub fn new(group: &Group<'a>, replicas: &[Replica<'a>], memory: &BudgetMemory) -> Self {
+    pub fn new(
+        group: &Group<'a>,
+        health: &'a GroupHealth,
+        replicas: &[Replica<'a>],
+        memory: &BudgetMemory,
+    ) -> Self {
         let snapshot = group.input.cluster.snapshot;
         // A StatefulSet that names another ring by a slip still replaces its pods.
         let mut harmful: BTreeSet<_> =
@@ -40,10 +45,27 @@ impl<'a> Templates<'a> {
         };
         let failing = replicas.iter().filter(|replica| replica.is_updated_but_unavailable());
         let outdated = replicas.iter().filter(|replica| replica.is_ready() && !replica.is_updated());
-        Self {
+        let mut templates = Self {
             hold,
             failing: failing.map(|replica| (replica.candidate.name.as_str(), replica.zone())).collect(),
             outdated_zones: outdated.map(Replica::zone).collect(),
+        };
+        templates.add_pods_of_mislabelled_sets(group, health);
+        templates
+    }
+
+    /// They are no candidates, and get the newest template all the same.
+    fn add_pods_of_mislabelled_sets(&mut self, group: &Group<'a>, health: &'a GroupHealth) {
+        let sets = group.input.cluster.snapshot.sets;
+        for (&name, guarded) in group.pods.iter().filter(|(_, pod)| pod.candidate.is_none()) {
+            let (Some(id), Some(pod)) = (PodId::named(name), guarded.pod) else { continue };
+            let Some(set) = sets.get(id.set).filter(|set| set.updates.are_guarded()) else { continue };
+            let is_wanted = set.ordinals.contains(&id.ordinal) && !set.drain.covers(id.ordinal);
+            match (set.has_updated(pod), pod.condition.is_down()) {
+                (true, true) if is_wanted => _ = self.failing.insert(name, health.zone_of(name)),
+                (false, false) => _ = self.outdated_zones.insert(health.zone_of(name)),
+                _ => {}
+            }
         }
     }
 

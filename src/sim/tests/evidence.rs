@@ -197,11 +197,11 @@ fn no_member_of_a_shuffle_sharded_ring_is_idle() {
 }
 
 #[test]
-fn draining_an_unreachable_pod_frees_the_ring_and_it_is_judged_again_on_its_return() {
+fn draining_an_unreachable_pod_frees_the_ring_and_it_is_judged_again_when_a_restart_has_not_mended_it() {
     let mut sim = start(Setup { zones: 0, replicas: 5, ..punctual() });
     sim.suffer(FallsSick(pod("a-0"), Sickness::Deaf, HOUR)).run_for(100).drain("a-0");
     assert_eq!(sim.run_for(100).budget_state(), "open");
-    assert_eq!(sim.operate(Mend).run_for(200).causes(), "a-0:unreachable");
+    assert_eq!(sim.operate(Mend).suffer(Crash(pod("a-0"), 10)).run_for(300).causes(), "a-0:unreachable");
 }
 
 #[test]

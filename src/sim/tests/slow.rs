@@ -61,7 +61,7 @@ fn only_one_pod_of_a_ring_is_out_for_being_slow_and_the_annotation_lets_it_retur
     let mut sim = start(Setup { replicas: 3, ..default_workers() });
     sim.suffer(FallsSick(pod("b-1"), Sickness::Late, 200)).run_for(100);
     sim.suffer(FallsSick(pod("c-1"), Sickness::Late, 200)).run_for(400);
-    assert_eq!((sim.routers[0].listed.len(), sim.count_in_timeline("b-1 left for being so slow")), (8, 1));
+    assert_eq!((sim.routers[0].listed.len(), sim.count_in_timeline("b-1 was slow or unreachable")), (8, 1));
     sim.assert_ends();
 }
 
@@ -137,4 +137,12 @@ fn a_slow_pod_leaves_only_once_the_other_zones_are_back() {
     sim.suffer(DeletePod(pod("a-0"))).run_for(1).suffer(FallsSick(pod("b-1"), Sickness::Late, 900));
     sim.run_until(|sim| sim.routers[0].listed.len() == 5);
     assert!(sim.receivers[&pod("a-0")].is_sound_at(sim.now));
+}
+
+#[test]
+fn a_pod_that_was_sick_when_it_was_drained_joins_again_only_after_a_restart() {
+    let mut sim = start(Setup::example());
+    sim.suffer(FallsSick(pod("b-1"), Sickness::Stuck, FOREVER)).run_for(200).drain("b-1").run_for(200);
+    assert_eq!(sim.restart().operate(Mend).run_for(600).members(), 5);
+    assert_eq!(sim.evict_now("b-1").run_for(600).members(), 6);
 }

@@ -112,7 +112,9 @@ fn add_departures(pods: &mut BTreeMap<String, PodRecord>, choice: &Choice, conte
         } else if receiver.is_pending() && !joins {
             record.out_of.clone_from(&receiver.record.out_of);
         }
-        if receiver.is_too_slow && record.out_of.is_some() {
+        let is_outside = selection.left_zones.contains_key(&index) || !(receiver.is_member() || joins);
+        let leaves_sick = context.guard.is_some_and(|guard| guard.leave_sick.contains(receiver.name));
+        if is_outside && (receiver.is_too_slow || leaves_sick) {
             let run = choice.input.snapshot.pod(receiver.name).map(Pod::run);
             record.too_slow = run.or_else(|| receiver.record.too_slow.clone());
         }
