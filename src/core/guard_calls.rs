@@ -41,6 +41,8 @@ pub struct GuardReads<'a> {
     pub budgets_read_at: Time,
     /// Of the pods and the StatefulSets.
     pub pods_read_at: Time,
+    /// Routers may have that file already, and the rules count the pod as a member only once the write is answered.
+    pub is_publishing_a_join: bool,
 }
 
 #[derive(Debug, Default)]
@@ -99,6 +101,7 @@ impl GuardCalls {
             let loosens = call.loosens(reads.budgets);
             if !object.write.is_idle()
                 || ring_must_wait
+                || (loosens && reads.is_publishing_a_join)
                 || !clock.has_reached(object.not_before(&call, loosens))
             {
                 object.awaits_pods_since = None;

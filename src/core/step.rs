@@ -129,7 +129,7 @@ impl Core {
                 for resize in guard.sizes.iter().filter_map(|sizing| sizing.stored_resize.as_ref()) {
                     self.notifier.resized(resize, self.log_prefix());
                 }
-                self.guard(guard, caches, &mut effects, &clock);
+                self.guard(guard, membership, caches, &mut effects, &clock);
             }
         }
 
@@ -318,7 +318,14 @@ impl Core {
         effects.calls.extend(requests.into_iter().map(Call::Scrape));
     }
 
-    fn guard(&mut self, decision: &GuardDecision, caches: &Caches, effects: &mut Effects, clock: &Clock) {
+    fn guard(
+        &mut self,
+        decision: &GuardDecision,
+        membership: &MembershipDecision,
+        caches: &Caches,
+        effects: &mut Effects,
+        clock: &Clock,
+    ) {
         let (Some(term), Some(BudgetCaches { live, .. }), WriteMode::Real) =
             (&mut self.term, caches.budgets, self.write_mode)
         else {
@@ -334,7 +341,9 @@ impl Core {
         } else {
             caches.pods.read_at.min(caches.sets.read_at)
         };
-        let reads = GuardReads { budgets, budgets_read_at: live.read_at, pods_read_at };
+        let is_publishing_a_join =
+            !self.publisher.write.is_idle() && membership.changes.iter().any(|change| change.adds_a_pod());
+        let reads = GuardReads { budgets, budgets_read_at: live.read_at, pods_read_at, is_publishing_a_join };
         let requests = term.guard_calls.step(decision, &reads, clock);
         effects.calls.extend(requests.calls.into_iter().map(Call::Guard));
         if requests.read_budgets {

@@ -166,7 +166,10 @@ impl Simulation {
 
     fn names_a_cause(&self, text: &str) -> bool {
         let broken = self.broken_pods();
-        let is_broken = |word: &str| broken.iter().any(|key| key.to_string() == word);
+        // Such a slip keeps out the pods that could take the place of one that was scaled away.
+        let gone = self.api.members().without(self.candidates());
+        let causes = broken.or(gone.iter().filter(|key| self.has_named_slip(key.set)).collect());
+        let is_broken = |word: &str| causes.iter().any(|key| key.to_string() == word);
         text.split([' ', ',', ';']).any(is_broken)
             || (text.contains("moves the data") && self.has_template_that_moves_data())
     }

@@ -36,6 +36,10 @@ pub fn changes(input: &ClusterInput, choices: &[Choice], file: Option<&Loadable>
 }
 
 impl RingChange {
+    pub fn adds_a_pod(&self) -> bool {
+        self.pods.values().any(|reason| matches!(reason, ChangeReason::Joined | ChangeReason::Returned))
+    }
+
     fn between(choice: &Choice, after: &Ring) -> Option<Self> {
         let before = choice.input.published;
         if before.is_some_and(|before| before.serves_as(after)) {

@@ -101,6 +101,12 @@ impl RingMemory {
         for (set, conditions) in orphans_by_set {
             let was_in_ring = match &self.sets {
                 Some(known) => known.contains_key(set),
+                // A stand-in for the base lists every member, and this one's StatefulSet was meant for some ring.
+                None if ring.is_stand_in
+                    && ring.snapshot.sets.get(set).is_some_and(|set| set.ring.is_some()) =>
+                {
+                    true
+                }
                 // After a restart any pod may be an orphan, unless the base simply lists the ring by hand.
                 None => !ring.sets.is_empty() || addresses(ring.members()) != addresses(&ring.base.endpoints),
             };

@@ -89,13 +89,14 @@ pub(super) fn ring_pods<'a>(ring: &'a RingInput, context: MembershipContext) -> 
         let verdict = ring.pod_at(member).and_then(|pod| match ring.own_set(pod.set) {
             Some(set) => (!set.ordinals.contains(&pod.ordinal))
                 .then(|| (Candidacy::Ended(ChangeReason::ScaleDown), Deadlines::default())),
-            None => Some(judge_orphan(
-                ring,
-                memory.orphans(pod.set)?,
-                memory.flushes,
-                ring.condition(member),
-                &histories.clock,
-            )),
+            None => {
+                let orphans = memory.orphans(pod.set)?;
+                // A StatefulSet with a slip in its label still says which pods it has.
+                if ring.snapshot.sets.contains_key(pod.set) && !ring.will_be_created(&pod.to_string()) {
+                    return Some((Candidacy::Ended(ChangeReason::ScaleDown), Deadlines::default()));
+                }
+                Some(judge_orphan(ring, orphans, memory.flushes, ring.condition(member), &histories.clock))
+            }
         });
         let (candidacy, deadlines) =
             verdict.unwrap_or((Candidacy::Ended(ChangeReason::Superseded), Deadlines::default()));

@@ -295,3 +295,10 @@ fn an_orphan_that_leaves_is_recorded_for_queries_unless_it_is_gone_for_good() {
     assert_eq!(first_recorded(|world| world.label("b", None).turn("b-0", Missing)).as_deref(), Some("main"));
     assert_eq!(first_recorded(|world| world.delete_set("b").turn("b-0", Missing)), None);
 }
+
+#[test]
+fn a_mislabelled_stateful_set_loses_the_pods_that_are_scaled_away_even_without_a_base() {
+    let mut world = World::new(READY_ONLY, &[("r", 5)]);
+    world.label("r", Some("mian")).base = None;
+    assert_eq!(world.restart().scale("r", 4).size(), 4);
+}
