@@ -193,6 +193,8 @@ impl Scrapes {
                 due.push(target);
             }
         }
+        // Or more slow routers than there are calls would keep the last ones from ever being asked.
+        due.sort_by_key(|target| last_start(target));
         let mut receivers: Vec<_> = wanted.receivers.iter().collect();
         receivers
             .retain(|scrape| last_start(&scrape.target) < Some(scrape.due) && clock.has_reached(scrape.due));

@@ -108,3 +108,14 @@ fn a_receiver_that_fails_only_the_writes_that_it_routes_to_itself_is_found() {
     sim.suffer(FallsSick(connected_to, Sickness::Deaf, 900)).run_for(135);
     assert_eq!(sim.unreachable(), [connected_to.to_string()]);
 }
+
+#[test]
+fn every_router_is_asked_although_there_are_more_slow_ones_than_calls_at_once() {
+    let setup = Setup {
+        receivers_route: true,
+        replicas: 7,
+        scrape_period: Duration::from_secs(5),
+        ..Setup::example()
+    };
+    assert!(!start(setup).restart().run_for(120).report().surveying);
+}
