@@ -14,14 +14,12 @@ use super::{
 };
 use crate::model::{
     ApiError, Budget, BudgetAuthor, BudgetNaming, BudgetOwner, BudgetState, BudgetWrite, Budgets, LiveBudget,
-    Resource,
+    Resource, UnreadyPods,
 };
 
 pub const GENERATED_LABEL: &str = "controller.receive.thanos.io/generated";
 const STATE_ANNOTATION: &str = "controller.receive.thanos.io/state";
 const REASON_ANNOTATION: &str = "controller.receive.thanos.io/reason";
-/// A pod that takes no writes can always go.
-const UNHEALTHY_POLICY: &str = "AlwaysAllow";
 
 /// Reads and writes the budgets of one generated ConfigMap.
 #[derive(Clone)]
@@ -81,7 +79,7 @@ impl BudgetClient {
                 },
                 "minAvailable": budget.min_available,
                 "maxUnavailable": null,
-                "unhealthyPodEvictionPolicy": UNHEALTHY_POLICY,
+                "unhealthyPodEvictionPolicy": budget.unready_pods.to_string(),
             },
         })
     }
@@ -116,8 +114,9 @@ fn as_ours(object: &PodDisruptionBudget) -> Budget {
         Some(IntOrString::Int(count)) => count.try_into().ok(),
         _ => None,
     };
-    let is_in_shape =
-        min_available.is_some() && spec.unhealthy_pod_eviction_policy.as_deref() == Some(UNHEALTHY_POLICY);
+    let unready_pods =
+        spec.unhealthy_pod_eviction_policy.and_then(|policy| policy.parse::<UnreadyPods>().ok());
+    let is_in_shape = min_available.is_some() && unready_pods.is_some();
     let selector = spec.selector.unwrap_or_default();
     let pods = match selector.match_expressions.as_deref() {
         Some([only]) if is_in_shape && only.key == POD_NAME_LABEL && only.operator == "In" => {
@@ -134,6 +133,7 @@ fn as_ours(object: &PodDisruptionBudget) -> Budget {
         pods: pods.into_iter().flatten().collect(),
         match_labels: selector.match_labels.unwrap_or_default(),
         min_available: min_available.unwrap_or_default(),
+        unready_pods: unready_pods.unwrap_or_default(),
         state: BudgetState::parse(&annotation(STATE_ANNOTATION)),
         reason: annotation(REASON_ANNOTATION),
         owner,

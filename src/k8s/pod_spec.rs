@@ -12,7 +12,7 @@ use twox_hash::XxHash64;
 
 use crate::{
     model::Server,
-    thanos::{CommandLine, DataDir, FlagValue, StorageSpec, UNKNOWN, expand_references, storage_spec},
+    thanos::{CommandLine, DataDir, FlagValue, Image, StorageSpec, UNKNOWN, expand_references, storage_spec},
 };
 
 /// Stands for a pod's name in a path, so that a template reads the same for each of its pods.
@@ -26,6 +26,7 @@ const OTHER_THANOS_COMMANDS: [&str; 7] =
 pub(super) struct PodSpec {
     hostname: Option<String>,
     subdomain: Option<String>,
+    pub node_name: Option<String>,
     containers: Option<Vec<Container>>,
     init_containers: Option<Vec<Container>>,
     volumes: Option<Vec<Volume>>,
@@ -76,7 +77,15 @@ struct Volume {
     name: Option<String>,
     config_map: Option<Reference>,
     projected: Option<Projection>,
-    persistent_volume_claim: Option<IgnoredAny>,
+    persistent_volume_claim: Option<ClaimSource>,
+    empty_dir: Option<IgnoredAny>,
+    ephemeral: Option<IgnoredAny>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct ClaimSource {
+    claim_name: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -151,9 +160,10 @@ impl PodSpec {
             claim_templates.contains(&mount.name)
                 || claims.any(|claim| claim.name.as_ref() == Some(&mount.name))
         };
-        let data_dir = line.flag_or("tsdb.path", "./data").and_then(|path| {
-            let path = Path::new(container.working_dir.as_deref().unwrap_or_default()).join(path);
-            let mount = container.mount_of(&path).filter(is_on_claim)?;
+        let working_dir = Path::new(container.working_dir.as_deref().unwrap_or_default());
+        let path = line.flag_or("tsdb.path", "./data").map(|path| working_dir.join(path));
+        let data_dir = path.as_ref().and_then(|path| {
+            let mount = container.mount_of(path).filter(is_on_claim)?;
             let within = Path::new(&mount.name)
                 .join(container.sub_path(mount, namespace)?)
                 .join(path.strip_prefix(&mount.mount_path).ok()?);
@@ -163,7 +173,28 @@ impl PodSpec {
             };
             within.components().try_fold(0, add).map(DataDir)
         });
-        storage_spec(&line, container.thanos_minor_version(), data_dir)
+        let is_ephemeral = data_dir.is_none()
+            && !line.may_hide_flags()
+            && path.is_some_and(|path| self.is_ephemeral(&path, container));
+        StorageSpec { is_ephemeral, ..storage_spec(&line, container.image(), data_dir) }
+    }
+
+    /// A relative path may be anywhere, since the image has a working directory of its own.
+    fn is_ephemeral(&self, path: &Path, container: &Container) -> bool {
+        if path.is_relative() || path.components().any(|part| part == Component::ParentDir) {
+            return false;
+        }
+        let Some(mount) = container.mount_of(path) else { return true };
+        let volume = self.volumes.iter().flatten().find(|volume| volume.name.as_ref() == Some(&mount.name));
+        volume.is_some_and(|volume| volume.empty_dir.is_some() || volume.ephemeral.is_some())
+    }
+
+    /// Those that its StatefulSet has made for this pod alone.
+    pub fn own_claims(&self, pod: &str) -> Vec<String> {
+        let sources =
+            self.volumes.iter().flatten().filter_map(|volume| volume.persistent_volume_claim.as_ref());
+        let names = sources.filter_map(|source| source.claim_name.clone());
+        names.filter(|claim| claim.ends_with(&format!("-{pod}"))).collect()
     }
 
     /// Of the containers whose arguments mention `word`. Most have no such word, and cost nothing more.
@@ -209,10 +240,8 @@ impl Container {
         self.lifecycle.as_ref().is_some_and(|lifecycle| lifecycle.pre_stop.is_some())
     }
 
-    /// The 41 of `v0.41.0`, if its image's tag is such a version.
-    pub fn thanos_minor_version(&self) -> Option<u32> {
-        let (_, tag) = self.image.as_ref()?.split('@').next()?.rsplit_once(':')?;
-        tag.trim_start_matches('v').strip_prefix("0.")?.split(['.', '-']).next()?.parse().ok()
+    pub fn image(&self) -> Image {
+        Image::named(self.image.as_deref().unwrap_or_default())
     }
 
     pub fn command_line(&self, pod: &str, namespace: &str) -> CommandLine {
@@ -315,6 +344,22 @@ mod tests {
         let spec =
             json!({"containers": [container], "volumes": [volume, {"name": "scratch", "emptyDir": {}}]});
         from_value::<PodSpec>(spec).unwrap().storage("ns", &["templated".into()])
+    }
+
+    #[test]
+    fn data_is_ephemeral_only_where_that_is_plain_to_see() {
+        for (path, source, is_ephemeral) in [
+            ("/v/data", "emptyDir", true),
+            ("/v/data", "ephemeral", true),
+            ("/outside", "persistentVolumeClaim", true),
+            ("/v/data", "persistentVolumeClaim", false),
+            ("/v/data", "hostPath", false),
+            ("$(UNKNOWN)", "emptyDir", false),
+        ] {
+            let (volume, mount) = (json!({"name": "v", source: {}}), json!({"name": "v", "mountPath": "/v"}));
+            let spec = storage(&format!("receive --tsdb.path={path}"), volume, mount);
+            assert_eq!(spec.is_ephemeral, is_ephemeral, "{path} on {source}");
+        }
     }
 
     #[test]

@@ -33,19 +33,15 @@ impl PodSpec {
                     self.holds(mount, Some(generated)) || self.syncs(mount, generated, pod, options)
                 }) || self.names(generated, pod, options)
             });
-            let (forwarding, minor) = (forwarding(&line), container.thanos_minor_version());
-            let workers = workers(&line).filter(|_| matches!(minor, Some(35..=41)));
+            let (forwarding, workers) = (forwarding(&line), workers(&line));
             let hazards = [
                 (
                     mounts.iter().any(|mount| mount.has_sub_path() && self.holds(mount, generated)),
                     Hazard::SubPath,
                 ),
                 (!container.has_pre_stop(), Hazard::NoPreStop),
-                (
-                    forwarding == Forwarding::CapnProto && matches!(minor, Some(37..=41)),
-                    Hazard::StallingCapnProto,
-                ),
-                (flags.copies() == 2 && matches!(minor, Some(..37)), Hazard::QuorumOfTwo),
+                (forwarding == Forwarding::CapnProto, Hazard::StallingCapnProto),
+                (flags.copies() == 2, Hazard::QuorumOfTwo),
                 (
                     workers.is_some()
                         && flags.copies() > 1
@@ -60,6 +56,7 @@ impl PodSpec {
                 workload: workload.into(),
                 flags,
                 has_generated_file,
+                image: container.image(),
                 http_port,
                 forwarding,
                 workers,
@@ -250,11 +247,9 @@ mod tests {
             let spec =
                 json!({"containers": [router], "volumes": [{"name": "v", "configMap": {"name": volume}}]});
             let options = ReadOptions { generated: Some("ours".into()), ..ReadOptions::default() };
-            assert_eq!(
-                from_value::<PodSpec>(spec).unwrap().routers("r-0", "r", &options)[0].hazards,
-                expected,
-                "{image}"
-            );
+            let mut router = from_value::<PodSpec>(spec).unwrap().routers("r-0", "r", &options).remove(0);
+            router.hazards.retain(|hazard| hazard.applies_to(router.image.tagged_minor_version));
+            assert_eq!(router.hazards, expected, "{image}");
         }
     }
 }

@@ -29,9 +29,20 @@ pub struct Budget {
     /// They narrow nothing. Policy engines that read only these would take the budget to select every pod.
     pub match_labels: BTreeMap<String, String>,
     pub min_available: usize,
+    pub unready_pods: UnreadyPods,
     pub state: BudgetState,
     pub reason: String,
     pub owner: BudgetOwner,
+}
+
+/// The `unhealthyPodEvictionPolicy`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::Display, strum::EnumString)]
+pub enum UnreadyPods {
+    /// They take no writes, so their eviction costs nothing.
+    #[default]
+    AlwaysAllow,
+    /// Under a closed budget that is never.
+    IfHealthyBudget,
 }
 
 /// The ConfigMap whose deletion takes a budget with it.
@@ -152,7 +163,10 @@ impl BudgetWrite {
             Self::Create(_) => false,
             Self::Patch { budget, .. } => {
                 let old = live.get(&budget.name).and_then(LiveBudget::ours);
-                budget.state != BudgetState::Closed && !old.is_some_and(|old| admits_as(old, budget))
+                let frees_unready_pods = budget.unready_pods == UnreadyPods::AlwaysAllow
+                    && old.is_some_and(|old| old.unready_pods != budget.unready_pods);
+                frees_unready_pods
+                    || (budget.state != BudgetState::Closed && !old.is_some_and(|old| admits_as(old, budget)))
             }
             Self::Delete { .. } => true,
         }

@@ -42,6 +42,7 @@ pub enum Exclusion {
 pub enum ReasonToStay {
     AcceptsOutOfOrder,
     AcceptedOutOfOrderLately,
+    ShortRetention,
     UnknownFlags,
 }
 

@@ -15,6 +15,7 @@ use super::{
     snapshot::{Freshness, Snapshot},
     workload::MAX_CANDIDATES,
 };
+use crate::thanos::StorageSpec;
 use crate::thanos::{EndpointFormat, Hashrings, Ring, RingId, Routers};
 
 pub struct ClusterInput<'a> {
@@ -92,6 +93,12 @@ impl<'a> ClusterInput<'a> {
     /// While frozen, no time passes, and nobody joins or leaves on account of a pod.
     pub fn is_frozen(&self) -> bool {
         self.snapshot.freshness != Freshness::Current && !self.snapshot.does_without_pods(self.policy)
+    }
+
+    /// From a change of the file until store gateways serve every sample that was written by the old one.
+    pub fn time_until_served(&self, storage: StorageSpec) -> Duration {
+        let in_head = storage.time_in_head(self.snapshot.published.record.minor_version(storage.image));
+        self.policy.file_delay.saturating_add(in_head).saturating_add(self.policy.store_delay)
     }
 }
 

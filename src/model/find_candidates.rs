@@ -96,10 +96,12 @@ impl<'a> RingInput<'a> {
             return None;
         }
         let storage = pod.map_or(set.storage, |pod| pod.storage);
-        let accepted_lately = self.snapshot.published.record.set(&set.name).out_of_order.is_some();
-        match storage.out_of_order {
+        let record = &self.snapshot.published.record;
+        let accepted_lately = record.set(&set.name).out_of_order.is_some();
+        match storage.out_of_order(record.minor_version(storage.image)) {
             _ if storage.shipping == Shipping::Unknown => Some(ReasonToStay::UnknownFlags),
             OutOfOrder::FlushedWhileActive => Some(ReasonToStay::AcceptsOutOfOrder),
+            OutOfOrder::DeletedWhenIdle => Some(ReasonToStay::ShortRetention),
             OutOfOrder::Refused if accepted_lately => Some(ReasonToStay::AcceptedOutOfOrderLately),
             OutOfOrder::Refused | OutOfOrder::FlushedWhenIdle => None,
         }

@@ -33,14 +33,14 @@ pub use annotations::{
 pub use api_error::{ApiError, ApiErrorKind};
 pub use budget::{
     Budget, BudgetAuthor, BudgetNaming, BudgetOwner, BudgetState, BudgetWrite, Budgets, LiveBudget,
-    budget_writes,
+    UnreadyPods, budget_writes,
 };
 pub use candidate::{Candidate, Exclusion, ReasonToStay};
 pub use cluster::ClusterInput;
 pub use drain::Drain;
 pub use permission::{Permission, Resource, Verb, how_to_grant};
 pub use policy::{MaxUnavailable, Mode, Policy, RemovalDelay, Zones};
-pub use record::{Period, PodRecord, Queried, Record, SetRecord};
+pub use record::{Period, PodRecord, Queried, Record, SetRecord, VolumeRecord};
 pub use replicas::{BadRequest, RELEASE_ANNOTATION, Wanted};
 pub use ring::RingInput;
 pub use rollout::RolloutProgress;
@@ -53,6 +53,6 @@ pub use updates::{PodManagement, RolloutRequest, UpdateStrategy, Updates};
 pub use warning::{Warning, WarningKind};
 pub use workload::{
     Condition, Labels, Misfit, Pod, Pods, RING_LABEL, ReplicasRequest, Server, SetProgress, StatefulSet,
-    StatefulSets,
+    StatefulSets, Stranded,
 };
 pub use zone_keys::ZoneKeys;

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::{address::Addressing, zone_keys::ZoneKeys};
-use crate::thanos::{RouterFlags, StorageSpec};
+use crate::thanos::RouterFlags;
 
 #[derive(Clone, Debug)]
 pub struct Policy {
@@ -79,13 +79,6 @@ impl Policy {
         let is_quick = self.mode == Mode::Dynamic && !flushes;
         let usual = if is_quick { Duration::from_secs(5) } else { blip(flushes) };
         self.removal_delay.unwrap_or(RemovalDelay::After(usual))
-    }
-
-    /// From a change of the file until store gateways serve every sample that was written by the old one. A head is
-    /// cut when it spans one and a half blocks.
-    pub fn time_until_served(&self, storage: StorageSpec) -> Duration {
-        let until_cut = storage.block_duration.saturating_mul(3) / 2;
-        self.file_delay.saturating_add(until_cut).saturating_add(self.store_delay)
     }
 
     /// The downtime after which a rollout takes an outdated pod for broken.

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, time::Duration};
 use serde::{Deserialize, Serialize};
 
 use super::workload::StatefulSet;
-use crate::time::Time;
+use crate::{thanos::Image, time::Time};
 
 const VERSION: u32 = 1;
 const MAX_STORED_PODS: usize = 1_000;
@@ -13,6 +13,7 @@ const MAX_STORED_PODS: usize = 1_000;
 const MAX_POD_BYTES: usize = 180 << 10;
 const MAX_SET_BYTES: usize = 40 << 10;
 const MAX_RING_BYTES: usize = 8 << 10;
+const MAX_STORED_IMAGES: usize = 50;
 
 /// By name, so that an entry outlives its object.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -25,6 +26,8 @@ pub struct Record {
     pub members_changed: Option<Time>,
     /// By ring: when it had so few zones that a sample could get all its copies in one, as long as that matters.
     pub few_zones: BTreeMap<String, Period>,
+    /// By an image's hash: the minor version that its Thanos has reported, where the tag does not say the same.
+    pub minor_versions: BTreeMap<u32, u32>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -46,6 +49,18 @@ pub struct PodRecord {
     pub unshipped_tenant: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub queried: Option<Queried>,
+    #[serde(flatten)]
+    pub volume: VolumeRecord,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct VolumeRecord {
+    /// As it was when the volume was first seen to have samples.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub oldest_sample: Option<Time>,
+    /// It has lost its samples, and until then no store gateway may serve them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lost_samples_until: Option<Time>,
 }
 
 /// A pod has left this ring, and until then queries may need its samples.
@@ -92,6 +107,8 @@ struct Stored {
     members_changed: Option<Time>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     few_zones: BTreeMap<String, Period>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    minor_versions: BTreeMap<u32, u32>,
 }
 
 impl PodRecord {
@@ -101,6 +118,12 @@ impl PodRecord {
     /// so that no pattern of failures changes the ring more than 12 times an hour.
     pub fn time_to_clear(&self) -> Duration {
         self.probation() + Self::LONGEST_PROBATION * self.departures.min(6)
+    }
+
+    /// It says only that the pod has samples.
+    fn is_at_rest(&self) -> bool {
+        let volume = VolumeRecord { lost_samples_until: None, ..self.volume };
+        *self == Self { volume, ..Self::default() }
     }
 
     /// How long the pod must stay available to return.
@@ -123,12 +146,13 @@ impl Record {
             server_errors_since: stored.server_errors_since,
             members_changed: stored.members_changed,
             few_zones: stored.few_zones,
+            minor_versions: stored.minor_versions,
         })
     }
 
     pub fn to_annotation(&self) -> String {
         let mut pods: Vec<_> = self.pods.iter().collect();
-        pods.sort_by_key(|(_, pod)| (pod.retiring_from.is_none(), pod.out_of.is_none()));
+        pods.sort_by_key(|(_, pod)| (pod.retiring_from.is_none(), pod.out_of.is_none(), pod.is_at_rest()));
         pods.truncate(MAX_STORED_PODS);
         to_json(&Stored {
             version: VERSION,
@@ -137,6 +161,7 @@ impl Record {
             server_errors_since: self.server_errors_since,
             members_changed: self.members_changed,
             few_zones: first_that_fit(&self.few_zones, MAX_RING_BYTES),
+            minor_versions: self.minor_versions.clone().into_iter().take(MAX_STORED_IMAGES).collect(),
         })
     }
 
@@ -148,8 +173,14 @@ impl Record {
             retiring_from: None,
             unshipped_tenant: None,
             queried: None,
+            volume: VolumeRecord { oldest_sample: None, lost_samples_until: None },
         };
         self.pods.get(name).unwrap_or(NONE)
+    }
+
+    /// Of the Thanos in that image.
+    pub fn minor_version(&self, image: Image) -> Option<u32> {
+        self.minor_versions.get(&image.hash).copied().or(image.tagged_minor_version)
     }
 
     pub fn set(&self, name: &str) -> &SetRecord {
@@ -219,10 +250,10 @@ mod tests {
     #[test]
     fn the_keys_that_were_added_to_version_one_open_whole() {
         let stored = concat!(
-            r#"{"version":1,"pods":{"a-1":{"departures":1,"out_of":"a","too_slow":"uid/0"},"#,
+            r#"{"version":1,"pods":{"a-1":{"departures":1,"out_of":"a","too_slow":"uid/0","oldest_sample":"2026-01-05T00:00:00.001Z","lost_samples_until":"2026-01-06T00:00:00Z"},"#,
             r#""a-2":{"departures":0,"retiring_from":"main","unshipped_tenant":"t","queried":{"ring":"main","until":"2026-01-04T00:00:00Z"}}},"#,
             r#""statefulsets":{"a":{"compaction":{"ended":"2026-01-01T00:00:00.5Z"},"out_of_order":"ongoing","removed_ring":"old","chosen_replicas":4}},"#,
-            r#""server_errors_since":"2026-01-02T00:00:00Z","members_changed":"2026-01-03T00:00:00Z","few_zones":{"main":"ongoing"}}"#
+            r#""server_errors_since":"2026-01-02T00:00:00Z","members_changed":"2026-01-03T00:00:00Z","few_zones":{"main":"ongoing"},"minor_versions":{"7":41}}"#
         );
         assert_eq!(Record::from_annotation(stored).unwrap().to_annotation(), stored);
     }
@@ -237,6 +268,7 @@ mod tests {
             retiring_from: long(),
             unshipped_tenant: long(),
             queried: long().map(|ring| Queried { ring, until: Time::EPOCH }),
+            volume: VolumeRecord { oldest_sample: Some(Time::EPOCH), lost_samples_until: Some(Time::EPOCH) },
         };
         let set = SetRecord { removed_ring: long(), ..SetRecord::default() };
         let record = Record {
@@ -245,6 +277,7 @@ mod tests {
             server_errors_since: Some(Time::EPOCH),
             members_changed: Some(Time::EPOCH),
             few_zones: (0..2_000).map(|n| (format!("{n:063}"), Period::Ongoing)).collect(),
+            minor_versions: (0..2_000).map(|n| (u32::MAX - n, u32::MAX)).collect(),
         };
         assert!(record.to_annotation().len() < 230 << 10);
     }

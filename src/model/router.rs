@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::thanos::RouterFlags;
+use crate::thanos::{Image, RouterFlags};
 
 /// A container with `--receive.hashrings-file`.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -12,10 +12,11 @@ pub struct Router {
     pub flags: RouterFlags,
     /// Whether that file is seen to come from the generated ConfigMap.
     pub has_generated_file: bool,
+    pub image: Image,
     pub http_port: Option<u16>,
     pub forwarding: Forwarding,
-    /// Only of a Thanos that is known to stall once they are all busy.
     pub workers: Option<Workers>,
+    /// By its settings. Some apply only to some versions of Thanos.
     pub hazards: Vec<Hazard>,
 }
 
@@ -48,7 +49,23 @@ pub enum Forwarding {
     Unknown,
 }
 
+impl Hazard {
+    pub fn applies_to(self, minor_version: Option<u32>) -> bool {
+        match self {
+            Self::SubPath | Self::NoPreStop => true,
+            Self::StallingCapnProto => matches!(minor_version, Some(37..=41)),
+            Self::QuorumOfTwo => matches!(minor_version, Some(..37)),
+            Self::DefaultWorkers => Workers::can_stall(minor_version),
+        }
+    }
+}
+
 impl Workers {
     /// Enough for 33 requests a second at replication factor 3.
     pub const ADVISED: u64 = 500;
+
+    /// Whether that Thanos is known to stall once they are all busy.
+    pub fn can_stall(minor_version: Option<u32>) -> bool {
+        matches!(minor_version, Some(35..=41))
+    }
 }

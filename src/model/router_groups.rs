@@ -31,13 +31,14 @@ impl RouterGroup {
         let running =
             Router::running(snapshot, addressing).into_iter().map(|(_, pod, router)| (router, Some(pod)));
         let mut groups = BTreeMap::new();
-        for (Router { workload, flags, hazards, .. }, pod) in templates.chain(running) {
+        for (Router { workload, flags, hazards, image, .. }, pod) in templates.chain(running) {
             let empty =
                 || Self { workload: workload.clone(), flags: *flags, pods: 0, ready: 0, hazards: [].into() };
             let group = groups.entry((workload, flags)).or_insert_with(empty);
             group.pods += usize::from(pod.is_some());
             group.ready += usize::from(pod.is_some_and(|pod| pod.condition == Condition::Available));
-            group.hazards.extend(hazards);
+            let minor_version = snapshot.published.record.minor_version(*image);
+            group.hazards.extend(hazards.iter().filter(|hazard| hazard.applies_to(minor_version)));
         }
         groups.into_values().collect()
     }

@@ -10,7 +10,7 @@ use super::{
     workload::{Condition, Pod, Pods, StatefulSet, StatefulSets},
 };
 use crate::{
-    thanos::{Endpoint, Hashrings, StorageHarm, StorageSpec},
+    thanos::{Endpoint, Hashrings, Shipping, StorageHarm, StorageSpec},
     time::Time,
 };
 
@@ -90,10 +90,29 @@ impl<'a> Snapshot<'a> {
         oldest.map_or(set.storage, |(_, pod)| pod.storage)
     }
 
-    /// What a rollout of `set` would cost, unless its annotation accepts that.
+    /// What a rollout of `set` would cost.
+    pub fn storage_harms(&self, set: &StatefulSet) -> Vec<StorageHarm> {
+        let mut harms = self.storage_in_use(set).harms_of_replacing_with(&set.storage);
+        if self
+            .outdated_pods(set)
+            .any(|pod| pod.storage.is_ephemeral && pod.storage.shipping == Shipping::NoBucket)
+        {
+            harms.push(StorageHarm::DestroysSamples);
+        }
+        harms
+    }
+
+    /// The first of those that its annotation does not accept.
     pub fn storage_harm(&self, set: &StatefulSet) -> Option<StorageHarm> {
-        let harm = self.storage_in_use(set).harm_of_replacing_with(&set.storage)?;
-        (!set.accepts(set.storage)).then_some(harm)
+        self.storage_harms(set).into_iter().find(|&harm| !set.accepts(harm, set.storage))
+    }
+
+    /// Those that a rollout of `set` has still to replace.
+    pub fn outdated_pods(&self, set: &StatefulSet) -> impl Iterator<Item = &'a Pod> {
+        let pods = self.pods_of(&set.name).map(|(_, pod)| pod);
+        pods.filter(|pod| {
+            set.progress.update_revision.is_some() && pod.created.is_some() && !set.has_updated(pod)
+        })
     }
 
     /// Static mode can tell from a StatefulSet's status when to grow, so there a Role may hide the pods for good.

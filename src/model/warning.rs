@@ -11,8 +11,7 @@ use super::{
     zone_keys::ZoneKeys,
 };
 use crate::{
-    thanos::{Defect, RouterFlags, StorageHarm, StorageToken},
-    time::Time,
+    thanos::{Defect, RouterFlags, StorageHarm},
     words::Excerpt,
 };
 
@@ -212,12 +211,11 @@ pub enum Warning {
     #[error("ring {ring:?} stays a placeholder, because only the base knows its settings; mend the base")]
     AwaitsBase { ring: Excerpt },
     #[error(
-        "the edit of the base waits{}, because it would send {} to ring {ring:?}, which cannot take writes \
+        "the edit of the base waits, because it would send {} to ring {ring:?}, which cannot take writes \
          yet; start that ring's pods, or correct its name or their label {RING_LABEL}",
-        until.map(|until| format!(" until {until}")).unwrap_or_default(),
         tenants.as_ref().map_or("all other tenants".into(), |tenants| format!("{tenants:?}"))
     )]
-    EditWaits { ring: Excerpt, tenants: Option<Excerpt>, until: Option<Time> },
+    EditWaits { ring: Excerpt, tenants: Option<Excerpt> },
     #[error(
         "ring {ring:?} is left as it is: with the {replicas} replicas of StatefulSet {set} there are more than \
          {MAX_CANDIDATES} candidates; correct spec.replicas"
@@ -249,14 +247,40 @@ pub enum Warning {
     OutOfOrderRollout { set: String },
     #[error(
         "the new template of StatefulSet {set} {harm}; revert that, or if it is meant, give the StatefulSet the \
-         annotation {ACCEPT_STORAGE_ANNOTATION}={token}"
+         annotation {ACCEPT_STORAGE_ANNOTATION}={tokens}"
     )]
-    StorageChange { set: String, harm: StorageHarm, token: StorageToken },
+    StorageChange { set: String, harm: StorageHarm, tokens: String },
     #[error(
-        "the new template of StatefulSet {set} changes the names of its --label flags, so queriers may stop merging \
-         the copies of a series; check their --query.replica-label"
+        "the rollout of StatefulSet {set} replaces pods that keep their samples on no volume claim, so each zone waits \
+         --store-delay for the last, or each pod where there are no zones; for quicker rollouts, give them a claim"
     )]
-    LabelNamesChange { set: String },
+    EphemeralRollout { set: String },
+    #[error(
+        "StatefulSet {set} has no bucket, unlike {other}, so the samples of its tenants end with --tsdb.retention; give \
+         it --objstore.config-file"
+    )]
+    NoBucket { set: String, other: String },
+    #[error(
+        "{0} has lost the samples on its volume, and queries miss those that have no copy in another pod or in a store \
+         gateway; use a volume claim, a bucket and replication factor 3"
+    )]
+    LostSamples(String),
+    #[error(
+        "{pod} is on the node {node}, which is not ready; if that node is gone for good, run `kubectl delete node {node}`"
+    )]
+    LostNode { pod: String, node: String },
+    #[error(
+        "{pod} cannot start, because its volume is tied to a node that is gone or cannot take it; if that volume is gone \
+         for good, run `kubectl --namespace {namespace} delete pvc {claims} --wait=false`, and then `kubectl --namespace \
+         {namespace} delete pod {pod}`"
+    )]
+    ClaimOnLostNode { namespace: String, pod: String, claims: String },
+    #[error(
+        "{pod} keeps restarting{}",
+        if *was_killed { ", and was last killed, as for lack of memory; raise its memory limit, or add pods" }
+        else { "; read its log with `kubectl logs --previous`" }
+    )]
+    KeepsRestarting { pod: String, was_killed: bool },
     #[error(
         "StatefulSet {set} has --http.config, and the controller cannot scrape a pod that wants TLS or a password; it \
          then sees no failed write or series, and no pod can retire; remove that flag"
@@ -278,10 +302,11 @@ pub enum Warning {
     #[error("disruptions are not managed, because the pods cannot be seen; let the Role list and watch pods")]
     GuardWithoutPods,
     #[error(
-        "ring {ring:?} has no copy to spare, so its pods stop one at a time and each stop can fail writes; use \
-         replication factor 3, or set --replication-factor if the routers do"
+        "ring {ring:?} has no copy to spare{}; use replication factor 3, or set --replication-factor if the routers do",
+        if *for_writes { ", so its pods stop one at a time and each stop can fail writes" }
+        else { " for queries, since a write needs only one, so each stop can hide samples" }
     )]
-    NoSpareCopy { ring: Excerpt },
+    NoSpareCopy { ring: Excerpt, for_writes: bool },
     #[error(
         "the controller cannot connect to port {port} of {pod}, so it cannot see whether writes arrive; allow \
          that in your NetworkPolicy"
@@ -394,7 +419,12 @@ impl WarningKind {
             | Self::ProbeBlocked
             | Self::DefaultWorkers
             | Self::OutOfOrderRollout
-            | Self::LabelNamesChange
+            | Self::EphemeralRollout
+            | Self::NoBucket
+            | Self::LostSamples
+            | Self::LostNode
+            | Self::ClaimOnLostNode
+            | Self::KeepsRestarting
             | Self::HttpConfig
             | Self::UnequalZones
             | Self::BadSeriesPerPod

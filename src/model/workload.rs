@@ -13,7 +13,10 @@ use super::{
     address::PodId, annotations::UnknownAnnotation, drain::Drain, router::Router, series::BadQuantity,
     updates::Updates,
 };
-use crate::{thanos::StorageSpec, time::Time};
+use crate::{
+    thanos::{StorageHarm, StorageSpec},
+    time::Time,
+};
 
 /// The StatefulSet label that names its ring.
 pub const RING_LABEL: &str = "controller.receive.thanos.io/hashring";
@@ -41,7 +44,7 @@ pub struct StatefulSet {
     pub drain: Drain,
     pub replicas_request: Option<ReplicasRequest>,
     pub series_per_pod: Option<Result<u64, BadQuantity>>,
-    /// The token in its accept-storage annotation.
+    /// The tokens in its accept-storage annotation, with commas between them.
     pub accepted_storage: Option<String>,
     pub unknown_annotations: Vec<UnknownAnnotation>,
     /// Its resourceVersion, kept only beside a request, since every new one causes a pass.
@@ -135,7 +138,7 @@ pub struct Pod {
     pub storage: StorageSpec,
     /// Whether it runs `thanos query`.
     pub is_querier: bool,
-    /// These six are kept only where disruptions are managed.
+    /// These five are kept only where disruptions are managed.
     pub labels: Labels,
     pub ip: Option<IpAddr>,
     /// Of its `thanos receive`.
@@ -147,6 +150,16 @@ pub struct Pod {
     pub killed_at: Option<Time>,
     /// Why it is not running, in the words of the kubelet or the scheduler.
     pub cause: Option<Box<str>>,
+    pub stranded: Option<Box<Stranded>>,
+}
+
+/// How a pod is tied to a node that cannot run it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Stranded {
+    /// That node no longer reports.
+    OnNode(String),
+    /// The scheduler finds no node that has their volumes.
+    ByClaims(Vec<String>),
 }
 
 /// As `key=value,key=value`, which takes a fifth of a map's memory. No label can hold either sign.
@@ -227,8 +240,9 @@ impl StatefulSet {
     }
 
     /// By its accept-storage annotation.
-    pub fn accepts(&self, storage: StorageSpec) -> bool {
-        self.accepted_storage == Some(storage.token.to_string())
+    pub fn accepts(&self, harm: StorageHarm, storage: StorageSpec) -> bool {
+        let mut accepted = self.accepted_storage.iter().flat_map(|tokens| tokens.split(','));
+        accepted.any(|token| token.trim() == storage.token_for(harm).to_string())
     }
 
     /// Its ordinals, if it had that many replicas.

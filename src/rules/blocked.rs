@@ -6,7 +6,7 @@ use strum::EnumMessage;
 
 use crate::{
     model::NoEstimate,
-    thanos::NoAnswer,
+    thanos::{NoAnswer, StorageHarm},
     time::Time,
     words::{Excerpt, some_of, span},
 };
@@ -38,9 +38,9 @@ pub enum Why {
     #[error("{} is down or unreachable on the newest template, which an evicted pod would get", some_of(.0))]
     #[strum(message = "revert or mend that")]
     TemplateFails(Vec<String>),
-    #[error("the new template of {0} moves the data or has no bucket")]
+    #[error("the new template of {0} {1}")]
     #[strum(message = "revert that, or accept it as the warning says")]
-    TemplateHarmsStorage(String),
+    TemplateHarmsStorage(String, StorageHarm),
 
     // Of a budget that would open.
     #[error("an eviction that was just admitted may not have been seen yet")]
@@ -81,6 +81,10 @@ pub enum Why {
     NoWriteYet,
     #[error("queries may need its samples, and cannot reach it")]
     MissingFromQueries,
+    #[error(
+        "it has come back without its samples, and queries need their other copies until a store gateway serves them"
+    )]
+    LostSamples,
 
     // Of the members that are sick.
     #[error("{router} fails writes because it waits for {pod}")]
@@ -123,6 +127,11 @@ pub enum Why {
         "it accepted out-of-order samples until lately, and stays in the ring until Thanos has written them out"
     )]
     AcceptedOutOfOrderLately,
+    #[error(
+        "it accepts out-of-order samples, and --tsdb.retention would delete its head before Thanos writes that out"
+    )]
+    #[strum(message = "raise the number again, or raise that flag to three times --tsdb.max-block-duration")]
+    ShortRetention,
     #[error("its flags cannot be read")]
     #[strum(message = "write them out in the container's arguments")]
     UnknownFlags,

@@ -10,6 +10,9 @@ use crate::{
 
 /// Downtime adds up over this many removal delays.
 const WINDOW_IN_DELAYS: u32 = 4;
+/// A pod keeps restarting if it has done so this often within that time.
+const RESTARTS_IN_A_LOOP: usize = 3;
+const RESTARTS_COUNT_FOR: Duration = Duration::from_mins(30);
 
 #[derive(Debug, Default)]
 pub struct PodHistories {
@@ -32,6 +35,8 @@ pub struct PodHistory {
     was_available: bool,
     /// Of its containers.
     restarts: u32,
+    /// When the last few of those were seen, the latest first.
+    restarted_at: [Option<Tick>; RESTARTS_IN_A_LOOP],
     is_member: bool,
     observed_in_pass: u64,
 }
@@ -92,6 +97,11 @@ impl PodHistories {
         self.by_name.get(pod)
     }
 
+    pub fn keeps_restarting(&self, pod: &str) -> bool {
+        let first = self.get(pod).and_then(|history| history.restarted_at[RESTARTS_IN_A_LOOP - 1]);
+        first.is_some_and(|time| !self.clock.has_reached(time + RESTARTS_COUNT_FOR))
+    }
+
     fn observe_pod(&mut self, name: &str, is_member: bool, cluster: &ClusterInput, now: Time) {
         let pod = cluster.snapshot.pod(name);
         let condition = match pod {
@@ -115,7 +125,7 @@ impl PodHistories {
             history.earlier_outages.clear();
         }
         history.observe_readiness(pod, condition, now);
-        let is_restarting = history.observe_restarts(pod);
+        let is_restarting = history.observe_restarts(pod, self.clock.now());
         history.observe_outage(condition, is_restarting, self.clock.now());
         let longest_window = cluster.policy.broken_after(true).saturating_mul(WINDOW_IN_DELAYS);
         history.earlier_outages.retain(|outage| outage.end > self.clock.now() - longest_window);
@@ -153,6 +163,7 @@ impl PodHistory {
             self.changes.replacements += 1;
             self.readiness = Readiness::NeverReady;
             self.was_available = false;
+            self.restarted_at = Default::default();
         }
         let ready_changed = pod.and_then(|pod| pod.ready_changed);
         let has_blipped = std::mem::replace(&mut self.ready_changed, ready_changed) != ready_changed;
@@ -167,9 +178,14 @@ impl PodHistory {
 
     /// Whether a container restarts in place, as after an OOM kill. To remove such a pod would give its series to
     /// the others just when memory is short.
-    fn observe_restarts(&mut self, pod: Option<&Pod>) -> bool {
+    fn observe_restarts(&mut self, pod: Option<&Pod>, now: Tick) -> bool {
         let Some(pod) = pod else { return false };
-        std::mem::replace(&mut self.restarts, pod.restarts) < pod.restarts || pod.has_exited
+        let has_restarted = std::mem::replace(&mut self.restarts, pod.restarts) < pod.restarts;
+        if has_restarted {
+            self.restarted_at.rotate_right(1);
+            self.restarted_at[0] = Some(now);
+        }
+        has_restarted || pod.has_exited
     }
 
     fn observe_outage(&mut self, condition: Condition, is_restarting: bool, now: Tick) {

@@ -28,7 +28,7 @@ pub use clock::{PausableClock, Tick};
 use group::GuardInput;
 pub use group::{GuardSources, Refusals};
 pub use guard::GroupDecision;
-use history::PodHistories;
+pub use history::PodHistories;
 use limits::GuardLimits;
 use membership::MembershipMemory;
 pub use membership::{MembershipDecision, MembershipGrounds};

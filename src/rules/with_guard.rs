@@ -7,12 +7,12 @@ use super::{
     guard::{self, BudgetMemory, GroupDecision},
     health::{
         Evidence, ForwardingMemory, HealthMemory, Pace, RouterFailures, WantedScrapes, few_zones_to_record,
-        warnings_of_few_workers,
+        minor_versions_to_record, warnings_of_few_workers,
     },
     limits::GuardLimits,
     scaling::{Retiring, ScaleWrite, ScalingMemory, SetScaling, SizingDecision, SizingMemory},
 };
-use crate::model::{BudgetWrite, Period, Record, Warning, budget_writes};
+use crate::model::{BudgetWrite, Period, Record, VolumeRecord, Warning, budget_writes};
 
 #[derive(Debug, Default)]
 pub struct GuardMemory {
@@ -41,6 +41,9 @@ pub struct GuardDecision {
     unshipped_tenants: BTreeMap<String, Option<String>>,
     /// `None` leaves the record's as they are.
     few_zones: Option<BTreeMap<String, Period>>,
+    minor_versions: Option<BTreeMap<u32, u32>>,
+    /// By pod.
+    volumes: Vec<(String, VolumeRecord)>,
 }
 
 impl GuardMemory {
@@ -69,7 +72,8 @@ impl GuardMemory {
             of_group.rollout.explain_held_flushes(&mut retiring);
 
             decision.warnings.extend(guard::warnings(group, &of_group.budget));
-            decision.warnings.extend(health.warning(group));
+            decision.warnings.extend(health.warnings(group));
+            decision.volumes.extend(health.volumes_to_record(group));
             decision.sizes.extend(self.sizing.decide(group, health, evidence));
             decision.groups.push(of_group);
             few_zones.extend(few_zones_to_record(group, health));
@@ -77,6 +81,8 @@ impl GuardMemory {
             self.budgets.insert(group.name().into(), memory);
         }
         decision.few_zones = (!input.cluster.is_frozen()).then_some(few_zones);
+        let snapshot = input.cluster.snapshot;
+        decision.minor_versions = evidence.scrapes.map(|scrapes| minor_versions_to_record(snapshot, scrapes));
         if let Some(live) = input.sources.budgets {
             let budgets = decision.groups.iter().filter_map(|group| group.budget.budget.clone());
             decision.budget_writes = budget_writes(budgets.collect(), live);
@@ -89,11 +95,9 @@ impl GuardMemory {
         decision.scales = self.scaling.scale_writes(input, &all_retiring);
         decision.sets = self.scaling.of_sets(input, all_retiring);
         decision.unshipped_tenants = self.scaling.unshipped_tenants();
-        decision.warnings.extend(warnings_of_few_workers(&evidence.routers));
+        decision.warnings.extend(warnings_of_few_workers(&evidence.routers, &snapshot.published.record));
         decision.warnings.extend(input.obstacle());
-        decision
-            .warnings
-            .extend(evidence.scrapes.and_then(|scrapes| scrapes.warning(input.cluster.snapshot)));
+        decision.warnings.extend(evidence.scrapes.and_then(|scrapes| scrapes.warning(snapshot)));
         decision
     }
 }
@@ -103,6 +107,12 @@ impl GuardDecision {
         record.server_errors_since = self.router_failures.writes_fail_since;
         if let Some(few_zones) = &self.few_zones {
             record.few_zones.clone_from(few_zones);
+        }
+        if let Some(minor_versions) = &self.minor_versions {
+            record.minor_versions.clone_from(minor_versions);
+        }
+        for (pod, volume) in &self.volumes {
+            record.pods.entry(pod.clone()).or_default().volume = *volume;
         }
         for size in self.sizes.iter().filter_map(|sizing| sizing.size.as_ref()) {
             if size.chosen.is_some() {

@@ -171,7 +171,7 @@ impl Simulation {
         let causes = broken.or(gone.iter().filter(|key| self.has_named_slip(key.set)).collect());
         let is_broken = |word: &str| causes.iter().any(|key| key.to_string() == word);
         text.split([' ', ',', ';']).any(is_broken)
-            || (text.contains("moves the data") && self.has_template_that_moves_data())
+            || (text.contains("moves --tsdb.path") && self.has_template_that_moves_data())
     }
 
     /// A slip in its label or in the annotation that it goes by, of which `status` warns.

@@ -18,6 +18,8 @@ pub enum Fault {
     Crash(PodKey, u64),
     /// The same, for lack of memory.
     OomKill(PodKey, u64),
+    /// The same, and it comes back with an empty volume.
+    LoseVolume(PodKey, u64),
     /// It fails its probe, and runs on.
     Hang(PodKey, u64),
     /// It stays Ready.
@@ -55,6 +57,10 @@ impl Simulation {
             Fault::OomKill(key, seconds) => {
                 self.crash(key, after(seconds));
                 self.receivers.entry(key).and_modify(|pod| pod.killed_at = Some(now));
+            }
+            Fault::LoseVolume(key, seconds) => {
+                self.crash(key, after(seconds));
+                self.replace_volume(key);
             }
             Fault::Hang(key, seconds) => _ = self.turn_unready(key, after(seconds)),
             Fault::FallsSick(key, sickness, seconds) => {

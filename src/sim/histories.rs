@@ -197,6 +197,11 @@ impl Simulation {
 
     /// It waits for a moment at which no other zone is disrupted or about to be, and then for the controller to see it.
     fn suffer_one_fault(&mut self) {
+        if self.rng.u8(..10) == 0 && self.may_lose_a_volume() {
+            let key = self.rng.choice(self.api.members().iter().collect::<Vec<_>>()).unwrap();
+            self.suffer(Fault::LoseVolume(key, 45)).run_for(SECONDS_TO_JUDGE);
+            return;
+        }
         for _ in 0..SECONDS / 20 {
             let pods: Vec<_> = self.pods_that_may_fail();
             if let Some(key) = self.rng.choice(pods) {
@@ -211,6 +216,14 @@ impl Simulation {
             }
             self.run_for(5);
         }
+    }
+
+    /// Only its metrics show that. And a pod outside the ring may keep the other copy in its head for ever.
+    fn may_lose_a_volume(&self) -> bool {
+        self.is_at_rest()
+            && self.pods_that_may_fail().len() == self.api.members().len()
+            && self.faults.scrapes_hang_until.is_empty()
+            && self.setup.senders != SPARSE_SENDERS
     }
 
     /// Any while nothing is under way. Or those of the one zone that may stop, while it has a member that is down.

@@ -49,7 +49,11 @@ impl Simulation {
                     self.flush(key);
                     continue;
                 }
-                PodPhase::Stopping { .. } => _ = self.receivers.remove(&key),
+                PodPhase::Stopping { .. } => {
+                    if self.receivers.remove(&key).is_some_and(|pod| pod.spec.storage.is_ephemeral) {
+                        self.replace_volume(key);
+                    }
+                }
                 PodPhase::Starting { .. } if waits_for_its_node => continue,
                 _ if pod.spec.template == PodTemplate::NeverReady => {
                     pod.phase = PodPhase::Failing { until: now + Duration::MAX }

@@ -14,7 +14,7 @@ use crate::{
         Condition, Drain, Forwarding, Labels, Pod, Pods, ReplicasRequest, Router, SetProgress, SliceEntry,
         Slices, StatefulSet, StatefulSets, Workers,
     },
-    thanos::RouterFlags,
+    thanos::{Image, RouterFlags},
 };
 
 const SERIES_PER_POD: u64 = 4_000;
@@ -138,6 +138,7 @@ impl Simulation {
                 algorithm: Some(self.setup.algorithm),
             },
             has_generated_file: true,
+            image: Image::named("thanos:v0.41.0"),
             http_port: Some(HTTP_PORT),
             forwarding: if self.setup.uses_capnproto {
                 Forwarding::CapnProto

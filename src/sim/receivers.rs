@@ -1,12 +1,12 @@
 //! What the receivers do by themselves: they fill their heads, upload their blocks, and show their metrics.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use super::{
     placement::SERIES_PER_TENANT,
     setup::LONGEST_STORE_LAG,
     simulation::Simulation,
-    state::{AHEAD, Head, PodKey},
+    state::{AHEAD, DataVolume, Head, MOST_ORDINALS, PodKey, PodSet},
 };
 use crate::{
     rules::health::ScrapeRequest,
@@ -45,6 +45,17 @@ impl Simulation {
         self.upload(key);
     }
 
+    /// The old volume gets a name that no pod has, so that what it has uploaded still counts.
+    pub fn replace_volume(&mut self, key: PodKey) {
+        let mut names = (0..MOST_ORDINALS).rev().map(|ordinal| PodKey { ordinal, ..key });
+        let old_key = names.find(|name| !self.volumes.contains_key(name)).unwrap();
+        let Some(old) = self.volumes.insert(key, DataVolume::default()) else { return };
+        self.volumes.insert(old_key, old.abandoned());
+        let renamed =
+            |holders: PodSet| holders.iter().map(|pod| if pod == key { old_key } else { pod }).collect();
+        self.samples = self.samples.iter().map(|(&holders, &time)| (renamed(holders), time)).collect();
+    }
+
     /// Returns whether the bucket now has every block.
     fn upload(&mut self, key: PodKey) -> bool {
         if !self.volumes[&key].has_blocks_to_upload() {
@@ -77,7 +88,13 @@ impl Simulation {
 
     pub fn metrics_of(&self, key: PodKey, request: &ScrapeRequest) -> Metrics {
         let pod = &self.receivers[&key];
-        let mut counters = Counters { head_series: pod.counters.head_series(), ..pod.counters.shown };
+        let mut counters = Counters {
+            head_series: pod.counters.head_series(),
+            is_storage_open: true,
+            oldest_sample: self.volumes[&key].oldest_sample,
+            minor_version: Some(self.setup.minor_version),
+            ..pod.counters.shown
+        };
         if self.setup.receivers_route {
             let router = usize::from(self.connected_to != Some(key));
             counters.config_hash = self.routers[router].counters.config_hash;
@@ -103,7 +120,13 @@ impl Simulation {
             syncs: Some(counters.syncs),
             oldest_sample: volume.oldest_sample,
         };
-        let tenants = volume.tenant.map(|name| (name.into(), tenant)).into_iter().collect();
+        let mut tenants: BTreeMap<_, _> =
+            volume.tenant.map(|name| (name.into(), tenant)).into_iter().collect();
+        if counters.shows_a_deleted_tenant {
+            let frozen =
+                Tenant { head_series: Some(0), blocks: Some(1), syncs: Some(9), oldest_sample: None };
+            tenants.insert("deleted".into(), frozen);
+        }
         Storage { is_open: true, upload_failures: counters.failed_syncs, tenants }
     }
 }

@@ -38,6 +38,8 @@ pub struct Setup {
     pub pre_stop: u64,
     pub flush: RangeInclusive<u64>,
     pub start: RangeInclusive<u64>,
+    /// What the receivers say of themselves.
+    pub minor_version: u32,
     /// The seconds that each router takes to find a pod's new address.
     pub reconnect: [RangeInclusive<u64>; 2],
     /// The controller gets the answers to its scrapes only this often.
@@ -101,6 +103,7 @@ impl Setup {
             pre_stop: 30,
             flush: 1..=10,
             start: 5..=40,
+            minor_version: 41,
             reconnect: [0..=90, 0..=90],
             scrape_period: Duration::from_millis(10),
             block_duration: Duration::from_hours(2),

@@ -66,6 +66,9 @@ impl Finding {
                 findings.extend(
                     pods.disrupted_by(&report.ring, DisruptionCause::RefusesTenant).map(refusing_pod),
                 );
+                findings.extend(
+                    pods.disrupted_by(&report.ring, DisruptionCause::LostSamples).filter_map(lost_samples),
+                );
                 findings.extend(advice(report));
             }
             findings.extend(failing_routers(&status.forwarding));
@@ -138,6 +141,14 @@ fn advice(report: &GuardReport) -> Option<Finding> {
 fn refusing_pod((name, disruption): (&str, &DisruptionCells)) -> Finding {
     let message = format!("no other zone may stop for now, because of {name}: {}", disruption.waits_because);
     Finding::warning_with_event("TenantRefused", message)
+}
+
+fn lost_samples((name, disruption): (&str, &DisruptionCells)) -> Option<Finding> {
+    let message = format!(
+        "no other zone may stop until {}, because of {name}: {}",
+        disruption.until?, disruption.waits_because
+    );
+    Some(Finding::warning_with_event("SamplesLost", message))
 }
 
 fn failing_routers(report: &ForwardingReport) -> impl Iterator<Item = Finding> {

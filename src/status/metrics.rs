@@ -138,6 +138,17 @@ fn add_rings(page: &Page, status: &Status) -> prometheus::Result<()> {
         Some(status.pods.memberships(&ring.name).filter(|(_, pod)| pod.state == PodState::Pending).count())
     })?;
 
+    let failing = rings.keys().flat_map(|&ring| {
+        let pods = status.pods.memberships(ring);
+        pods.map(|(name, pod)| ([ring.clone(), name.into()], f64::from(pod.is_failing)))
+    });
+    page.gauges(
+        "member_failing",
+        "1 for a pod that is down or keeps restarting.",
+        ["name", "member"],
+        failing,
+    )?;
+
     let held = rings.values().flat_map(|ring| {
         Reason::HOLDS.map(|reason| {
             let pods = status
@@ -212,6 +223,11 @@ fn add_disruptions(page: &Page, status: &Status) -> prometheus::Result<()> {
         "1 for such a member, and for a pod that has left for being slow.",
         ["name", "member"],
         unreachable_pods(status),
+    )?;
+    gauge(
+        "hashring_lost_samples_nodes",
+        "Pods that came back without their samples, while others wait for that.",
+        &|report| status.pods.disrupted_by(&report.ring, DisruptionCause::LostSamples).count() as f64,
     )?;
     gauge("hashring_outdated_nodes", "Pods that a managed rollout has still to replace.", &|report| {
         report.outdated as f64

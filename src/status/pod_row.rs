@@ -39,6 +39,9 @@ pub struct MembershipCells {
     /// Nothing but its health would keep it out.
     #[serde(skip)]
     pub is_wanted: bool,
+    /// It keeps restarting, or is down and not just starting.
+    #[serde(skip)]
+    pub is_failing: bool,
     /// It is listed in another zone than it should be.
     #[serde(skip)]
     pub is_misplaced: bool,

@@ -14,7 +14,7 @@ use super::{
 use crate::{
     model::{BadRequest, ClusterInput, Condition, Exclusion, Mode, RolloutProgress, StatefulSet, Warning},
     rules::{
-        MembershipGrounds, PausableClock, Reason, Tick,
+        MembershipGrounds, PausableClock, PodHistories, Reason, Tick,
         membership::{Candidacy, Choice, Index, RingPod, Selection},
     },
     thanos::Algorithm,
@@ -74,7 +74,7 @@ pub fn ring_reports(grounds: &MembershipGrounds, rows: &mut PodRows) -> Vec<Ring
             for (index, receiver) in receivers.iter().enumerate() {
                 // Of two rings with one name, the first is reported.
                 let cells = &mut rows.row(&ring.base.name, receiver.name).membership;
-                cells.get_or_insert_with(|| membership_cells(choice, selection, index, clock));
+                cells.get_or_insert_with(|| membership_cells(choice, selection, index, grounds.histories));
             }
         }
         let seen_pods = if ring.has_too_many_candidates() { None } else { ring.snapshot.pods };
@@ -126,9 +126,9 @@ fn membership_cells(
     choice: &Choice,
     selection: &Selection,
     index: Index,
-    clock: &PausableClock,
+    histories: &PodHistories,
 ) -> MembershipCells {
-    let receiver = &choice.receivers[index];
+    let (receiver, clock) = (&choice.receivers[index], &histories.clock);
     let held = selection.held.get(&index).copied();
     let (reason, until) = match (receiver.is_member(), selection.listed[index]) {
         (true, true) => why_listed(receiver, held, selection, choice.input.policy.mode, clock),
@@ -155,8 +155,12 @@ fn membership_cells(
         }
         _ => reason.in_words(),
     };
+    let is_wanted = receiver.candidacy == Candidacy::Candidate;
+    let is_starting = matches!(reason, Reason::Replacement | Reason::Unavailable) && !is_stuck;
     MembershipCells {
-        is_wanted: receiver.candidacy == Candidacy::Candidate,
+        is_wanted,
+        is_failing: histories.keeps_restarting(receiver.name)
+            || (is_wanted && receiver.condition.is_down() && !is_starting),
         is_misplaced: receiver.is_misplaced && !choice.routers.use_hashmod_for(choice.input.base),
         ready_changed: pod.and_then(|pod| pod.ready_changed),
         cause,

@@ -46,6 +46,12 @@ pub struct Counters {
     pub server_errors: u64,
     /// Of the file that a router has loaded.
     pub config_hash: Option<u64>,
+    /// Until it is, a receiver replays its log and shows no sample.
+    pub is_storage_open: bool,
+    /// Of any tenant.
+    pub oldest_sample: Option<Time>,
+    /// The 41 of `0.41.0`.
+    pub minor_version: Option<u32>,
 }
 
 /// What a receiver has done between two answers.

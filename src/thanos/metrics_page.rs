@@ -7,6 +7,7 @@ use twox_hash::XxHash64;
 use super::{
     counters::{Counters, Detail, Metrics, NoAnswer, NotableTenants},
     storage::{Storage, Tenant},
+    version::minor_version,
 };
 use crate::{time::Time, words::clip};
 
@@ -34,6 +35,8 @@ enum Family {
     Requests,
     #[strum(serialize = "thanos_receive_config_hash")]
     ConfigHash,
+    #[strum(serialize = "thanos_build_info")]
+    BuildInfo,
     #[strum(serialize = "thanos_receive_multi_db_updates_completed_total")]
     StorageOpened,
     #[strum(
@@ -142,6 +145,12 @@ fn add_to_counters(counters: &mut Counters, family: Family, labels: &str, value:
         Family::Appended => add(&mut counters.appended),
         Family::HeadSeries => add(&mut counters.head_series),
         Family::ConfigHash => counters.config_hash = Some(value),
+        Family::BuildInfo => counters.minor_version = label(labels, "version").and_then(minor_version),
+        Family::StorageOpened => counters.is_storage_open = value > 0,
+        Family::OldestSample if value < NO_TIME => {
+            let time = Time::from_unix_millis(value);
+            counters.oldest_sample = Some(counters.oldest_sample.map_or(time, |oldest| oldest.min(time)));
+        }
         _ => {}
     }
 }
@@ -247,6 +256,11 @@ grpc_server_handling_seconds_sum{grpc_method="Series",grpc_type="server_stream"}
 grpc_server_started_total{grpc_method="RemoteWrite",grpc_type="unary"} 115
 grpc_server_started_total{grpc_method="Series",grpc_type="server_stream"} 100
 prometheus_tsdb_head_series{tenant="grpc_server_handled_total"} 100
+prometheus_tsdb_lowest_timestamp{tenant="a"} 2e+03
+prometheus_tsdb_lowest_timestamp{tenant="b"} 1000
+prometheus_tsdb_lowest_timestamp{tenant="empty"} 9.223372036854776e+18
+thanos_build_info{branch="HEAD",goversion="go1.25.1",version="0.41.0"} 1
+thanos_receive_multi_db_updates_completed_total 1
 thanos_receive_config_hash 2.31201937080720e+14"#;
 
     fn read(page: &[u8], piece: usize) -> Option<Metrics> {
@@ -272,6 +286,9 @@ thanos_receive_config_hash 2.31201937080720e+14"#;
             requests: 37,
             server_errors: 7,
             config_hash: Some(231_201_937_080_720),
+            is_storage_open: true,
+            oldest_sample: Some(Time::from_unix_millis(1_000)),
+            minor_version: Some(41),
         };
         for (page, piece) in
             [(PAGE.into(), 1), (PAGE.into(), 1 << 20), (PAGE.replace('\n', "\r\n\n") + "\n", 7)]

@@ -7,15 +7,20 @@ mod metrics_page;
 mod probe;
 mod storage;
 mod storage_flags;
+mod version;
+
 pub use command_line::{CommandLine, FlagValue, UNKNOWN, expand_references};
 pub use counters::{Counters, Detail, Metrics, NoAnswer, NotableTenants, Writes};
 pub use hashring::{
     Algorithm, Defect, Digests, Endpoint, EndpointFormat, FileError, Hashrings, KNOWN_KEYS, Layout, Loadable,
-    Matcher, Member, Ring, RingId, Route, RouterFlags, Routers, ZoneSizes, check_file, routes, share_moved,
+    Matcher, Member, Ring, RingId, RouterFlags, Routers, ZoneSizes, check_file, routes, share_moved,
 };
 pub use metrics_page::CounterReader;
 pub use probe::{CAPNPROTO_PORT, Probe, WritePorts};
 #[cfg(test)]
 pub use storage::Tenant;
-pub use storage::{DataDir, OutOfOrder, Shipping, Storage, StorageHarm, StorageSpec, StorageToken};
+pub use storage::{
+    DataDir, OutOfOrder, Shipping, Storage, StorageHarm, StorageSpec, StorageToken, shows_deleted_tenants,
+};
 pub use storage_flags::storage_spec;
+pub use version::Image;

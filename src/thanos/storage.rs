@@ -2,25 +2,36 @@
 
 use std::{collections::BTreeMap, fmt, time::Duration};
 
+use super::version::Image;
 use crate::time::Time;
+
+/// From this minor version on, Thanos looks at each head once in the longest block duration, also at an idle one.
+const FLUSHES_IDLE_TENANTS: u32 = 42;
 
 /// What the image, arguments and volumes of `thanos receive` say.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct StorageSpec {
     /// `None` unless `--tsdb.path` is seen to be on a claim that outlives the pod.
     pub data_dir: Option<DataDir>,
+    /// That path is seen to go with the pod, as on an `emptyDir`.
+    pub is_ephemeral: bool,
     pub shipping: Shipping,
     /// Thanos never uploads a block that it has compacted itself.
     pub may_compact: bool,
-    pub out_of_order: OutOfOrder,
+    pub accepts_out_of_order: bool,
     /// `--tsdb.min-block-duration`
     pub block_duration: Duration,
+    /// `--tsdb.max-block-duration`
+    pub longest_block: Duration,
+    /// `None` keeps samples for ever.
+    pub retention: Option<Duration>,
+    pub image: Image,
     pub token: StorageToken,
     /// A hash of the names of its external labels, if they can be read.
     pub label_names: Option<u32>,
 }
 
-/// Stands for a data path, and for whether there is a bucket. Users commit it, so its hash must never change.
+/// Stands for a data path and whether there is a bucket, or for the names of labels. Users commit it, so its hash must never change.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct StorageToken(pub u32);
 
@@ -31,16 +42,63 @@ pub enum StorageHarm {
     MovesData,
     #[strum(to_string = "has no bucket, so no replaced pod would upload its samples")]
     DropsBucket,
+    #[strum(
+        to_string = "replaces pods that have no volume claim and no bucket, which would destroy all their samples"
+    )]
+    DestroysSamples,
+    #[strum(
+        to_string = "has other names in --label or --receive.tenant-label-name, so queries could count each series twice"
+    )]
+    RenamesLabels,
 }
 
 impl StorageSpec {
-    pub fn harm_of_replacing_with(&self, new: &Self) -> Option<StorageHarm> {
+    /// Those that come of the difference between the two.
+    pub fn harms_of_replacing_with(&self, new: &Self) -> Vec<StorageHarm> {
+        let mut harms = Vec::new();
         if self.data_dir.is_some() && new.data_dir != self.data_dir {
-            Some(StorageHarm::MovesData)
+            harms.push(StorageHarm::MovesData);
         } else if self.shipping == Shipping::ToBucket && new.shipping == Shipping::NoBucket {
-            Some(StorageHarm::DropsBucket)
+            harms.push(StorageHarm::DropsBucket);
+        }
+        if self.label_names.zip(new.label_names).is_some_and(|(old, new)| old != new) {
+            harms.push(StorageHarm::RenamesLabels);
+        }
+        harms
+    }
+
+    /// What accepts that harm of a template with this storage.
+    pub fn token_for(&self, harm: StorageHarm) -> StorageToken {
+        match (harm, self.label_names) {
+            (StorageHarm::RenamesLabels, Some(names)) => StorageToken(names),
+            _ => self.token,
+        }
+    }
+
+    pub fn out_of_order(&self, minor_version: Option<u32>) -> OutOfOrder {
+        if !self.accepts_out_of_order {
+            OutOfOrder::Refused
+        } else if minor_version < Some(FLUSHES_IDLE_TENANTS) {
+            OutOfOrder::FlushedWhileActive
+        } else if self.retention.is_some_and(|retention| retention < self.time_to_idle_flush()) {
+            OutOfOrder::DeletedWhenIdle
         } else {
-            None
+            OutOfOrder::FlushedWhenIdle
+        }
+    }
+
+    /// It takes two and a half of the longest blocks at most. The rest is to spare.
+    pub fn time_to_idle_flush(&self) -> Duration {
+        self.longest_block.saturating_mul(3)
+    }
+
+    /// For how long a sample can stay in the head of a tenant that goes on writing.
+    pub fn time_in_head(&self, minor_version: Option<u32>) -> Duration {
+        let until_due = self.block_duration.saturating_mul(3) / 2;
+        if minor_version < Some(FLUSHES_IDLE_TENANTS) {
+            until_due
+        } else {
+            until_due.saturating_add(self.longest_block)
         }
     }
 }
@@ -66,13 +124,14 @@ pub enum Shipping {
 }
 
 /// What becomes of out-of-order samples. No restart flushes them, and any restart can lose them.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum OutOfOrder {
-    #[default]
     Refused,
     /// They are written out only while their tenant gets new samples, as up to Thanos 0.41.
     FlushedWhileActive,
     FlushedWhenIdle,
+    /// `--tsdb.retention` ends before that flush, and the tenant goes with its head.
+    DeletedWhenIdle,
 }
 
 /// What its metrics say. The failures are those of all tenants, from the start of the process.
@@ -121,6 +180,11 @@ impl Storage {
             tenant.syncs.is_some_and(|syncs| syncs.saturating_sub(before) >= 2)
         })
     }
+}
+
+/// Whether a tenant that Thanos has deleted stays in its metrics, with counters that stand still.
+pub fn shows_deleted_tenants(minor_version: Option<u32>) -> bool {
+    matches!(minor_version, Some(..=40))
 }
 
 impl Tenant {

@@ -6,19 +6,15 @@ use twox_hash::XxHash64;
 
 use super::{
     command_line::{CommandLine, FlagValue},
-    storage::{DataDir, OutOfOrder, Shipping, StorageSpec, StorageToken},
+    storage::{DataDir, Shipping, StorageSpec, StorageToken},
+    version::Image,
 };
 
 const USUAL_BLOCK: Duration = Duration::from_hours(2);
-/// From this minor version on, Thanos writes out the out-of-order samples of an idle tenant.
-const FLUSHES_IDLE_TENANTS: u32 = 42;
+const USUAL_RETENTION: Duration = Duration::from_hours(15 * 24);
 
 /// A value that cannot be read counts as the one that puts samples at risk.
-pub fn storage_spec(
-    line: &CommandLine,
-    minor_version: Option<u32>,
-    data_dir: Option<DataDir>,
-) -> StorageSpec {
+pub fn storage_spec(line: &CommandLine, image: Image, data_dir: Option<DataDir>) -> StorageSpec {
     let duration = |flag, default| match line.flag(flag) {
         FlagValue::Absent => Some(default),
         FlagValue::Known(text) => prometheus_duration(text),
@@ -40,20 +36,21 @@ pub fn storage_spec(
     let may_compact = line.has_switch("shipper.ignore-unequal-block-size")
         || (has_unequal_blocks && shipping != Shipping::ToBucket);
 
-    let out_of_order = match duration("tsdb.out-of-order.time-window", Duration::ZERO) {
-        Some(Duration::ZERO) => OutOfOrder::Refused,
-        _ if minor_version >= Some(FLUSHES_IDLE_TENANTS) => OutOfOrder::FlushedWhenIdle,
-        _ => OutOfOrder::FlushedWhileActive,
-    };
-    let block_duration = shortest_block.unwrap_or(USUAL_BLOCK);
-    let token = token(line, data_dir, shipping);
     StorageSpec {
         data_dir,
+        is_ephemeral: false,
         shipping,
         may_compact,
-        out_of_order,
-        block_duration,
-        token,
+        accepts_out_of_order: duration("tsdb.out-of-order.time-window", Duration::ZERO)
+            != Some(Duration::ZERO),
+        block_duration: shortest_block.unwrap_or(USUAL_BLOCK),
+        longest_block: longest_block.unwrap_or(USUAL_BLOCK),
+        retention: match duration("tsdb.retention", USUAL_RETENTION) {
+            Some(Duration::ZERO) => None,
+            retention => Some(retention.unwrap_or_default()),
+        },
+        image,
+        token: token(line, data_dir, shipping),
         label_names: label_names(line),
     }
 }
@@ -70,6 +67,7 @@ fn label_names(line: &CommandLine) -> Option<u32> {
         names.push(label.split_once('=')?.0);
     }
     names.sort_unstable();
+    names.push(line.flag_or("receive.tenant-label-name", "tenant_id")?);
     (!line.may_hide_flags()).then(|| XxHash64::oneshot(0, names.join(" ").as_bytes()) as u32)
 }
 
@@ -98,9 +96,14 @@ fn prometheus_duration(text: &str) -> Option<Duration> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::thanos::OutOfOrder;
 
-    fn storage(args: &str, minor_version: Option<u32>) -> StorageSpec {
-        storage_spec(&CommandLine::new(format!("receive {args}").split(' '), |_| None), minor_version, None)
+    fn storage(args: &str) -> StorageSpec {
+        storage_spec(
+            &CommandLine::new(format!("receive {args}").split(' '), |_| None),
+            Image::default(),
+            None,
+        )
     }
 
     #[test]
@@ -111,20 +114,22 @@ mod tests {
             ("--objstore.config-file=/b @flags", Shipping::Unknown),
             ("--objstore.config=", Shipping::NoBucket),
         ] {
-            assert_eq!(storage(args, None).shipping, expected, "{args}");
+            assert_eq!(storage(args).shipping, expected, "{args}");
         }
     }
 
     #[test]
     fn a_token_that_was_committed_stays_valid() {
-        assert_eq!(storage("--tsdb.path=/data --log.level=debug", None).token.to_string(), "sa52576ab");
+        assert_eq!(storage("--tsdb.path=/data --log.level=debug").token.to_string(), "sa52576ab");
     }
 
     #[test]
     fn only_the_names_of_external_labels_count() {
-        let names = |args| storage(args, None).label_names.unwrap();
+        let names = |args| storage(args).label_names.unwrap();
         assert_eq!(names("--label=a=1 --label b=$(POD_IP)"), names("--label=b=2 --label=a=3"));
         assert_ne!(names("--label=a=1"), names("--label=b=1"));
+        assert_eq!(names("--label=a=1"), names("--label=a=1 --receive.tenant-label-name=tenant_id"));
+        assert_ne!(names("--label=a=1"), names("--label=a=1 --receive.tenant-label-name=tenant"));
     }
 
     #[test]
@@ -140,7 +145,7 @@ mod tests {
             ("--tsdb.max-block-duration=$(UNKNOWN)", true),
             ("--tsdb.max-block-duration=1h60m", false),
         ] {
-            assert_eq!(storage(args, None).may_compact, expected, "{args}");
+            assert_eq!(storage(args).may_compact, expected, "{args}");
         }
     }
 
@@ -154,9 +159,14 @@ mod tests {
             ("$(UNKNOWN)", None, OutOfOrder::FlushedWhileActive),
             ("99999999999y", None, OutOfOrder::FlushedWhileActive),
             ("30m", Some(42), OutOfOrder::FlushedWhenIdle),
+            ("30m --tsdb.retention=0d", Some(42), OutOfOrder::FlushedWhenIdle),
+            ("30m --tsdb.retention=6h", Some(42), OutOfOrder::FlushedWhenIdle),
+            ("30m --tsdb.retention=4h", Some(42), OutOfOrder::DeletedWhenIdle),
+            ("30m --tsdb.retention=1d --tsdb.max-block-duration=12h", Some(42), OutOfOrder::DeletedWhenIdle),
+            ("30m --tsdb.retention=$(UNKNOWN)", Some(42), OutOfOrder::DeletedWhenIdle),
         ] {
             let flag = format!("--tsdb.out-of-order.time-window={window}");
-            assert_eq!(storage(&flag, minor_version).out_of_order, expected, "{window}");
+            assert_eq!(storage(&flag).out_of_order(minor_version), expected, "{window}");
         }
     }
 }

@@ -10,6 +10,7 @@ mod evidence;
 mod faults;
 mod holds;
 mod http;
+mod losses;
 mod membership;
 mod publishing;
 mod refusals;

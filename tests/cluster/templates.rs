@@ -26,6 +26,10 @@ fn plan_live(ns: &Namespace, set: &Value) -> testbed::Finished {
     program().run_with_input(&format!("plan {} {} --live -f -", ns.flags(), flags("")), &set.to_string())
 }
 
+fn token(plan: &testbed::Finished) -> &str {
+    plan.stderr.split("accept-storage=").nth(1).unwrap().split(' ').next().unwrap()
+}
+
 fn warnings_of(set: &Value, flags: &str) -> String {
     offline(flags, &json!([base(&json!([{"hashring": "main", "algorithm": "ketama"}])), set]).to_string())
         .stderr
@@ -44,11 +48,18 @@ fn a_template_that_moves_the_data_or_drops_the_bucket_rolls_only_with_its_token(
         let plan = plan_live(&ns, &set);
         assert_eq!(plan.code, 1);
         assert_contains(&plan.stderr, cause);
-        let token = plan.stderr.split("accept-storage=").nth(1).unwrap().split(' ').next().unwrap();
+        let token = token(&plan);
 
         ns.patch("statefulsets/r", json!({"spec": {"template": set["spec"]["template"]}}));
         ns.unready("r-0");
         eventually("the hold", || daemon.status()["disruptions"][0]["rollout_held"] == true);
+        eventually("the budget to guard unready pods", || {
+            let budget = &ns.list("poddisruptionbudgets")[0];
+            budget["spec"]["unhealthyPodEvictionPolicy"] == "IfHealthyBudget"
+                && budget["status"]["currentHealthy"] == 3
+                && budget["status"]["observedGeneration"] == budget["metadata"]["generation"]
+        });
+        assert_eq!(ns.try_evict("r-0"), 429);
         ns.ready("r-0");
         eventually_eq(|| ns.try_evict("r-1"), 429);
         assert_contains(
@@ -65,11 +76,52 @@ fn a_template_that_moves_the_data_or_drops_the_bucket_rolls_only_with_its_token(
 }
 
 #[test]
-fn new_names_of_external_labels_get_a_warning() {
-    let ns = deployed(&set_with(&["--tsdb.path=/data", BUCKET, "--label=replica=\"$(POD_NAME)\""]));
-    let plan = |label| plan_live(&ns, &set_with(&["--tsdb.path=/data", BUCKET, label]));
-    assert_contains(&plan("--label=receive_replica=\"$(POD_NAME)\"").stderr, "[label_names_change]");
-    assert!(!plan("--label=replica=\"x-$(POD_NAME)\"").stderr.contains("label_names_change"));
+fn new_names_of_labels_need_a_token_of_their_own() {
+    const LABEL: &str = "--label=replica=\"$(POD_NAME)\"";
+    let ns = deployed(&set_with(&["--tsdb.path=/data", BUCKET, LABEL]));
+    let with = |more: &[&str]| set_with(&[&["--tsdb.path=/data", BUCKET], more].concat());
+    assert_eq!(plan_live(&ns, &with(&["--label=replica=\"x-$(POD_NAME)\""])).code, 0);
+    for mut set in [
+        with(&["--label=receive_replica=\"$(POD_NAME)\""]),
+        with(&[LABEL, "--receive.tenant-label-name=tenant"]),
+        set_with(&["--tsdb.path=/data/new", BUCKET]),
+    ] {
+        let plan = plan_live(&ns, &set);
+        assert_eq!(plan.code, 1);
+        assert_contains(&plan.stderr, "could count each series twice");
+        set["metadata"]["annotations"]["controller.receive.thanos.io/accept-storage"] = token(&plan).into();
+        assert_eq!(plan_live(&ns, &set).code, 0);
+    }
+}
+
+#[test]
+fn a_plan_says_what_a_rollout_costs_on_empty_dirs() {
+    for (bucket, code, words) in
+        [(BUCKET, 0, "each zone waits"), ("--x", 1, "would destroy all their samples")]
+    {
+        let mut set = set_with(&["--tsdb.path=/data", bucket]);
+        set["spec"]["volumeClaimTemplates"] = json!([]);
+        set["spec"]["template"]["spec"]["volumes"] = json!([{"name": "data", "emptyDir": {}}]);
+        let ns = deployed(&set);
+        eventually("the revision", || {
+            ns.get("statefulsets/r").unwrap()["status"]["updateRevision"].is_string()
+        });
+        assert!(!plan_live(&ns, &set).stderr.contains(words));
+        set.pointer_mut(CONTAINER).unwrap()["image"] = json!("thanos:2");
+        let plan = plan_live(&ns, &set);
+        assert_contains(&plan.stderr, words);
+        assert_eq!(plan.code, code);
+    }
+}
+
+#[test]
+fn a_ring_without_a_bucket_beside_one_that_has_it_gets_a_warning() {
+    let mut own = set_with(&["--tsdb.path=/data"]);
+    own["metadata"]["name"] = "own".into();
+    own["metadata"]["labels"]["controller.receive.thanos.io/hashring"] = "own".into();
+    let rings = base(&json!([{"hashring": "own", "tenants": ["t"]}, {"hashring": "main"}]));
+    let manifests = json!([rings, own, set_with(&["--tsdb.path=/data", BUCKET])]);
+    assert_contains(&offline("", &manifests.to_string()).stderr, "StatefulSet own has no bucket, unlike r");
 }
 
 #[test]

@@ -416,6 +416,36 @@ tests:
         eval_time: 40m
         exp_alerts: []
 
+  - name: a rollout on emptyDir waits for the store gateways
+    interval: 1m
+    input_series:
+      - series: 'thanos_receive_controller_hashring_outdated_nodes{namespace="ns", job="thanos-receive-controller", name="main"}'
+        values: 0x5 4x60
+      - series: 'thanos_receive_controller_hashring_lost_samples_nodes{namespace="ns", job="thanos-receive-controller", name="main"}'
+        values: 0x7 2x35
+    alert_rule_test:
+      - alertname: ThanosReceiveControllerRolloutStuck
+        eval_time: 40m
+        exp_alerts: []
+
+  - name: one pod has lost its node, and another was down for a moment
+    interval: 1m
+    input_series:
+      - series: 'thanos_receive_controller_member_failing{namespace="ns", job="thanos-receive-controller", name="main", member="a-1"}'
+        values: 0x3 1x20
+      - series: 'thanos_receive_controller_member_failing{namespace="ns", job="thanos-receive-controller", name="main", member="b-1"}'
+        values: 1x3 0x20
+    alert_rule_test:
+      - alertname: ThanosReceiveControllerPodFailing
+        eval_time: 6m
+        exp_alerts: []
+      - alertname: ThanosReceiveControllerPodFailing
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {namespace: ns, job: thanos-receive-controller, name: main, member: a-1, severity: warning}
+            exp_annotations:
+              summary: Pod a-1 of ring main in ns is down or keeps restarting.
+
   - name: a template takes no writes
     interval: 1m
     input_series:

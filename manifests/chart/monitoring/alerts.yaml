@@ -136,11 +136,21 @@ spec:
           annotations:
             summary: A setting in {{ $labels.namespace }} puts writes at risk ({{ $labels.kind }}).
 
+        - alert: ThanosReceiveControllerPodFailing
+          expr: max by (namespace, job, name, member) (thanos_receive_controller_member_failing) > 0
+          for: 5m
+          labels:
+            severity: warning
+          annotations:
+            summary: Pod {{ $labels.member }} of ring {{ $labels.name }} in {{ $labels.namespace }} is down or keeps restarting.
+
+        # On volumes that go with their pod, each zone rightly waits for the store gateways.
         - alert: ThanosReceiveControllerRolloutStuck
           expr: |
             max by (namespace, job, name) (thanos_receive_controller_hashring_outdated_nodes) > 0
             unless max by (namespace, job, name) (thanos_receive_controller_hashring_outdated_nodes)
               < max by (namespace, job, name) (thanos_receive_controller_hashring_outdated_nodes offset 5m)
+            unless max by (namespace, job, name) (thanos_receive_controller_hashring_lost_samples_nodes) > 0
           for: 15m
           labels:
             severity: warning

@@ -40,6 +40,14 @@ spec:
         Only thanos-receive-controller may lower spec.replicas of this StatefulSet, because a pod that just stops hides or
         loses samples. Lower the annotation controller.receive.thanos.io/replicas instead. If you removed the replicas
         line from a manifest, first hand that field over, as the controller's docs/scaling.md says.
+    - expression: >-
+        !variables.isManaged
+        || request.?subResource.orValue('') == 'scale'
+        || object.spec.?ordinals.?start.orValue(0) == oldObject.spec.?ordinals.?start.orValue(0)
+      reason: Forbidden
+      message: >-
+        A change of spec.ordinals.start deletes pods of this StatefulSet, and a pod that just stops hides or loses samples.
+        Replace the StatefulSet instead, as thanos-receive-controller's docs/scaling.md says.
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

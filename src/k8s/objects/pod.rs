@@ -7,7 +7,7 @@ use super::meta::{Meta, Object};
 use crate::{
     core::ReadOptions,
     k8s::pod_spec::PodSpec,
-    model::{Condition, Labels, Pod, RELEASE_ANNOTATION, Resource},
+    model::{Condition, Labels, Pod, RELEASE_ANNOTATION, Resource, Stranded},
     time::Time,
 };
 
@@ -16,6 +16,9 @@ pub const POD_NAME_LABEL: &str = "statefulset.kubernetes.io/pod-name";
 
 /// The exit code after SIGKILL. Not every runtime says `OOMKilled`.
 const KILLED: i32 = 137;
+/// As the schedulers of different releases say it.
+const VOLUME_IS_ELSEWHERE: [&str; 3] =
+    ["volume node affinity conflict", "didn't match PersistentVolume's node affinity", "nodeinfo not found"];
 
 #[derive(Deserialize)]
 pub struct PodObject {
@@ -68,6 +71,7 @@ struct PodCondition {
     r#type: String,
     status: String,
     reason: Option<String>,
+    message: Option<String>,
     last_transition_time: Option<String>,
 }
 
@@ -134,11 +138,21 @@ impl PodObject {
                 .fold(0, |sum, container| sum.saturating_add(container.restart_count)),
             storage: self.spec.storage(&options.namespace, &[]),
             has_exited: self.status.container_statuses.iter().flatten().any(ContainerStatus::has_exited),
+            killed_at: self.status.containers().filter_map(ContainerStatus::killed_at).max(),
             is_querier,
             cause: if condition == Condition::Available { None } else { self.status.cause().map(Into::into) },
+            stranded: self.stranded().map(Box::new),
             uid: self.metadata.uid,
             ..for_guard
         }))
+    }
+
+    fn stranded(&self) -> Option<Stranded> {
+        if self.status.has_lost_its_node() {
+            return self.spec.node_name.clone().map(Stranded::OnNode);
+        }
+        let claims = self.status.awaits_a_lost_node().then(|| self.spec.own_claims(&self.metadata.name))?;
+        (!claims.is_empty()).then_some(Stranded::ByClaims(claims))
     }
 
     fn for_guard(&self, options: &ReadOptions) -> Pod {
@@ -150,7 +164,6 @@ impl PodObject {
             is_released: self
                 .annotation(RELEASE_ANNOTATION)
                 .is_some_and(|value| value.trim().eq_ignore_ascii_case("true")),
-            killed_at: self.status.containers().filter_map(ContainerStatus::killed_at).max(),
             ..Pod::default()
         }
     }
@@ -172,6 +185,14 @@ impl PodStatus {
             .or_else(|| {
                 self.containers().filter(|container| !container.ready).find_map(ContainerStatus::cause)
             })
+    }
+
+    /// By the scheduler's words. A node that is cordoned may be the one, and comes back after its drain.
+    fn awaits_a_lost_node(&self) -> bool {
+        let unscheduled = self.condition("PodScheduled").filter(|condition| condition.status == "False");
+        let message = unscheduled.and_then(|condition| condition.message.as_deref()).unwrap_or_default();
+        VOLUME_IS_ELSEWHERE.iter().any(|words| message.contains(words))
+            && !message.contains("were unschedulable")
     }
 
     /// The node controller marks only the condition Ready, and the rest stays as the kubelet last saw it.

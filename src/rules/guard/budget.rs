@@ -17,7 +17,7 @@ use std::{
 
 use super::{budget_memory::BudgetMemory, removal::NextRemoval, rollout::RolloutPlanner, sick::SickPods};
 use crate::{
-    model::{Budget, BudgetState, Condition, Period},
+    model::{Budget, BudgetState, Condition, Period, UnreadyPods},
     rules::{
         blocked::Why,
         group::Group,
@@ -81,8 +81,14 @@ impl BudgetDecision {
         let has_bad_template = planner.templates.hold.is_some() || matches!(why, Some(Why::TemplateFails(_)));
         let is_free = |pod: &str| sick.evictable.contains(pod) && !has_bad_template;
         let reason = describe(&state, why, &disrupted, group);
+        // One that is not Ready would come back on that template too.
+        let unready_pods = if planner.templates.hold.is_some() {
+            UnreadyPods::IfHealthyBudget
+        } else {
+            UnreadyPods::AlwaysAllow
+        };
         Self {
-            budget: budget(group, health, &state, &reason, is_free),
+            budget: budget(group, health, &state, unready_pods, &reason, is_free),
             may_leave: may_leave.into_iter().map(Into::into).collect(),
             lacks_spare_copy,
             state,
@@ -113,6 +119,9 @@ fn disrupted_pods(
         disruption.blocked.until = Some(given_up_at);
         !group.input.clock.has_reached(given_up_at)
     });
+    for (name, loss) in &health.lost_samples {
+        pods.entry(name.clone()).or_insert_with(|| loss.clone());
+    }
     pods
 }
 
@@ -135,8 +144,9 @@ fn allowed_state(
     {
         return BudgetState::Zone(zone.clone());
     }
-    let is_disrupted = |pod: &str| health.disruptions.contains_key(pod);
-    if disrupted.is_empty() || spare_copies(group, health, is_disrupted).iter().all(has_spare) {
+    if disrupted.is_empty()
+        || spare_copies(group, health, |pod| health.holds_others(pod)).iter().all(has_spare)
+    {
         BudgetState::Open
     } else {
         BudgetState::Closed
@@ -191,6 +201,9 @@ fn describe(
             DisruptionCause::Reconnecting => format!("{name} may not be reached by all routers{until}"),
             DisruptionCause::JustLeft => format!("{name} has left and may be listed by routers{until}"),
             DisruptionCause::Replacing => format!("{name} is expected back{until}"),
+            DisruptionCause::LostSamples => {
+                format!("{name} has lost samples that queries need from others{until}")
+            }
             DisruptionCause::Retiring => {
                 format!("{name} is outside the ring and may be missing from queries{until}")
             }
@@ -211,6 +224,7 @@ fn budget(
     group: &Group,
     health: &GroupHealth,
     state: &BudgetState,
+    unready_pods: UnreadyPods,
     reason: &str,
     is_free: impl Fn(&str) -> bool,
 ) -> Option<Budget> {
@@ -226,7 +240,7 @@ fn budget(
             // One that is down would refill the budget on its return, before routers reach it.
             BudgetState::Open => pod.condition == Condition::Available,
         };
-        if is_needed && is_selected && !is_free(name) {
+        if unready_pods == UnreadyPods::IfHealthyBudget || (is_needed && is_selected && !is_free(name)) {
             pods.insert(name.to_owned());
         }
     }
@@ -240,6 +254,7 @@ fn budget(
     Some(Budget {
         name: group.budget_name.clone(),
         min_available: pods.len().checked_sub(1)? + usize::from(*state != BudgetState::Open),
+        unready_pods,
         state: state.clone(),
         reason: reason.into(),
         pods,

@@ -35,7 +35,9 @@ impl BudgetMemory {
         }
         let since = self.gone_set.take().map_or(now, |(_, since)| since);
         self.gone_set = group.gone_set().map(|set| (set.into(), since));
-        if health.has_new_replacement {
+        // That wait is long, but it has an end and needs nobody.
+        let awaits_only_store_gateways = health.disruptions.is_empty() && !health.lost_samples.is_empty();
+        if health.has_new_replacement || awaits_only_store_gateways {
             self.shut_since = None;
             self.evictions_wait_since = None;
         }

@@ -30,7 +30,7 @@ use sick::SickPods;
 use super::{
     blocked::Blocked,
     group::Group,
-    health::{Evidence, GroupHealth, Quorum, quorum_of},
+    health::{DisruptionCause, Evidence, GroupHealth, Quorum, quorum_of},
     limits::GuardLimits,
     scaling::Retiring,
 };
@@ -75,7 +75,9 @@ pub fn decide(
     limits.too_slow.extend(sick.too_slow.map(Into::into));
     memory.remember(&budget.state, group, rollout.has_pods_to_evict());
 
-    let beginnings = budget.disrupted.values().map(|disruption| disruption.since);
+    let of_writes =
+        budget.disrupted.values().filter(|disruption| disruption.cause != DisruptionCause::LostSamples);
+    let beginnings = of_writes.map(|disruption| disruption.since);
     let unguarded = group.sets().into_values().filter(|set| !set.updates.are_guarded());
     GroupDecision {
         // Of two rings with one name, the first counts.
@@ -107,8 +109,10 @@ pub fn warnings(group: &Group, budget: &BudgetDecision) -> Vec<Warning> {
             },
         });
     }
-    if budget.lacks_spare_copy && group.members().next().is_some() {
-        warnings.push(Warning::NoSpareCopy { ring: Excerpt::new(group.name()) });
+    let for_writes = budget.lacks_spare_copy;
+    let has_quorum_of_one = group.input.routers.replication_factor() == Some(2);
+    if (for_writes || has_quorum_of_one) && group.members().next().is_some() {
+        warnings.push(Warning::NoSpareCopy { ring: Excerpt::new(group.name()), for_writes });
     }
     warnings
 }

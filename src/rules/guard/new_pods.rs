@@ -56,7 +56,8 @@ fn on_harmful_templates<'a>(group: &Group<'a>) -> impl Iterator<Item = &'a str> 
         let in_use =
             in_use.entry(&set.name).or_insert_with(|| group.input.cluster.snapshot.storage_in_use(set));
         let storage = candidate.pod.map_or(set.storage, |pod| pod.storage);
-        candidate.is_wanted() && in_use.harm_of_replacing_with(&storage).is_some() && !set.accepts(storage)
+        candidate.is_wanted()
+            && in_use.harms_of_replacing_with(&storage).into_iter().any(|harm| !set.accepts(harm, storage))
     });
     harmful.map(|candidate| candidate.name.as_str())
 }

@@ -47,7 +47,11 @@ impl<'a> NextRemoval<'a> {
             BudgetState::Zone(open) => due.retain(|pod| health.zone_of(pod) == open),
             // Each write would move nearly all series.
             BudgetState::Open if group.uses_hashmod() => {}
-            BudgetState::Open if health.disruptions.is_empty() && can_spare_zone(zone, group, health) => {
+            BudgetState::Open
+                if health.disruptions.is_empty()
+                    && health.lost_samples.is_empty()
+                    && can_spare_zone(zone, group, health) =>
+            {
                 due.retain(|pod| health.zone_of(pod) == zone);
             }
             BudgetState::Open => due = [first].into(),

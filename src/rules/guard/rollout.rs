@@ -138,7 +138,7 @@ impl<'a> RolloutPlanner<'a> {
                 why @ (Why::DrainedPodBelow(_)
                 | Why::NoBudgetOwner
                 | Why::EvictionRefused(_)
-                | Why::TemplateHarmsStorage(_)),
+                | Why::TemplateHarmsStorage(..)),
             ) => {
                 step.blocked = Some(why.needs_operator());
             }
@@ -270,9 +270,8 @@ impl<'a> RolloutPlanner<'a> {
     }
 
     fn batch_size(&self, next: &[&Replica], state: &BudgetState) -> usize {
-        let is_recovering = |replica: &Replica| {
-            replica.is_updated() && self.health.disruptions.contains_key(&replica.candidate.name)
-        };
+        let is_recovering =
+            |replica: &Replica| replica.is_updated() && self.health.holds_others(&replica.candidate.name);
         match state {
             BudgetState::Closed => 0,
             // Pod by pod, with the delay after each, even where quorum could spare two.

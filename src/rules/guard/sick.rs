@@ -34,12 +34,20 @@ impl<'a> SickPods<'a> {
         let can_spare_them =
             health.disruptions.len() == 1 || (is_in_one_zone && can_spare_zone(zone, group, health));
         let may_go = |name: &&str| can_spare_them || has_never_written(&group.pods[*name], evidence);
-        members.evictable = sick.iter().copied().filter(may_go).collect();
+        // It may have the last copy of what another pod has lost. Outside the ring it still answers queries.
+        let has_last_copies = |name: &&str| {
+            let zone = health.zone_of(name);
+            let mut losses = health.lost_samples.iter();
+            losses
+                .any(|(pod, loss)| pod != name && (loss.zone != zone || !can_spare_zone(zone, group, health)))
+        };
+        members.evictable =
+            sick.iter().copied().filter(|name| may_go(name) && !has_last_copies(name)).collect();
 
         let slow = sick.iter().find(|name| health.is_slow(name));
         if let (Some(slow), Some(router)) = (slow, evidence.routers.stalled()) {
             // Routers cut their calls to a pod that leaves, and it may be sound again by then.
-            let may_leave = sick.len() == 1 && members.evictable.contains(first);
+            let may_leave = sick.len() == 1 && may_go(&first);
             members.too_slow = (may_leave && can_take_more_load(group, evidence)).then_some(first);
             members.advice =
                 Some(Why::RouterStalls { router: router.into(), pod: (*slow).into() }.needs_operator());

@@ -31,13 +31,14 @@ impl<'a> Templates<'a> {
     ) -> Self {
         let snapshot = group.input.cluster.snapshot;
         // A StatefulSet that names another ring by a slip still replaces its pods.
-        let mut harmful: BTreeSet<_> =
+        let sets: BTreeSet<_> =
             group.pods.keys().filter_map(|name| PodId::named(name)).map(|pod| pod.set).collect();
-        harmful.retain(|set| snapshot.sets.get(*set).is_some_and(|set| snapshot.storage_harm(set).is_some()));
+        let harmful =
+            sets.into_iter().find_map(|set| Some((set, snapshot.storage_harm(snapshot.sets.get(set)?)?)));
         // One that is being created again may come back with any template.
         let grace = group.input.cluster.policy.disruption_grace;
-        let hold = match (harmful.first(), &memory.gone_set) {
-            (Some(&set), _) => Some(Why::TemplateHarmsStorage(set.into())),
+        let hold = match (harmful, &memory.gone_set) {
+            (Some((set, harm)), _) => Some(Why::TemplateHarmsStorage(set.into(), harm)),
             (None, Some((set, since))) if !group.input.clock.has_reached(*since + grace) => {
                 Some(Why::SetIsGone(set.clone()))
             }

@@ -13,6 +13,7 @@ use super::{
     evidence::Evidence,
     listing::Listing,
     recovery::{Reconnect, Recovery, Surroundings},
+    volume::Volume,
 };
 use crate::{
     model::{Candidate, Condition, Exclusion},
@@ -39,6 +40,9 @@ pub struct PodDisruption {
     pub serves_only_queries: bool,
     /// When it was first stopped gracefully since it could take a write. It then uploads its samples itself.
     flushed_at: Option<Time>,
+    /// At the last look, and not evicted.
+    was_ready: bool,
+    pub volume: Volume,
     state: State,
 }
 
@@ -114,6 +118,8 @@ pub enum DisruptionCause {
     Replacing,
     /// A pod outside the ring that may have samples, and that queries cannot reach.
     Retiring,
+    /// It takes writes, but has come back without its samples. Queries need their other copies.
+    LostSamples,
 }
 
 impl Disruption {
@@ -149,6 +155,8 @@ impl PodDisruption {
             joined,
             serves_only_queries: pod.is_retiring,
             flushed_at: None,
+            was_ready: false,
+            volume: Volume::at_first_sight(since),
             state: State::Down { since, expected_until },
         }
     }
@@ -234,11 +242,23 @@ impl PodDisruption {
     }
 
     fn observe_flush(&mut self, event: PodEvent, input: &PodInput) {
+        let &PodInput { pod, is_evicted, evidence, .. } = input;
+        let now = evidence.clock.now();
         let was_up = !matches!(self.state, State::Down { .. }) && !input.was_sick;
-        if event == PodEvent::Deleted || input.is_evicted {
-            self.flushed_at = self.flushed_at.or(was_up.then(|| input.evidence.clock.now()));
-        } else if input.pod.ready_since().is_some() && self.is_listed() {
+        if event == PodEvent::Deleted || is_evicted {
+            self.flushed_at = self.flushed_at.or(was_up.then_some(now));
+        } else if pod.ready_since().is_some() && self.is_listed() {
             self.flushed_at = None;
+        }
+
+        let was_ready = std::mem::replace(&mut self.was_ready, pod.ready_since().is_some() && !is_evicted);
+        let has_stopped = was_ready && (!self.was_ready || event == PodEvent::TurnedReady);
+        let is_terminating = pod.condition == Condition::Terminating;
+        let is_graceful = (is_terminating || is_evicted) && !input.was_sick;
+        let is_killed =
+            is_terminating && pod.pod.is_some_and(|pod| pod.has_exited && pod.killed_at > self.flushed_at);
+        if (has_stopped && !is_graceful) || is_killed {
+            self.volume.unflushed_at = Some(now);
         }
     }
 

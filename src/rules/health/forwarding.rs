@@ -13,7 +13,7 @@ use super::{
     scrapes::{Pace, PodScrapes},
 };
 use crate::{
-    model::{Condition, Router, Warning, Workers},
+    model::{Condition, Record, Router, Warning, Workers},
     rules::group::GuardInput,
     thanos::Counters,
     time::Time,
@@ -121,7 +121,7 @@ fn is_failing(share: Option<f64>) -> bool {
 }
 
 /// A slow receiver keeps a worker busy for the whole time-out with each call that it gets.
-pub fn warnings_of_few_workers(routers: &RouterEvidence) -> impl Iterator<Item = Warning> {
+pub fn warnings_of_few_workers(routers: &RouterEvidence, record: &Record) -> impl Iterator<Item = Warning> {
     let mut most_needed = BTreeMap::new();
     for router in routers.all.iter().filter(|router| router.container.flags.copies() > 1) {
         let (Some(workers), Some(rate)) =
@@ -130,7 +130,7 @@ pub fn warnings_of_few_workers(routers: &RouterEvidence) -> impl Iterator<Item =
             continue;
         };
         let needed = (rate * router.container.flags.copies() as f64 * workers.timeout.as_secs_f64()) as u64;
-        if needed > workers.count {
+        if needed > workers.count && Workers::can_stall(record.minor_version(router.container.image)) {
             let most = most_needed.entry(&router.container.workload).or_default();
             *most = needed.max(*most);
         }

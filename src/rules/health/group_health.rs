@@ -10,9 +10,10 @@ use super::{
     rounds::Rounds,
     scrapes::{Pace, WantedScrapes},
     tenants::WatchedTenants,
+    volume::is_worth_waiting_for,
 };
 use crate::{
-    model::{PodId, Warning},
+    model::{PodId, VolumeRecord, Warning},
     rules::{
         blocked::{Mark, Why},
         group::{Group, GuardedPod},
@@ -27,6 +28,10 @@ pub struct GroupHealth {
     pub pods: BTreeMap<String, PodDisruption>,
     /// As of the last pass that saw the pods.
     pub disruptions: BTreeMap<String, Disruption>,
+    /// The pods that have come back without their samples. They only keep others from stopping.
+    pub lost_samples: BTreeMap<String, Disruption>,
+    /// Those for which nobody waits, because that would save nothing.
+    lost_for_good: Vec<String>,
     /// Nothing stores a verdict, so a new leader loosens nothing until it has judged the members.
     pub is_surveying: bool,
     /// A pod was let go just before this pass.
@@ -75,6 +80,7 @@ impl GroupHealth {
                 && !tenants.may_be_refused_by(pod)
         });
         self.observe_pods(group, evidence, other_rings, &tenants);
+        self.observe_volumes(group, evidence);
         if !is_leader {
             return;
         }
@@ -107,8 +113,43 @@ impl GroupHealth {
         self.rounds.marks_of(pod).and_then(Marks::latest).is_some_and(Mark::is_slow)
     }
 
-    pub fn warning(&self, group: &Group) -> Option<Warning> {
-        self.rounds.warning(group)
+    /// Whether it keeps others from stopping, for the sake of writes or of queries.
+    pub fn holds_others(&self, pod: &str) -> bool {
+        self.disruptions.contains_key(pod) || self.lost_samples.contains_key(pod)
+    }
+
+    pub fn warnings(&self, group: &Group) -> impl Iterator<Item = Warning> {
+        self.lost_for_good.iter().cloned().map(Warning::LostSamples).chain(self.rounds.warning(group))
+    }
+
+    pub fn volumes_to_record(&self, group: &Group) -> impl Iterator<Item = (String, VolumeRecord)> {
+        let record = &group.input.cluster.snapshot.published.record;
+        group.pods.keys().filter_map(|&name| {
+            let known = self.pods.get(name).filter(|_| !self.is_frozen);
+            let volume = known.map_or(record.pod(name).volume, |known| known.volume.record);
+            (volume != VolumeRecord::default()).then(|| (name.into(), volume))
+        })
+    }
+
+    fn observe_volumes(&mut self, group: &Group, evidence: &Evidence) {
+        let earlier = std::mem::take(&mut self.lost_samples);
+        self.lost_for_good.clear();
+        for (&name, pod) in &group.pods {
+            let Some(known) = self.pods.get_mut(name) else { continue };
+            known.volume.observe(name, pod, group, evidence);
+            let Some(until) = known.volume.record.lost_samples_until else { continue };
+            if pod.pod.is_none_or(|pod| is_worth_waiting_for(pod.storage, group)) {
+                let since = earlier.get(name).map(|loss| loss.since).or(pod.ready_since());
+                let blocked = Why::LostSamples.waits_until(until);
+                let since = since.unwrap_or(evidence.clock.now());
+                self.lost_samples.insert(
+                    name.into(),
+                    known.disruption_since(since, DisruptionCause::LostSamples, blocked),
+                );
+            } else {
+                self.lost_for_good.push(name.into());
+            }
+        }
     }
 
     fn observe_pods(

@@ -8,12 +8,14 @@
 //! |---|---|
 //! | `scrapes` | What each pod has answered, and whom to call next |
 //! | `routers`, `forwarding` | Which file the routers have, and how much of their work fails |
+//! | `versions` | Which Thanos each image holds |
 //! | `evidence` | What one pass goes by |
 //! | `marks` | Which members stand out in one round |
 //! | `rounds` | When the members are looked at, and which of them are sick |
 //! | `tenants` | Which members refuse a tenant |
 //! | `listing` | Whether routers may have a pod in their file |
 //! | `recovery` | When a Ready pod is back |
+//! | `volume` | Whether a pod has come back without its samples |
 //! | `disruption` | Whether one pod is disrupted, and why |
 //! | `group_health` | The same for all pods of a group |
 //! | `spare_copies` | How many more copies a ring can lose |
@@ -30,6 +32,8 @@ mod routers;
 mod scrapes;
 mod spare_copies;
 mod tenants;
+mod versions;
+mod volume;
 
 use std::collections::BTreeMap;
 
@@ -42,6 +46,7 @@ pub use scrapes::{Pace, PodScrapes, Sample, ScrapeRequest, ScrapeTarget, Scrapes
 pub use spare_copies::{
     Quorum, can_spare_zone, few_zones_to_record, period_of_few_zones, quorum_of, spare_copies,
 };
+pub use versions::minor_versions_to_record;
 
 use super::group::{Group, GuardInput};
 use crate::{thanos::Digests, time::Time};

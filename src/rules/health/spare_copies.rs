@@ -97,7 +97,7 @@ pub fn few_zones_to_record(group: &Group, health: &GroupHealth) -> Vec<(String, 
         if has_few_zones(ring, group) {
             periods.push((ring.name.into(), Period::Ongoing));
         } else if let Some(ended) = earlier.map(|period| period.end(clock.now())) {
-            let longest = ring.sets.iter().map(|set| cluster.policy.time_until_served(set.storage)).max();
+            let longest = ring.sets.iter().map(|set| cluster.time_until_served(set.storage)).max();
             // A pod outside the ring gets no writes, and so cuts no block.
             let has_outsiders = health.pods.values().any(|pod| pod.serves_only_queries);
             if has_outsiders || longest.is_none_or(|longest| !clock.has_reached(ended + longest)) {

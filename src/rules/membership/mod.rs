@@ -46,6 +46,7 @@ pub struct MembershipGrounds<'a> {
     pub refusal: Option<Defect>,
     pub routers: &'a Routers,
     pub router_groups: &'a [RouterGroup],
+    pub histories: &'a PodHistories,
     pub clock: &'a PausableClock,
 }
 
@@ -86,6 +87,14 @@ pub fn decide<'a>(
     let MembershipMemory { routers, router_groups, .. } = memory;
     (
         decision,
-        MembershipGrounds { cluster, choices, refusal, routers, router_groups, clock: &histories.clock },
+        MembershipGrounds {
+            cluster,
+            choices,
+            refusal,
+            routers,
+            router_groups,
+            histories,
+            clock: &histories.clock,
+        },
     )
 }

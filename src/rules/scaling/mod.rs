@@ -155,6 +155,11 @@ impl ScalingMemory {
                 is_listed: known.is_none_or(|pod| pod.is_listed()),
                 quiet_time: quiet_time(group.rings[0], candidate.set),
                 compacted_until: compaction.map(|period| period.end(now)),
+                minor_version: candidate.pod.and_then(|pod| record.minor_version(pod.storage.image)),
+                lost_samples_until: health
+                    .lost_samples
+                    .get(&candidate.name)
+                    .and_then(|loss| loss.blocked.until),
                 members: &members,
                 failed,
                 evidence,

@@ -11,7 +11,7 @@ use crate::{
         blocked::{Blocked, Why},
         health::ScrapeTarget,
     },
-    thanos::{OutOfOrder, Shipping, StorageSpec},
+    thanos::{Shipping, StorageSpec},
     time::Time,
 };
 
@@ -52,6 +52,7 @@ pub enum Restart {
 pub fn blocked_in_ring(reason: ReasonToStay, set: &StatefulSet, record: &SetRecord) -> Blocked {
     match (reason, record.out_of_order_flushed_at(set)) {
         (ReasonToStay::UnknownFlags, _) => Why::UnknownFlags.needs_operator(),
+        (ReasonToStay::ShortRetention, _) => Why::ShortRetention.needs_operator(),
         (ReasonToStay::AcceptedOutOfOrderLately, Some(time)) => {
             Why::AcceptedOutOfOrderLately.waits_until(time)
         }
@@ -87,7 +88,7 @@ pub fn foreseen_wait(candidate: &Candidate, ring: &RingInput) -> Option<Blocked>
         None if set.storage.may_compact || record.compaction.is_some() => {
             Some(Why::MayHaveCompacted(None).needs_operator())
         }
-        None if set.storage.out_of_order == OutOfOrder::FlushedWhenIdle => Some(Why::AwaitsIdleFlush.waits()),
+        None if set.storage.accepts_out_of_order => Some(Why::AwaitsIdleFlush.waits()),
         None => None,
     }
 }

@@ -60,6 +60,11 @@ impl Restarts {
         self.flushes >= MOST_EVICTIONS
     }
 
+    /// Whether it has restarted even after its head was flushed.
+    pub fn were_in_vain(&self) -> bool {
+        self.unplanned > 0 || self.have_failed_to_flush()
+    }
+
     pub fn are_too_many(&self) -> bool {
         self.unplanned > MOST_UNPLANNED
     }

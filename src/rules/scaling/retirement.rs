@@ -13,15 +13,13 @@ use crate::{
         blocked::{Blocked, Why},
         health::{Evidence, Pace, PodScrapes, ScrapeTarget},
     },
-    thanos::{NoAnswer, OutOfOrder, Storage},
+    thanos::{NoAnswer, OutOfOrder, Storage, shows_deleted_tenants},
     time::Time,
     words::Excerpt,
 };
 
 /// A retirement is long and a page of metrics large, so its pod is asked as rarely as Prometheus would.
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
-/// Thanos 0.42 looks once in each block duration for a head that is one and a half of them old.
-const BLOCKS_TO_IDLE_FLUSH: u32 = 3;
 
 #[derive(Debug)]
 pub struct Retirement {
@@ -46,6 +44,10 @@ pub struct RetirementInput<'a> {
     pub quiet_time: Duration,
     /// Blocks with older samples than this may be compacted.
     pub compacted_until: Option<Time>,
+    /// Of its Thanos.
+    pub minor_version: Option<u32>,
+    /// It has lost samples, and must stay until then to keep the other pods from stopping.
+    pub lost_samples_until: Option<Time>,
     /// The retiring pods of its ring that are still members.
     pub members: &'a [&'a str],
     /// One that is down on the newest template.
@@ -82,6 +84,7 @@ impl Retirement {
             }
         };
         let blocked = blocked.map(|blocked| self.escalate_if_overdue(blocked, input));
+        let blocked = blocked.or(input.lost_samples_until.map(|until| Why::LostSamples.waits_until(until)));
         if let Some(progress) = self.released(blocked.as_ref(), input) {
             return progress;
         }
@@ -140,6 +143,7 @@ impl Retirement {
             may_be_listed: input.is_listed || input.evidence.routers.with_other_file.is_some(),
             quiet_time: input.quiet_time,
             compacted_until: input.compacted_until,
+            shows_deleted_tenants: shows_deleted_tenants(input.minor_version),
         };
         let (step_before, is_new_process) = (self.shipping.step(), !self.shipping.follows(answer.target));
         self.shipping.observe(&answer);
@@ -184,13 +188,24 @@ impl Retirement {
             (None, Some(tenant)) if shipping.has_synced(storage) => {
                 Err(Why::MayHaveCompacted(Some(Excerpt::new(tenant))).needs_operator())
             }
+            (None, _) if self.may_await_a_deleted_tenant(answer, input) => {
+                Err(obstacle_to_restart(pod, input).unwrap_or(Why::NeedsRestart.waits()))
+            }
             (None, _) => Err(Why::NotSyncedYet.waits()),
         }
     }
 
+    /// Such a tenant never syncs again. Only a restart tells it from one whose uploads hang.
+    fn may_await_a_deleted_tenant(&self, answer: &Answer, input: &RetirementInput) -> bool {
+        answer.shows_deleted_tenants
+            && !self.restarts.were_in_vain()
+            && input.evidence.clock.has_reached(self.since + input.evidence.policy.disruption_grace)
+    }
+
     /// `tenant` has series in its head.
     fn why_unflushed(&self, tenant: &str, storage: &Storage, pod: &Pod, input: &RetirementInput) -> Blocked {
-        match pod.storage.out_of_order {
+        match pod.storage.out_of_order(input.minor_version) {
+            OutOfOrder::DeletedWhenIdle => return Why::ShortRetention.needs_operator(),
             OutOfOrder::FlushedWhileActive => return Why::AcceptsOutOfOrder.needs_operator(),
             OutOfOrder::FlushedWhenIdle => return Why::AwaitsIdleFlush.waits(),
             OutOfOrder::Refused => {}
@@ -224,9 +239,7 @@ impl Retirement {
             Why::StillMember(_) | Why::RouterHasOtherFile(_) | Why::TemplateFails(_) | Why::NotSyncedYet => {
                 takes_longer_than(Duration::ZERO)
             }
-            Why::AwaitsIdleFlush => {
-                takes_longer_than(candidate.set.storage.block_duration.saturating_mul(BLOCKS_TO_IDLE_FLUSH))
-            }
+            Why::AwaitsIdleFlush => takes_longer_than(candidate.set.storage.time_to_idle_flush()),
             Why::NotQuietYet if self.shipping.late_samples.count == 0 => takes_longer_than(input.quiet_time),
             Why::NotQuietYet => self.shipping.late_samples.count > 1,
             _ => false,

@@ -59,6 +59,7 @@ pub struct Answer<'a> {
     pub quiet_time: Duration,
     /// Blocks with older samples than this may be compacted.
     pub compacted_until: Option<Time>,
+    pub shows_deleted_tenants: bool,
 }
 
 impl SampleShipping {
@@ -93,7 +94,7 @@ impl SampleShipping {
             Some(process) if process.target == *answer.target => process,
             _ => {
                 self.unshipped.pod_restarted();
-                Process::new(answer.target, answer.sample.taken.end)
+                Process::new(answer)
             }
         };
         self.observe_samples(&mut process, answer);
@@ -149,7 +150,8 @@ impl SampleShipping {
         if process.uploaded_at.is_some() {
             return;
         }
-        self.unshipped.observe(storage, answer.compacted_until);
+        let unsynced = answer.shows_deleted_tenants.then_some(&process.unsynced);
+        self.unshipped.observe(storage, answer.compacted_until, unsynced);
         let has_all = self.unshipped.missing_from(storage).is_none() && answer.compacted_tenant().is_none();
         if process.is_flushed && has_synced && has_all {
             process.uploaded_at = Some(answer.sample.taken.end);
@@ -159,15 +161,15 @@ impl SampleShipping {
 }
 
 impl Process {
-    fn new(target: &ScrapeTarget, quiet_since: Time) -> Self {
+    fn new(answer: &Answer) -> Self {
         Self {
-            target: target.clone(),
+            target: answer.target.clone(),
             appended: 0,
-            quiet_since,
+            quiet_since: answer.sample.taken.end,
             upload_failures: 0,
             uploads_fail: false,
             is_flushed: false,
-            unsynced: Storage::default(),
+            unsynced: if answer.shows_deleted_tenants { answer.storage.clone() } else { Storage::default() },
             uploaded_at: None,
         }
     }

@@ -30,13 +30,21 @@ impl UnshippedTenants {
         self.by_name.values_mut().for_each(|deletion| *deletion = Deletion::LosesSamples);
     }
 
-    pub fn observe(&mut self, storage: &Storage, compacted_until: Option<Time>) {
+    /// `earlier` is an earlier answer, if this Thanos goes on showing the tenants that it has deleted.
+    pub fn observe(&mut self, storage: &Storage, compacted_until: Option<Time>, earlier: Option<&Storage>) {
         self.by_name.retain(|_, deletion| *deletion == Deletion::LosesSamples);
         for (name, tenant) in storage.tenants.iter().filter(|(_, tenant)| tenant.has_samples()) {
             let may_be_compacted = compacted_until.is_some_and(|time| tenant.has_samples_from_before(time));
             let is_harmless = tenant.head_series == Some(0) && !may_be_compacted;
-            self.by_name
-                .insert(name.clone(), if is_harmless { Deletion::Harmless } else { Deletion::LosesSamples });
+            let stands_still = earlier.is_some_and(|earlier| earlier.tenants.get(name) == Some(tenant));
+            if is_harmless && stands_still {
+                self.by_name.remove(name);
+            } else {
+                self.by_name.insert(
+                    name.clone(),
+                    if is_harmless { Deletion::Harmless } else { Deletion::LosesSamples },
+                );
+            }
         }
         let known = self.most_at_risk.as_deref().filter(|name| self.by_name.contains_key(*name));
         let any = || self.by_name.keys().next().map(String::as_str);

@@ -7,14 +7,14 @@ use kube::core::Expression;
 
 use super::{
     pods::{PodKey, PodSet},
-    receiver::{PodSpec, Receiver},
+    receiver::{PodPhase, PodSpec, Receiver},
 };
 use crate::{
     core::{CacheKind, ConfigMapRef, HashringsMap},
     k8s::POD_NAME_LABEL,
     model::{
-        BudgetAuthor, BudgetWrite, Budgets, LiveBudget, PodManagement, RolloutRequest, UpdateStrategy,
-        Updates,
+        BudgetAuthor, BudgetWrite, Budgets, LiveBudget, PodManagement, RolloutRequest, UnreadyPods,
+        UpdateStrategy, Updates,
     },
     sim::setup::Setup,
     thanos::Hashrings,
@@ -175,7 +175,13 @@ impl ApiServer {
         let selecting: Vec<_> = self.budgets.values().filter(|live| live.selects(&labels)).collect();
         match selecting[..] {
             [] => Ok(None),
-            [_] if !pod.is_ready() => Ok(None),
+            [_] if matches!(pod.phase, PodPhase::Starting { .. } | PodPhase::Stopping { .. }) => Ok(None),
+            [live]
+                if !pod.is_ready()
+                    && live.ours().is_none_or(|ours| ours.unready_pods == UnreadyPods::AlwaysAllow) =>
+            {
+                Ok(None)
+            }
             [live] if live.allows_eviction => Ok(live.ours().map(|budget| budget.name.clone())),
             [_] => Err(429),
             _ => Err(500),

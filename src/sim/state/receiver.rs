@@ -8,7 +8,7 @@ use std::{
 use super::pods::PodKey;
 use crate::{
     k8s::POD_NAME_LABEL,
-    thanos::{Counters, DataDir, Shipping, StorageSpec, StorageToken},
+    thanos::{Counters, DataDir, Image, Shipping, StorageSpec, StorageToken},
     time::Time,
 };
 
@@ -101,6 +101,8 @@ pub struct ProcessCounters {
     pub syncs: u64,
     pub failed_syncs: u64,
     pub next_sync: Time,
+    /// As up to Thanos 0.40.
+    pub shows_a_deleted_tenant: bool,
     /// The most series that it has owned lately. The first entry is the largest.
     owned_series: VecDeque<(Time, u64)>,
 }
@@ -111,6 +113,8 @@ impl PodSpec {
             data_dir: Some(DataDir(0)),
             shipping: Shipping::ToBucket,
             block_duration,
+            longest_block: block_duration,
+            image: Image::named("thanos:v0.41.0"),
             ..StorageSpec::default()
         };
         Self {

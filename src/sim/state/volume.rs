@@ -21,7 +21,7 @@ pub struct DataVolume {
     store_finds: VecDeque<(Time, Time)>,
     /// The name under which the pod's metrics show these samples. `None` once that tenant's folder is gone.
     pub tenant: Option<&'static str>,
-    /// Someone other than the controller has scaled its pod away.
+    /// Someone other than the controller has scaled its pod away, or it is lost.
     pub is_abandoned: bool,
 }
 
@@ -68,6 +68,10 @@ impl DataVolume {
                 self.head = Head::Empty;
             }
         }
+    }
+
+    pub fn abandoned(self) -> Self {
+        Self { is_abandoned: true, ..self }
     }
 
     pub fn has_blocks(&self) -> bool {

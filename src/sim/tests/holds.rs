@@ -3,7 +3,7 @@
 use super::{retiring::nine, script::*};
 use crate::{
     rules::scaling::RetiringStep::*,
-    thanos::{OutOfOrder, Shipping},
+    thanos::{Image, Shipping},
 };
 
 impl Simulation {
@@ -32,7 +32,7 @@ fn two_rings() -> Simulation {
 #[test]
 fn a_pod_that_accepts_out_of_order_samples_or_hides_its_flags_stays_in_the_ring() {
     let mut sim = start(nine());
-    sim.edit_storage(|storage| storage.out_of_order = OutOfOrder::FlushedWhileActive);
+    sim.edit_storage(|storage| storage.accepts_out_of_order = true);
     sim.operate(Scale(2)).run_for(4 * HOUR);
     assert_eq!((sim.seen.ring_changes, sim.evicted().as_str()), (0, ""));
     sim.assert_warns("keeps a-2, because it accepts out-of-order samples");
@@ -46,16 +46,16 @@ fn a_pod_that_accepts_out_of_order_samples_or_hides_its_flags_stays_in_the_ring(
 #[test]
 fn once_the_window_is_closed_the_pod_takes_writes_for_two_more_blocks_and_then_retires() {
     let mut sim = start(nine());
-    sim.edit_storage(|storage| storage.out_of_order = OutOfOrder::FlushedWhileActive);
-    sim.edit_storage(|storage| storage.out_of_order = OutOfOrder::Refused).restart().operate(Scale(2));
+    sim.edit_storage(|storage| storage.accepts_out_of_order = true);
+    sim.edit_storage(|storage| storage.accepts_out_of_order = false).restart().operate(Scale(2));
     assert_eq!((sim.run_for(4 * HOUR - 10).members(), sim.warnings().as_str()), (9, ""));
     assert_eq!(sim.run_for(HOUR).replicas(), [2, 2, 2]);
 }
 
 #[test]
 fn a_thanos_that_flushes_idle_tenants_is_never_evicted_and_goes_once_its_head_is_empty() {
-    let mut sim = start(nine());
-    sim.edit_storage(|storage| storage.out_of_order = OutOfOrder::FlushedWhenIdle);
+    let mut sim = start(Setup { minor_version: 42, ..nine() });
+    sim.edit_storage(|storage| storage.accepts_out_of_order = true);
     assert_eq!((sim.operate(Scale(2)).run_for(4 * HOUR).members(), sim.warnings().as_str()), (6, ""));
     (0..2).for_each(|_| sim.flush(pod("a-2")));
     assert_eq!((sim.run_for(3 * HOUR).replicas(), sim.evicted().as_str()), (vec![2, 3, 3], ""));
@@ -63,9 +63,52 @@ fn a_thanos_that_flushes_idle_tenants_is_never_evicted_and_goes_once_its_head_is
 }
 
 #[test]
+fn there_a_retention_that_ends_before_the_idle_flush_keeps_the_pod_in_the_ring() {
+    let mut sim = start(Setup { minor_version: 42, ..nine() });
+    sim.edit_storage(|storage| {
+        storage.accepts_out_of_order = true;
+        storage.retention = Some(Duration::from_hours(12));
+        storage.longest_block = Duration::from_hours(8);
+    });
+    assert_eq!(sim.operate(Scale(2)).run_for(1_200).members(), 9);
+    sim.assert_warns("keeps a-2, because it accepts out-of-order samples, and --tsdb.retention");
+}
+
+#[test]
+fn the_version_that_a_pod_reports_counts_and_not_its_tag_also_under_a_new_leader() {
+    for (image, minor_version, members) in [("thanos:0.50.1", 41, 9), ("thanos@sha256:1", 42, 6)] {
+        let mut sim = start(Setup { minor_version, ..nine() });
+        sim.edit_storage(|storage| {
+            storage.accepts_out_of_order = true;
+            storage.image = Image::named(image);
+        });
+        assert_eq!(sim.run_for(120).operate(Scale(2)).run_for(1_200).members(), members);
+        assert_eq!(sim.begin_history().restart().run_for(600).seen.ring_changes, 0);
+    }
+}
+
+#[test]
+fn a_deleted_tenant_that_an_old_thanos_still_shows_holds_nothing() {
+    for step in [Leaving, Uploading] {
+        let mut sim = start(Setup { minor_version: 40, ..nine() });
+        sim.operate(Scale(2)).reach("a-2", step);
+        sim.edit_pod("a-2", |pod| pod.counters.shows_a_deleted_tenant = true).assert_loses_nothing();
+    }
+}
+
+#[test]
+fn a_hold_has_no_break_where_the_retiring_pod_is_also_asked_as_a_router() {
+    let mut sim = start(Setup { receivers_route: true, replicas: 3, ..Setup::example() });
+    sim.set_tenant("a-2", Some("team/a")).operate(Scale(2)).run_for(1_200);
+    for _ in 0..120 {
+        sim.run_for(1).assert_warns("keeps a-2, because");
+    }
+}
+
+#[test]
 fn a_rollout_of_pods_that_accept_out_of_order_samples_is_warned_of_while_it_is_pending() {
     let mut sim = start(nine());
-    sim.edit_storage(|storage| storage.out_of_order = OutOfOrder::FlushedWhenIdle).operate(Roll(Good(1)));
+    sim.edit_storage(|storage| storage.accepts_out_of_order = true).operate(Roll(Good(1)));
     sim.run_for(1)
         .assert_warns("the rollout of StatefulSet c restarts pods that accept out-of-order samples");
     assert_eq!(sim.finish().warnings(), "");

@@ -6,6 +6,7 @@ mod evidence;
 mod health;
 mod holds;
 mod layouts;
+mod losses;
 mod operations;
 mod queries;
 mod restarts;

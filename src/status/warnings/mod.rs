@@ -2,6 +2,7 @@
 
 mod base;
 mod obstacle;
+mod pods;
 mod sets;
 
 use std::collections::BTreeSet;
@@ -26,11 +27,9 @@ pub fn membership_warnings(grounds: &MembershipGrounds) -> Vec<Warning> {
     let of_edit = choices.held_edit.as_ref().map(|edit| match edit {
         HeldEdit::TooLarge => Warning::FileHeld(Defect::TooLarge),
         HeldEdit::WouldHideSamples { ring, .. } => Warning::Settling { ring: ring.clone() },
-        HeldEdit::WouldFailWrites { ring, tenants, until } => Warning::EditWaits {
-            ring: ring.clone(),
-            tenants: tenants.clone(),
-            until: until.and_then(|until| grounds.clock.when(until)),
-        },
+        HeldEdit::WouldFailWrites { ring, tenants } => {
+            Warning::EditWaits { ring: ring.clone(), tenants: tenants.clone() }
+        }
     });
     Warning::bounded(
         (of_edit.into_iter().chain(refusal.clone().map(Warning::FileHeld)))
@@ -40,6 +39,7 @@ pub fn membership_warnings(grounds: &MembershipGrounds) -> Vec<Warning> {
             .chain(input.snapshot.sets.values().flat_map(|set| sets::of_set(set, input)).flatten())
             .chain(input.snapshot.sets.values().flat_map(sets::of_annotations))
             .chain(input.snapshot.sets.values().flat_map(|set| sets::of_template(set, input)))
+            .chain(sets::of_buckets(input))
             .chain(choices.rings.iter().flat_map(|choice| of_ring(choice, grounds)))
             .chain(choices.waiting.iter().flat_map(|choice| of_waiting_ring(choice, grounds))),
     )
@@ -122,5 +122,6 @@ fn of_ring(choice: &Choice, grounds: &MembershipGrounds) -> Vec<Warning> {
         .chain(sets::of_followers(choice))
         .chain(orphaned.into_iter().map(|set| Warning::Orphans { ring: ring(), set: set.into() }))
         .chain(sets::of_pods(input, grounds.clock))
+        .chain(pods::warnings(input, grounds.histories))
         .collect()
 }

@@ -11,7 +11,7 @@ use crate::{
         PausableClock,
         membership::{Choice, RingPod},
     },
-    thanos::{OutOfOrder, ZoneSizes},
+    thanos::{Shipping, ZoneSizes},
     words::Excerpt,
 };
 
@@ -90,18 +90,30 @@ pub(super) fn of_annotations(set: &StatefulSet) -> Vec<Warning> {
 /// What its pod template would cost although it takes writes.
 pub(super) fn of_template(set: &StatefulSet, input: &ClusterInput) -> Vec<Warning> {
     let mut warnings = Vec::new();
-    if let Some(harm) = input.snapshot.storage_harm(set) {
-        warnings.push(Warning::StorageChange { set: set.name.clone(), harm, token: set.storage.token });
+    let harms = input.snapshot.storage_harms(set);
+    let tokens: BTreeSet<_> = harms.iter().map(|&harm| set.storage.token_for(harm).to_string()).collect();
+    for &harm in harms.iter().filter(|&&harm| !set.accepts(harm, set.storage)) {
+        let tokens = Vec::from_iter(tokens.iter().cloned()).join(",");
+        warnings.push(Warning::StorageChange { set: set.name.clone(), harm, tokens });
     }
-    let old_names = input.snapshot.storage_in_use(set).label_names;
-    if old_names.zip(set.storage.label_names).is_some_and(|(old, new)| old != new) {
-        warnings.push(Warning::LabelNamesChange { set: set.name.clone() });
+    let is_paced = |pod: &Pod| pod.storage.is_ephemeral && pod.storage.shipping == Shipping::ToBucket;
+    if input.policy.manages_disruptions && input.snapshot.outdated_pods(set).any(is_paced) {
+        warnings.push(Warning::EphemeralRollout { set: set.name.clone() });
     }
     let needs_metrics = input.policy.manages_disruptions || set.updates.request.is_some();
     if needs_metrics && matches!(set.server, Server::Receive { has_http_config: true, .. }) {
         warnings.push(Warning::HttpConfig { set: set.name.clone() });
     }
     warnings
+}
+
+/// Where some receivers have a bucket, a tenant that moves to the others is likely to expect one too.
+pub(super) fn of_buckets(input: &ClusterInput) -> Vec<Warning> {
+    let sets_with =
+        |shipping| input.snapshot.sets.values().filter(move |set| set.storage.shipping == shipping);
+    let Some(other) = sets_with(Shipping::ToBucket).next() else { return Vec::new() };
+    let without = sets_with(Shipping::NoBucket);
+    without.map(|set| Warning::NoBucket { set: set.name.clone(), other: other.name.clone() }).collect()
 }
 
 /// By the pods that the ring should have, so that an outage changes nothing.
@@ -154,7 +166,7 @@ pub(super) fn of_pods(ring: &RingInput, clock: &PausableClock) -> Vec<Warning> {
         let nameless =
             up().find(|candidate| shows_names && candidate.entry.is_none() && !set.service.is_empty());
         let risks_samples = |pod: &Pod| {
-            pod.storage.out_of_order != OutOfOrder::Refused
+            pod.storage.accepts_out_of_order
                 && set.progress.update_revision.is_some()
                 && pod.revision != set.progress.update_revision
         };

@@ -78,6 +78,10 @@ fn only_the_controller_scales_down(ns: &Namespace, objects: &[Value]) {
         }
     }
     assert_contains(&kubectl(ns, "scale statefulset r --replicas=3"), REFUSAL);
+    assert_contains(
+        &kubectl(ns, r#"patch statefulset r -p {"spec":{"ordinals":{"start":1}}}"#),
+        "spec.ordinals.start",
+    );
     assert_eq!(ns.get("statefulsets/r").unwrap()["metadata"]["uid"], live["metadata"]["uid"]);
     assert_eq!(ns.replicas("r"), 4);
 

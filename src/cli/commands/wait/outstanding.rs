@@ -161,7 +161,9 @@ impl Status {
                     DisruptionCause::Down | DisruptionCause::Replacing | DisruptionCause::Reconnecting => {
                         awaited.trusts_leader
                     }
-                    DisruptionCause::JustLeft | DisruptionCause::Retiring => false,
+                    DisruptionCause::JustLeft | DisruptionCause::Retiring | DisruptionCause::LostSamples => {
+                        false
+                    }
                 };
                 if counts {
                     unfinished.push(format!("{name} is {}: {}", disruption.cause, disruption.waits_because));

@@ -6,13 +6,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::{
     model::ClusterInput,
     rules::{
-        clock::{PausableClock, Tick},
+        clock::PausableClock,
         membership::{
             memory::MembershipContext,
             ring::{Choice, EndpointSource},
         },
     },
-    thanos::{Hashrings, Route, routes},
+    thanos::{Hashrings, routes},
     words::Excerpt,
 };
 
@@ -22,7 +22,6 @@ pub enum HeldEdit {
         ring: Excerpt,
         /// `None` for those that no ring lists.
         tenants: Option<Excerpt>,
-        until: Option<Tick>,
     },
     WouldHideSamples {
         ring: Excerpt,
@@ -37,11 +36,10 @@ pub(super) fn held(
     context: MembershipContext,
 ) -> Option<HeldEdit> {
     let published = &input.snapshot.published.rings;
-    let routes: Vec<_> = routes(published, edited).collect();
     let serves: Vec<_> = input.unedited_rings.iter().map(|ring| ring.is_serving()).collect();
     // By the ring that gets served tenants, one of them.
     let mut moves = BTreeMap::new();
-    for route in &routes {
+    for route in routes(published, edited) {
         let (Some(from), Some(to)) = (route.before, route.after) else { continue };
         let stays = choices[to].input.published.is_some_and(|ring| std::ptr::eq(ring, &published.0[from]));
         if serves[from] && !stays {
@@ -49,7 +47,7 @@ pub(super) fn held(
         }
     }
     let moves: Vec<_> = moves.into_iter().map(|(to, tenants)| (&choices[to], tenants)).collect();
-    would_fail_writes(input, edited, choices, &routes, &moves, context)
+    would_fail_writes(&moves)
         .or_else(|| moves.iter().find_map(|(choice, _)| would_hide_samples(choice, context.clock)))
 }
 
@@ -67,41 +65,12 @@ fn would_hide_samples(choice: &Choice, clock: &PausableClock) -> Option<HeldEdit
     None
 }
 
-fn would_fail_writes(
-    input: &ClusterInput,
-    edited: &Hashrings,
-    choices: &[Choice],
-    routes: &[Route],
-    moves: &[(&Choice, Option<&str>)],
-    context: MembershipContext,
-) -> Option<HeldEdit> {
-    let (published, unedited) = (&input.snapshot.published.rings, &input.unedited_rings);
+fn would_fail_writes(moves: &[(&Choice, Option<&str>)]) -> Option<HeldEdit> {
     let harmed = moves.iter().filter(|(choice, _)| fails_writes(choice));
     let &(choice, tenants) = harmed.min_by_key(|(choice, _)| choice.input.replicas() == 0)?;
-    let ring = choice.input;
-
-    let listed: BTreeSet<_> = edited.endpoints().map(|endpoint| &endpoint.address).collect();
-    let strands_members = published
-        .missing_from(edited)
-        .flat_map(|ring| &ring.endpoints)
-        .any(|member| !listed.contains(&member.address) && !ring.condition(member).is_down());
-    let reached: BTreeSet<_> = routes.iter().filter_map(|route| route.after).collect();
-    let was_reached: BTreeSet<_> =
-        routes.iter().filter_map(|route| route.before).map(|from| &unedited[from].id).collect();
-    let hides_a_ring = choices.iter().enumerate().any(|(index, choice)| {
-        !reached.contains(&index) && was_reached.contains(&choice.input.id) && choice.input.is_serving()
-    });
-    let mut until = None;
-    if ring.replicas() == 0 && !strands_members && !hides_a_ring {
-        until = Some(context.memory.edited_at()? + input.policy.disruption_grace);
-    }
-    if until.is_some_and(|until| context.clock.has_reached(until)) {
-        return None;
-    }
     Some(HeldEdit::WouldFailWrites {
-        ring: Excerpt::new(ring.name),
+        ring: Excerpt::new(choice.input.name),
         tenants: tenants.map(Excerpt::new),
-        until,
     })
 }
 

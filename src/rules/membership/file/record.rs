@@ -8,7 +8,7 @@ use crate::{
         membership::{memory::MembershipContext, ring::Choice},
         reason::ChangeReason,
     },
-    thanos::{Hashrings, OutOfOrder, Shipping},
+    thanos::{Hashrings, Shipping},
     time::Clock,
 };
 
@@ -28,13 +28,15 @@ pub fn record(
     if context.guard.is_some() && context.memory.routers.replication_factor() != Some(1) {
         add_queried_pods(&mut pods, input, file, clock);
     }
-    let Record { server_errors_since, members_changed, few_zones, .. } = &input.snapshot.published.record;
+    let Record { server_errors_since, members_changed, few_zones, minor_versions, .. } =
+        &input.snapshot.published.record;
     Record {
         pods,
         sets: sets(input, file, clock),
         server_errors_since: *server_errors_since,
         members_changed: *members_changed,
         few_zones: few_zones.clone(),
+        minor_versions: minor_versions.clone(),
     }
 }
 
@@ -56,7 +58,7 @@ fn add_queried_pods(
             let of_set = || Some(snapshot.sets.get(PodId::named(name)?.set)?.storage);
             let storage = snapshot.pod(name).map(|pod| pod.storage).or_else(of_set);
             if let Some(storage) = storage.filter(|storage| storage.shipping == Shipping::ToBucket) {
-                let until = clock.now() + input.policy.time_until_served(storage);
+                let until = clock.now() + input.time_until_served(storage);
                 queried.insert(name, Queried { ring: ring.name.clone(), until });
             }
         }
@@ -187,10 +189,10 @@ fn has_retiring_pod(set: &StatefulSet, record: &Record) -> bool {
 
 fn observe_storage(record: &mut SetRecord, set: &StatefulSet, input: &ClusterInput, clock: &Clock) {
     let mut may_compact = set.storage.may_compact;
-    let mut accepts_out_of_order = set.storage.out_of_order != OutOfOrder::Refused;
+    let mut accepts_out_of_order = set.storage.accepts_out_of_order;
     for (_, pod) in input.snapshot.pods_of(&set.name) {
         may_compact |= pod.storage.may_compact;
-        accepts_out_of_order |= pod.storage.out_of_order != OutOfOrder::Refused;
+        accepts_out_of_order |= pod.storage.accepts_out_of_order;
     }
     let period = |earlier: Option<Period>, goes_on: bool| {
         if goes_on { Some(Period::Ongoing) } else { Some(Period::Ended(earlier?.end(clock.now()))) }

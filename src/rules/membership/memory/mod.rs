@@ -3,10 +3,7 @@
 mod candidate;
 mod ring;
 
-use std::{
-    collections::BTreeMap,
-    hash::{DefaultHasher, Hash, Hasher},
-};
+use std::collections::BTreeMap;
 
 pub use candidate::{Batch, Deadlines};
 pub use ring::{Orphans, RingMemory};
@@ -27,8 +24,6 @@ pub struct MembershipMemory {
     routers_gone_since: Option<Tick>,
     /// The flags of all routers, together with ours.
     pub(super) routers: Routers,
-    /// A fingerprint of the base's rings, and since when they have been like that.
-    routing: Option<(u64, Tick)>,
     rings: BTreeMap<RingId, RingMemory>,
 }
 
@@ -36,7 +31,6 @@ impl MembershipMemory {
     /// The only step that changes memory.
     pub fn observe(&mut self, cluster: &ClusterInput, histories: &PodHistories) {
         self.observe_routers(cluster, &histories.clock);
-        self.observe_routing(cluster, histories.clock.now());
 
         let mut earlier = std::mem::take(&mut self.rings);
         for ring in cluster.rings.iter().chain(&cluster.unedited_rings) {
@@ -65,23 +59,6 @@ impl MembershipMemory {
         }
         self.routers =
             Routers::new(cluster.policy.routers, self.router_groups.iter().map(|group| group.flags));
-    }
-
-    fn observe_routing(&mut self, cluster: &ClusterInput, now: Tick) {
-        let mut hasher = DefaultHasher::new();
-        for ring in &cluster.rings {
-            (ring.name, &ring.base.tenants, &ring.base.tenant_matcher_type, ring.replicas() > 0)
-                .hash(&mut hasher);
-        }
-        let fingerprint = hasher.finish();
-        if self.routing.is_none_or(|(known, _)| known != fingerprint) {
-            self.routing = Some((fingerprint, now));
-        }
-    }
-
-    /// When the base's rings, their tenants, or which of them have candidates last changed.
-    pub(super) fn edited_at(&self) -> Option<Tick> {
-        self.routing.map(|(_, since)| since)
     }
 
     /// A router may hold a change, but never breaks a ring that serves: other routers are using that.

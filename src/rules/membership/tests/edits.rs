@@ -24,11 +24,10 @@ fn the_pods_may_also_come_first() {
 }
 
 #[test]
-fn a_ring_that_never_gets_pods_is_published_after_the_grace_and_says_that_it_refuses_writes() {
+fn no_timer_sends_served_tenants_to_a_ring_that_never_gets_pods() {
     let mut world = World::new(READY_ONLY, &[("r", 3)]);
-    assert_eq!(world.wait(900).set_base(OWN_RING).wait(599).rings(), "main:3");
-    assert_eq!(world.wait(1).rings(), "own:0 main:3");
-    assert!(world.report().refuses_writes);
+    assert_eq!(world.set_base(OWN_RING).wait(86_400).restart().wait(86_400).rings(), "main:3");
+    world.assert_warns("the edit of the base waits, because");
 }
 
 #[test]
@@ -68,7 +67,9 @@ fn a_nameless_ring_is_not_mistaken_for_its_new_neighbour() {
     world
         .pass()
         .set_base(&format!(r#"[{{"algorithm":"ketama","tenants":["x"],"endpoints":["d:1"]}},{sharded}]"#));
-    assert_eq!((world.rings().as_str(), world.wait(600).rings().as_str()), (":3", ":0 :3"));
+    assert_eq!(world.rings(), ":3");
+    world.set_base(&format!(r#"[{sharded},{{"algorithm":"ketama","tenants":["x"],"endpoints":["d:1"]}}]"#));
+    assert_eq!(world.rings(), ":3 :0");
 }
 
 #[test]
