@@ -63,6 +63,15 @@ pub fn example(cluster: &Cluster, options: &Options) -> anyhow::Result<()> {
         receivers.extend(["--tsdb.min-block-duration=1m", "--tsdb.max-block-duration=1m"].map(argument));
         controller.extend(["--grow-after=45s", "--shrink-after=1m"].map(argument));
     }
+    if options.operations.contains(&Operation::Wipe) {
+        // The other copies then reach the bucket within minutes, and not hours.
+        receivers.extend(["--tsdb.min-block-duration=3m", "--tsdb.max-block-duration=3m"].map(argument));
+        controller.push(argument("--reconnect-delay=75s"));
+    }
+    if options.empty_dir {
+        receivers.push(add("/spec/volumeClaimTemplates", json!([])));
+        receivers.push(add("/spec/template/spec/volumes/-", json!({"name": "data", "emptyDir": {}})));
+    }
     if options.operations.contains(&Operation::Slow) {
         // The first process of a container cannot be stopped from within it.
         receivers.push(add("/spec/template/spec/shareProcessNamespace", json!(true)));

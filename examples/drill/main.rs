@@ -37,9 +37,12 @@ pub struct Options {
     /// Allow the operation `nodes`, which evicts other people's pods too
     #[arg(long)]
     drain_nodes: bool,
-    /// A folder that all nodes share and anyone may write, as the bucket. `scale` and `series` need it
+    /// A folder that all nodes share and anyone may write, as the bucket. `scale`, `series` and `wipe` need it
     #[arg(long, value_name = "PATH")]
     bucket_dir: Option<PathBuf>,
+    /// Keep the samples on an emptyDir, and not on a claim. It needs --bucket-dir
+    #[arg(long, requires = "bucket_dir")]
+    empty_dir: bool,
     #[arg(required = true)]
     operations: Vec<Operation>,
 }
@@ -48,12 +51,13 @@ fn main() -> anyhow::Result<ExitCode> {
     let options = Options::parse();
     let has = |operation| options.operations.contains(&operation);
     ensure!(
-        options.drain_nodes || !has(Operation::Nodes),
-        "`nodes` drains every node that has a receiver; pass --drain-nodes"
+        options.drain_nodes || !(has(Operation::Nodes) || has(Operation::Wipe)),
+        "`nodes` and `wipe` drain nodes that have a receiver; pass --drain-nodes"
     );
     ensure!(
-        options.bucket_dir.is_some() || !(has(Operation::Scale) || has(Operation::Series)),
-        "`scale` and `series` need a bucket; pass --bucket-dir"
+        options.bucket_dir.is_some()
+            || !(has(Operation::Scale) || has(Operation::Series) || has(Operation::Wipe)),
+        "`scale`, `series` and `wipe` need a bucket; pass --bucket-dir"
     );
     ensure!(
         !options.without_guard || !has(Operation::Series),

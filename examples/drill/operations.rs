@@ -35,6 +35,8 @@ pub enum Operation {
     Slow,
     /// Half as many series again, until the ring has grown by itself, and then as few as before, until it has shrunk
     Series,
+    /// A restart of one pod, the loss of a volume in another zone, and then a drain of the third zone's pod
+    Wipe,
 }
 
 impl Operation {
@@ -67,6 +69,7 @@ impl Operation {
             }
             Self::Slow => roll_beside_a_slow_pod(cluster, options)?,
             Self::Series => follow_series(cluster)?,
+            Self::Wipe => lose_a_volume(cluster)?,
         }
         await_rollouts(cluster)?;
         pause("for routers to find the last pod", 45)
@@ -102,17 +105,31 @@ fn await_rollouts(cluster: &Cluster) -> anyhow::Result<()> {
 fn drain_nodes(cluster: &Cluster) -> anyhow::Result<()> {
     let pods = cluster.list(&format!("pods -l {RECEIVERS}"))?;
     let nodes: BTreeSet<_> = pods.iter().filter_map(|pod| pod["spec"]["nodeName"].as_str()).collect();
-    for node in nodes {
-        eprintln!("  draining {node}");
-        let flags = format!(
-            "--ignore-daemonsets --delete-emptydir-data --timeout=20m --pod-selector=!{OBSERVER_LABEL}"
-        );
-        let drained =
-            cluster.kubectl(&format!("drain {node} {flags}")).and_then(|_| pause("as the node restarts", 20));
-        cluster.kubectl(&format!("uncordon {node}"))?;
-        drained?;
-    }
-    Ok(())
+    nodes.into_iter().try_for_each(|node| drain(cluster, node))
+}
+
+fn drain(cluster: &Cluster, node: &str) -> anyhow::Result<()> {
+    eprintln!("  draining {node}");
+    let flags =
+        format!("--ignore-daemonsets --delete-emptydir-data --timeout=20m --pod-selector=!{OBSERVER_LABEL}");
+    let drained =
+        cluster.kubectl(&format!("drain {node} {flags}")).and_then(|_| pause("as the node restarts", 20));
+    cluster.kubectl(&format!("uncordon {node}"))?;
+    drained
+}
+
+/// The samples that are written while c-0 is away then have one copy left, in zone b.
+fn lose_a_volume(cluster: &Cluster) -> anyhow::Result<()> {
+    cluster.kubectl("delete pod thanos-receive-ingester-c-0")?;
+    await_rollouts(cluster)?;
+    pause("for routers to find that pod", 75)?;
+    cluster.kubectl("delete pvc data-thanos-receive-ingester-a-0 --wait=false")?;
+    cluster.kubectl("delete pod thanos-receive-ingester-a-0 --force")?;
+    wait_until("an Event that names the loss", || {
+        Ok(cluster.kubectl("get events --field-selector=reason=SamplesLost")?.contains("ingester-a-0"))
+    })?;
+    let node = cluster.kubectl("get pod thanos-receive-ingester-b-0 -o jsonpath={.spec.nodeName}")?;
+    drain(cluster, &node)
 }
 
 fn scale(cluster: &Cluster, options: &Options, replicas: usize) -> anyhow::Result<()> {

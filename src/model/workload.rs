@@ -138,12 +138,14 @@ pub struct Pod {
     pub storage: StorageSpec,
     /// Whether it runs `thanos query`.
     pub is_querier: bool,
-    /// These five are kept only where disruptions are managed.
+    /// These six are kept only where disruptions are managed.
     pub labels: Labels,
     pub ip: Option<IpAddr>,
     /// Of its `thanos receive`.
     pub http_port: Option<u16>,
     pub termination_grace: Duration,
+    /// It gets no time to flush. The last moment of any deletion looks the same.
+    pub is_deleted_by_force: bool,
     /// It has the release annotation.
     pub is_released: bool,
     /// When a container was last killed, as for lack of memory.

@@ -17,10 +17,8 @@ pub use hashring::{
 };
 pub use metrics_page::CounterReader;
 pub use probe::{CAPNPROTO_PORT, Probe, WritePorts};
+pub use storage::{DataDir, OutOfOrder, Shipping, Storage, StorageHarm, StorageSpec, shows_deleted_tenants};
 #[cfg(test)]
-pub use storage::Tenant;
-pub use storage::{
-    DataDir, OutOfOrder, Shipping, Storage, StorageHarm, StorageSpec, StorageToken, shows_deleted_tenants,
-};
+pub use storage::{StorageToken, Tenant};
 pub use storage_flags::storage_spec;
 pub use version::Image;

@@ -27,6 +27,7 @@ pub struct Meta<M = IgnoredAny> {
     pub generation: i64,
     pub creation_timestamp: Option<String>,
     pub deletion_timestamp: Option<String>,
+    pub deletion_grace_period_seconds: Option<i64>,
     pub labels: Option<BTreeMap<String, String>>,
     pub annotations: Option<BTreeMap<String, String>>,
     /// Only of a StatefulSet.

@@ -161,6 +161,7 @@ impl PodObject {
             ip: self.status.pod_ip.as_ref().and_then(|ip| ip.parse().ok()),
             http_port: self.spec.http_port(&self.metadata.name, &options.namespace),
             termination_grace: self.spec.termination_grace(),
+            is_deleted_by_force: self.metadata.deletion_grace_period_seconds == Some(0),
             is_released: self
                 .annotation(RELEASE_ANNOTATION)
                 .is_some_and(|value| value.trim().eq_ignore_ascii_case("true")),

@@ -254,7 +254,8 @@ impl PodDisruption {
         let was_ready = std::mem::replace(&mut self.was_ready, pod.ready_since().is_some() && !is_evicted);
         let has_stopped = was_ready && (!self.was_ready || event == PodEvent::TurnedReady);
         let is_terminating = pod.condition == Condition::Terminating;
-        let is_graceful = (is_terminating || is_evicted) && !input.was_sick;
+        let is_forced = pod.pod.is_some_and(|pod| pod.is_deleted_by_force);
+        let is_graceful = (is_terminating || is_evicted) && !is_forced && !input.was_sick;
         let is_killed =
             is_terminating && pod.pod.is_some_and(|pod| pod.has_exited && pod.killed_at > self.flushed_at);
         if (has_stopped && !is_graceful) || is_killed {
