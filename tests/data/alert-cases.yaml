@@ -428,17 +428,22 @@ tests:
         eval_time: 40m
         exp_alerts: []
 
-  - name: one pod has lost its node, and another was down for a moment
+  - name: a pod is down for a moment
+    interval: 1m
+    input_series:
+      - series: 'thanos_receive_controller_member_failing{namespace="ns", job="thanos-receive-controller", name="main", member="a-1"}'
+        values: 0 1x3 0x20
+    alert_rule_test:
+      - alertname: ThanosReceiveControllerPodFailing
+        eval_time: 4m
+        exp_alerts: []
+
+  - name: a pod has lost its node
     interval: 1m
     input_series:
       - series: 'thanos_receive_controller_member_failing{namespace="ns", job="thanos-receive-controller", name="main", member="a-1"}'
         values: 0x3 1x20
-      - series: 'thanos_receive_controller_member_failing{namespace="ns", job="thanos-receive-controller", name="main", member="b-1"}'
-        values: 1x3 0x20
     alert_rule_test:
-      - alertname: ThanosReceiveControllerPodFailing
-        eval_time: 6m
-        exp_alerts: []
       - alertname: ThanosReceiveControllerPodFailing
         eval_time: 10m
         exp_alerts:
