@@ -69,6 +69,8 @@ pub fn example(cluster: &Cluster, options: &Options) -> anyhow::Result<()> {
         controller.push(argument("--reconnect-delay=75s"));
     }
     if options.empty_dir {
+        // A shorter one would be over before routers have found the pod.
+        controller.push(argument("--store-delay=2m30s"));
         receivers.push(add("/spec/volumeClaimTemplates", json!([])));
         receivers.push(add("/spec/template/spec/volumes/-", json!({"name": "data", "emptyDir": {}})));
     }

@@ -166,6 +166,7 @@ impl PodDisruption {
         let event = self.event(pod);
         self.changes = pod.changes();
         self.observe_flush(event, input);
+        self.observe_stop(event, input);
         let unserved_until = self.unserved_until(input);
         self.serves_only_queries =
             pod.is_retiring || unserved_until.is_some() || self.may_be_queried(event, pod, evidence);
@@ -250,7 +251,11 @@ impl PodDisruption {
         } else if pod.ready_since().is_some() && self.is_listed() {
             self.flushed_at = None;
         }
+    }
 
+    /// Should the pod come back empty, the wait is far longer if it had no time to upload its samples.
+    fn observe_stop(&mut self, event: PodEvent, input: &PodInput) {
+        let &PodInput { pod, is_evicted, evidence, .. } = input;
         let was_ready = std::mem::replace(&mut self.was_ready, pod.ready_since().is_some() && !is_evicted);
         let has_stopped = was_ready && (!self.was_ready || event == PodEvent::TurnedReady);
         let is_terminating = pod.condition == Condition::Terminating;
@@ -259,7 +264,7 @@ impl PodDisruption {
         let is_killed =
             is_terminating && pod.pod.is_some_and(|pod| pod.has_exited && pod.killed_at > self.flushed_at);
         if (has_stopped && !is_graceful) || is_killed {
-            self.volume.unflushed_at = Some(now);
+            self.volume.unflushed_at = Some(evidence.clock.now());
         }
     }
 
