@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 use testbed::{
     BASE, Behaviour::Counting, ControlPlane, Counter, Daemon, FILE, GENERATED, MetricsPage, Namespace,
     Program, RING_LABEL, eventually, managed_stateful_set, members_of, pods, receiving, stateful_set,
+    storing,
 };
 
 const FLAGS: &str = "--allow-only-ready-replicas --replication-factor=3 --scale-timeout=0";
@@ -22,7 +23,7 @@ const CALM: Duration = Duration::from_millis(1_200);
 type Scenario = fn(&ControlPlane);
 
 fn main() {
-    let scenarios: [(&str, Scenario); 10] = [
+    let scenarios: [(&str, Scenario); 11] = [
         ("scale-down", scale_down),
         ("eviction", eviction),
         ("rollout", rollouts),
@@ -30,6 +31,7 @@ fn main() {
         ("rest", at_rest),
         ("takeover", takeover),
         ("tenants", many_tenants),
+        ("retirement", retirements),
         ("scraping", scraping),
         ("size", sizes),
         ("unrelated", unrelated),
@@ -267,6 +269,55 @@ fn many_tenants(plane: &ControlPlane) {
     assert!(pages.iter().all(|page| page.requests() > 1));
     let peak = format!("{:.1} MiB", daemon.memory_mib("VmHWM"));
     row("Peak memory, 60 pods with 40,000 tenants each", &peak, "under 48 MiB");
+}
+
+fn retirements(plane: &ControlPlane) {
+    for (count, tenants) in [(6, 50_000), (45, 5_000)] {
+        let peak = format!("{:.1} MiB", retirement_peak_mib(plane, count / 3, tenants));
+        row(
+            &format!("Peak memory, {count} retiring pods with {tenants} tenants each"),
+            &peak,
+            "under 64 MiB",
+        );
+    }
+}
+
+/// That many pods of each zone retire, and stay in the step for which the most is remembered.
+fn retirement_peak_mib(plane: &ControlPlane, count: u32, tenants: usize) -> f64 {
+    let namespace = plane.namespace();
+    namespace.grant_disruptions();
+    namespace.grant("statefulsets/scale", "patch");
+    let families = [
+        ("prometheus_tsdb_blocks_loaded", 1),
+        ("prometheus_tsdb_head_series", 0),
+        ("prometheus_tsdb_lowest_timestamp", 1_000),
+        ("thanos_shipper_dir_syncs_total", 5),
+    ];
+    // The names are as long as a UUID.
+    let line = |(family, value), n| format!("{family}{{tenant=\"{n:036}\"}} {value}\n");
+    let lines: String =
+        families.iter().flat_map(|&family| (0..tenants).map(move |n| line(family, n))).collect();
+    let mut pages = Vec::new();
+    for zone in ["a", "b", "c"] {
+        namespace.deploy(&storing(managed_stateful_set(zone, count + 1)));
+        for pod in pods(zone, 1..count + 1) {
+            let page = MetricsPage::start(Counting(&[]));
+            page.show(&lines);
+            namespace.place(&pod, page.address);
+            pages.push(page);
+        }
+    }
+    let guard =
+        "--manage-disruptions --use-az-aware-hashring --hashrings-algorithm=ketama --reconnect-delay=8s";
+    let daemon = leading(&namespace, guard);
+    ["a", "b", "c"].iter().for_each(|zone| namespace.request_replicas(zone, Some("1")));
+    let uploading = || daemon.metric(r#"hashring_retiring_nodes{name="main",step="uploading"}"#);
+    sleep(Duration::from_mins(1));
+    eventually("every pod to upload", || uploading() == Some(pages.len() as f64));
+    let before: Vec<_> = pages.iter().map(MetricsPage::requests).collect();
+    sleep(Duration::from_secs(45));
+    assert!(std::iter::zip(&pages, before).all(|(page, before)| page.requests() >= before + 3));
+    daemon.memory_mib("VmHWM")
 }
 
 fn scraping(plane: &ControlPlane) {

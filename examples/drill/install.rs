@@ -74,7 +74,7 @@ pub fn example(cluster: &Cluster, options: &Options) -> anyhow::Result<()> {
         receivers.push(add("/spec/volumeClaimTemplates", json!([])));
         receivers.push(add("/spec/template/spec/volumes/-", json!({"name": "data", "emptyDir": {}})));
     }
-    if options.operations.contains(&Operation::Slow) {
+    if options.operations.iter().any(|operation| matches!(operation, Operation::Slow | Operation::Memory)) {
         // The first process of a container cannot be stopped from within it.
         receivers.push(add("/spec/template/spec/shareProcessNamespace", json!(true)));
     }

@@ -31,6 +31,8 @@ pub struct Tally {
     pub stalled: usize,
     /// Acknowledged samples that some query lacked.
     pub unreadable: usize,
+    /// Those that the last queries lacked, once all was over.
+    pub missing: usize,
     pub failed_queries: usize,
 }
 
@@ -91,12 +93,16 @@ pub fn during(
         log.is_over.store(true, Relaxed);
         result
     })?;
-    (0..BATCHES).for_each(|batch| gaps.look_at(batch, cluster, &log));
+    let mut last = Gaps::default();
+    (0..BATCHES).for_each(|batch| last.look_at(batch, cluster, &log));
+    let missing = last.samples.len();
+    gaps.samples.extend(last.samples);
+    gaps.failed_queries += last.failed_queries;
     if let Some((answer, _)) = log.failures.lock().unwrap().first() {
         let body = answer.rsplit("\r\n\r\n").next().unwrap_or_default();
         eprintln!("  the first failure: {body:?}");
     }
-    Ok(log.tally(&gaps))
+    Ok(Tally { missing, ..log.tally(&gaps) })
 }
 
 /// Whether one write succeeds and is read back, as before an operation. No operation writes this batch.
@@ -107,29 +113,28 @@ pub fn works(cluster: &Cluster) -> bool {
     log.failures.into_inner().unwrap().len() + gaps.samples.len() + gaps.failed_queries == 0
 }
 
-/// Another tenant writes half as many series meanwhile. Its failures end the drill.
+/// Another tenant meanwhile writes that many percent of the series. Returns how many of its writes failed.
 pub fn with_more_series(
     cluster: &Cluster,
+    percent: u64,
     operation: impl FnOnce() -> anyhow::Result<()>,
-) -> anyhow::Result<()> {
+) -> anyhow::Result<usize> {
     let (address, path) = cluster.proxy_to("services", "thanos-receive-router", 19291);
     let is_over = AtomicBool::new(false);
     thread::scope(|scope| {
         let writer = scope.spawn(|| {
-            for batch in
-                (2 * BATCHES..2 * BATCHES + BATCHES / 2).cycle().take_while(|_| !is_over.load(Relaxed))
-            {
-                remote_write::send_at(&format!("{address}{path}"), "more", batch, unix_millis())?;
+            let batches = (2 * BATCHES..).take((BATCHES * percent / 100) as usize);
+            let mut failed = 0;
+            for batch in batches.cycle().take_while(|_| !is_over.load(Relaxed)) {
+                let answer = remote_write::send_at(&format!("{address}{path}"), "more", batch, unix_millis());
+                failed += usize::from(answer.is_err());
                 thread::sleep(2 * PERIOD);
             }
-            Ok::<_, String>(())
+            failed
         });
         let result = operation();
         is_over.store(true, Relaxed);
-        if let Ok(Err(answer)) = writer.join() {
-            anyhow::bail!("a write of the other tenant failed: {answer}");
-        }
-        result
+        result.map(|()| writer.join().expect("it only sends"))
     })
 }
 
@@ -170,7 +175,14 @@ impl Log {
         let failed = failures.len();
         let stalled = failures.iter().filter(|(_, time)| *time >= FORWARD_TIMEOUT).count();
         let writes = self.acknowledged.lock().unwrap().len() + failed;
-        Tally { writes, failed, stalled, unreadable: gaps.samples.len(), failed_queries: gaps.failed_queries }
+        Tally {
+            writes,
+            failed,
+            stalled,
+            unreadable: gaps.samples.len(),
+            missing: 0,
+            failed_queries: gaps.failed_queries,
+        }
     }
 }
 
@@ -202,7 +214,7 @@ fn query(cluster: &Cluster, batch: u64, first: u64, last: u64) -> Option<HashSet
 
 impl fmt::Display for Tally {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let Self { writes, failed, stalled, unreadable, failed_queries } = self;
+        let Self { writes, failed, stalled, unreadable, failed_queries, .. } = self;
         write!(
             f,
             "{failed} of {writes} writes failed ({stalled} by a time-out), {unreadable} samples were unreadable, {failed_queries} queries failed"

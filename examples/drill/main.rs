@@ -60,8 +60,8 @@ fn main() -> anyhow::Result<ExitCode> {
         "`scale`, `series` and `wipe` need a bucket; pass --bucket-dir"
     );
     ensure!(
-        !options.without_guard || !has(Operation::Series),
-        "`series` needs the guard; drop --without-guard"
+        !options.without_guard || !(has(Operation::Series) || has(Operation::Memory)),
+        "`series` and `memory` need the guard; drop --without-guard"
     );
     ensure!(
         options.layout != Layout::Routing || !(has(Operation::Routers) || has(Operation::Deaf)),
@@ -79,8 +79,12 @@ fn main() -> anyhow::Result<ExitCode> {
         let tally = load::during(&cluster, options.layout, || operation.run(&cluster, &options))?;
         // With Cap'n Proto, Thanos itself stalls on one dead address.
         let excused = if options.layout == Layout::Capnproto { tally.stalled } else { 0 };
-        is_clean &= tally.failed == excused && tally.unreadable == 0;
-        rows.push(format!("{operation}: {tally}, in {} s", began.elapsed().as_secs()));
+        is_clean &= match operation {
+            Operation::Memory => tally.missing == 0,
+            _ => tally.failed == excused && tally.unreadable == 0,
+        };
+        let (missing, seconds) = (tally.missing, began.elapsed().as_secs());
+        rows.push(format!("{operation}: {tally}, {missing} samples were missing at the end, in {seconds} s"));
         eprintln!("{}", rows[rows.len() - 1]);
     }
     println!("{}", rows.join("\n"));

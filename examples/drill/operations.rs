@@ -1,6 +1,6 @@
 //! What people do to a running Thanos Receive.
 
-use std::{collections::BTreeSet, thread};
+use std::{collections::BTreeSet, thread, time::Instant};
 
 use anyhow::ensure;
 use serde_json::{Value, json};
@@ -37,6 +37,8 @@ pub enum Operation {
     Series,
     /// A restart of one pod, the loss of a volume in another zone, and then a drain of the third zone's pod
     Wipe,
+    /// Three times the series, while each old pod is killed every four minutes, until the ring has grown. Writes may fail
+    Memory,
 }
 
 impl Operation {
@@ -70,6 +72,7 @@ impl Operation {
             Self::Slow => roll_beside_a_slow_pod(cluster, options)?,
             Self::Series => follow_series(cluster)?,
             Self::Wipe => lose_a_volume(cluster)?,
+            Self::Memory => grow_while_pods_die(cluster)?,
         }
         await_rollouts(cluster)?;
         pause("for routers to find the last pod", 45)
@@ -141,7 +144,7 @@ fn scale(cluster: &Cluster, options: &Options, replicas: usize) -> anyhow::Resul
     await_size(cluster, replicas)
 }
 
-fn follow_series(cluster: &Cluster) -> anyhow::Result<()> {
+fn set_range(cluster: &Cluster, range: &str, series_per_pod: &str) -> anyhow::Result<()> {
     let annotate = |zone, annotations: &str| {
         cluster.kubectl(&format!(
             "annotate --overwrite statefulset/thanos-receive-ingester-{zone} {annotations}"
@@ -150,9 +153,53 @@ fn follow_series(cluster: &Cluster) -> anyhow::Result<()> {
     for zone in ["b", "c"] {
         annotate(zone, &format!("{REPLICAS_ANNOTATION}=thanos-receive-ingester-a"))?;
     }
-    annotate("a", &format!("{REPLICAS_ANNOTATION}=2-4 controller.receive.thanos.io/series-per-pod=3k"))?;
-    load::with_more_series(cluster, || await_size(cluster, 3))?;
+    let target = format!("controller.receive.thanos.io/series-per-pod={series_per_pod}");
+    annotate("a", &format!("{REPLICAS_ANNOTATION}={range} {target}")).map(drop)
+}
+
+fn follow_series(cluster: &Cluster) -> anyhow::Result<()> {
+    set_range(cluster, "2-4", "3k")?;
+    let failed = load::with_more_series(cluster, 50, || await_size(cluster, 3))?;
+    ensure!(failed == 0, "{failed} writes of the other tenant failed");
     await_size(cluster, 2)
+}
+
+/// The load has 5,120 series. Three times that needs five pods in each zone.
+fn grow_while_pods_die(cluster: &Cluster) -> anyhow::Result<()> {
+    set_range(cluster, "2-8", "3.3k")?;
+    let (began, mut kills, mut most_members) = (Instant::now(), 0, 0);
+    let grow = || {
+        wait_until("15 receivers in the ring", || {
+            let count = members(cluster)?;
+            ensure!(count >= most_members, "the ring has lost a member");
+            most_members = count;
+            if began.elapsed().as_secs() / 40 > kills {
+                let pod = format!(
+                    "thanos-receive-ingester-{}-{}",
+                    ["a", "b", "c"][kills as usize % 3],
+                    kills / 3 % 2
+                );
+                // That fails if the pod is still down.
+                run(cluster
+                    .command(&format!("exec {pod} -c receive -- sh -c"))
+                    .arg("kill -KILL $(busybox pidof thanos)"))
+                .ok();
+                kills += 1;
+            }
+            Ok(count >= 15)
+        })?;
+        await_rollouts(cluster)?;
+        pause("to see that it grows no further", 360)
+    };
+    load::with_more_series(cluster, 200, grow)?;
+    eprintln!("  after {kills} kills");
+    ensure!(members(cluster)? == 15, "the ring has grown past its load");
+    Ok(())
+}
+
+fn members(cluster: &Cluster) -> anyhow::Result<usize> {
+    let file = cluster.kubectl("get configmap thanos-receive-hashrings-generated -o jsonpath={.data}")?;
+    Ok(file.matches(":10901").count())
 }
 
 fn roll_beside_a_slow_pod(cluster: &Cluster, options: &Options) -> anyhow::Result<()> {
@@ -198,9 +245,7 @@ fn cut_off_from_routers(cluster: &Cluster, pod: &str, seconds: u64) -> anyhow::R
 
 fn await_size(cluster: &Cluster, replicas: usize) -> anyhow::Result<()> {
     wait_until(&format!("{} receivers in the ring, and no others", 3 * replicas), || {
-        let file = cluster.kubectl("get configmap thanos-receive-hashrings-generated -o jsonpath={.data}")?;
-        Ok([file.matches(":10901").count(), cluster.list(&format!("pods -l {RECEIVERS}"))?.len()]
-            == [3 * replicas; 2])
+        Ok([members(cluster)?, cluster.list(&format!("pods -l {RECEIVERS}"))?.len()] == [3 * replicas; 2])
     })?;
     pause("with this ring", 30)
 }

@@ -46,13 +46,13 @@ pub use ring::RingInput;
 pub use rollout::RolloutProgress;
 pub use router::{Forwarding, Hazard, Router, Workers};
 pub use router_groups::RouterGroup;
-pub use series::{NoEstimate, copies_for_estimate, series_per_pod};
+pub use series::{NoEstimate, OverLimit, copies_for_estimate, series_per_pod};
 pub use slices::{SliceEntry, Slices};
 pub use snapshot::{Freshness, Publication, Snapshot};
 pub use updates::{PodManagement, RolloutRequest, UpdateStrategy, Updates};
 pub use warning::{Warning, WarningKind};
 pub use workload::{
-    Condition, Labels, Misfit, Pod, Pods, RING_LABEL, ReplicasRequest, Server, SetProgress, StatefulSet,
-    StatefulSets, Stranded,
+    Condition, Labels, MAX_CANDIDATES, Misfit, Pod, Pods, RING_LABEL, ReplicasRequest, Server, SetProgress,
+    StatefulSet, StatefulSets, Stranded,
 };
 pub use zone_keys::ZoneKeys;

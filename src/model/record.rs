@@ -1,6 +1,9 @@
 //! What a restart must not forget, and the cluster no longer shows.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use serde::{Deserialize, Serialize};
 
@@ -13,6 +16,7 @@ const MAX_STORED_PODS: usize = 1_000;
 const MAX_POD_BYTES: usize = 180 << 10;
 const MAX_SET_BYTES: usize = 40 << 10;
 const MAX_RING_BYTES: usize = 8 << 10;
+const MAX_TENANT_BYTES: usize = 4 << 10;
 const MAX_STORED_IMAGES: usize = 50;
 
 /// By name, so that an entry outlives its object.
@@ -28,6 +32,10 @@ pub struct Record {
     pub few_zones: BTreeMap<String, Period>,
     /// By an image's hash: the minor version that its Thanos has reported, where the tag does not say the same.
     pub minor_versions: BTreeMap<u32, u32>,
+    /// By ring: the replicas that the controller has chosen from its range.
+    pub chosen_replicas: BTreeMap<String, u32>,
+    /// By tenant: since when routers have refused it for its series limit.
+    pub refused_since: BTreeMap<String, Time>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -49,6 +57,9 @@ pub struct PodRecord {
     pub unshipped_tenant: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub queried: Option<Queried>,
+    /// A scale-up has added it, and it has never run. So it has no samples.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_never_started: bool,
     #[serde(flatten)]
     pub volume: VolumeRecord,
 }
@@ -82,7 +93,7 @@ pub struct SetRecord {
     /// The ring that it served until that was taken out of the base.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub removed_ring: Option<String>,
-    /// The size that the controller has chosen from its range.
+    /// Where 0.3.0 stored [`Record::chosen_replicas`]. The next write moves it there.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub chosen_replicas: Option<u32>,
 }
@@ -109,6 +120,10 @@ struct Stored {
     few_zones: BTreeMap<String, Period>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     minor_versions: BTreeMap<u32, u32>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    chosen_replicas: BTreeMap<String, u32>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    refused_since: BTreeMap<String, Time>,
 }
 
 impl PodRecord {
@@ -147,6 +162,8 @@ impl Record {
             members_changed: stored.members_changed,
             few_zones: stored.few_zones,
             minor_versions: stored.minor_versions,
+            chosen_replicas: stored.chosen_replicas,
+            refused_since: stored.refused_since,
         })
     }
 
@@ -162,6 +179,8 @@ impl Record {
             members_changed: self.members_changed,
             few_zones: first_that_fit(&self.few_zones, MAX_RING_BYTES),
             minor_versions: self.minor_versions.clone().into_iter().take(MAX_STORED_IMAGES).collect(),
+            chosen_replicas: first_that_fit(&self.chosen_replicas, MAX_RING_BYTES),
+            refused_since: first_that_fit(&self.refused_since, MAX_TENANT_BYTES),
         })
     }
 
@@ -173,9 +192,23 @@ impl Record {
             retiring_from: None,
             unshipped_tenant: None,
             queried: None,
+            has_never_started: false,
             volume: VolumeRecord { oldest_sample: None, lost_samples_until: None },
         };
         self.pods.get(name).unwrap_or(NONE)
+    }
+
+    pub fn set_never_started(&mut self, pods: &BTreeSet<String>) {
+        self.pods
+            .retain(|_, pod| !std::mem::take(&mut pod.has_never_started) || *pod != PodRecord::default());
+        for pod in pods {
+            self.pods.entry(pod.clone()).or_default().has_never_started = true;
+        }
+    }
+
+    /// For the ring of the StatefulSet that has the range.
+    pub fn chosen_replicas_for(&self, set: &StatefulSet) -> Option<u32> {
+        self.set(&set.name).chosen_replicas.or_else(|| self.chosen_replicas.get(set.ring.as_ref()?).copied())
     }
 
     /// Of the Thanos in that image.
@@ -251,9 +284,10 @@ mod tests {
     fn the_keys_that_were_added_to_version_one_open_whole() {
         let stored = concat!(
             r#"{"version":1,"pods":{"a-1":{"departures":1,"out_of":"a","too_slow":"uid/0","oldest_sample":"2026-01-05T00:00:00.001Z","lost_samples_until":"2026-01-06T00:00:00Z"},"#,
-            r#""a-2":{"departures":0,"retiring_from":"main","unshipped_tenant":"t","queried":{"ring":"main","until":"2026-01-04T00:00:00Z"}}},"#,
+            r#""a-2":{"departures":0,"retiring_from":"main","unshipped_tenant":"t","queried":{"ring":"main","until":"2026-01-04T00:00:00Z"},"has_never_started":true}},"#,
             r#""statefulsets":{"a":{"compaction":{"ended":"2026-01-01T00:00:00.5Z"},"out_of_order":"ongoing","removed_ring":"old","chosen_replicas":4}},"#,
-            r#""server_errors_since":"2026-01-02T00:00:00Z","members_changed":"2026-01-03T00:00:00Z","few_zones":{"main":"ongoing"},"minor_versions":{"7":41}}"#
+            r#""server_errors_since":"2026-01-02T00:00:00Z","members_changed":"2026-01-03T00:00:00Z","few_zones":{"main":"ongoing"},"minor_versions":{"7":41},"#,
+            r#""chosen_replicas":{"main":5},"refused_since":{"t":"2026-01-07T00:00:00Z"}}"#
         );
         assert_eq!(Record::from_annotation(stored).unwrap().to_annotation(), stored);
     }
@@ -268,6 +302,7 @@ mod tests {
             retiring_from: long(),
             unshipped_tenant: long(),
             queried: long().map(|ring| Queried { ring, until: Time::EPOCH }),
+            has_never_started: true,
             volume: VolumeRecord { oldest_sample: Some(Time::EPOCH), lost_samples_until: Some(Time::EPOCH) },
         };
         let set = SetRecord { removed_ring: long(), ..SetRecord::default() };
@@ -278,8 +313,10 @@ mod tests {
             members_changed: Some(Time::EPOCH),
             few_zones: (0..2_000).map(|n| (format!("{n:063}"), Period::Ongoing)).collect(),
             minor_versions: (0..2_000).map(|n| (u32::MAX - n, u32::MAX)).collect(),
+            chosen_replicas: (0..2_000).map(|n| (format!("{n:063}"), n)).collect(),
+            refused_since: (0..2_000).map(|n| (format!("{n:063}"), Time::EPOCH)).collect(),
         };
-        assert!(record.to_annotation().len() < 230 << 10);
+        assert!(record.to_annotation().len() < 242 << 10);
     }
 
     #[test]

@@ -75,12 +75,15 @@ impl<'a> ReplicasRequests<'a> {
         let mut requests = BTreeMap::new();
         for of_ring in by_ring.values() {
             let range_check = check_range(of_ring, sets, base, routers);
+            // The StatefulSet with the range may have been created again, without its pods.
+            let largest = of_ring.iter().map(|set| set.replicas()).max().unwrap_or(0);
+            let chosen = |leader| record.chosen_replicas_for(leader).unwrap_or(largest);
             let mut asked = Vec::new();
             // Other rings count as they are, so that a slip there holds none here.
             let mut total = present;
             for &set in of_ring.iter().filter(|set| set.replicas_request.is_some()) {
                 let wanted =
-                    leader_of(set, sets).and_then(|leader| wanted(set, leader, record, &range_check));
+                    leader_of(set, sets).and_then(|leader| wanted(set, leader, chosen(leader), &range_check));
                 total += wanted.as_ref().map_or(0, |wanted| wanted.replicas.saturating_sub(set.replicas()))
                     as usize;
                 asked.push((set, wanted));
@@ -119,14 +122,13 @@ fn leader_of<'a>(asker: &'a StatefulSet, sets: &'a StatefulSets) -> Result<&'a S
 fn wanted<'a>(
     asker: &StatefulSet,
     leader: &'a StatefulSet,
-    record: &Record,
+    chosen: u32,
     range_check: &Result<(), BadRequest>,
 ) -> Result<Wanted<'a>, BadRequest> {
     let replicas = match &leader.replicas_request {
         Some(ReplicasRequest::Number(replicas)) => *replicas,
         Some(ReplicasRequest::Range(range)) => {
             range_check.clone()?;
-            let chosen = record.set(&leader.name).chosen_replicas.unwrap_or(leader.replicas());
             chosen.min(*range.end()).max(*range.start())
         }
         Some(ReplicasRequest::Follow(_)) | None => leader.replicas(),

@@ -6,7 +6,7 @@ use super::{
     annotations::{ACCEPT_STORAGE_ANNOTATION, DRAIN_ANNOTATION, REPLICAS_ANNOTATION, ROLLOUT_ANNOTATION},
     replicas::BadRequest,
     router::Workers,
-    series::{BadQuantity, NoEstimate},
+    series::{BadQuantity, NoEstimate, OverLimit},
     workload::{MAX_CANDIDATES, RING_LABEL},
     zone_keys::ZoneKeys,
 };
@@ -356,6 +356,10 @@ pub enum Warning {
          or limit the largest tenants: {tenants:?}"
     )]
     AtMaximum { ring: Excerpt, set: String, tenants: Vec<Excerpt> },
+    #[error("ring {ring:?} has too many series for its pods, and does not grow, because {why}")]
+    NotGrowing { ring: Excerpt, why: String },
+    #[error("with this change of ring {ring:?}, {why}")]
+    SeriesLimit { ring: Excerpt, why: OverLimit },
 
     #[error("{0} more warnings of the kinds above are not shown; mend those first")]
     More(usize),
@@ -406,6 +410,7 @@ pub enum Severity {
     NotScaling,
     ScaleDownHeld,
     TooManySeries,
+    NotGrowing,
 }
 
 impl WarningKind {
@@ -444,6 +449,7 @@ impl WarningKind {
             }
             Self::RetiringHeld => Severity::ScaleDownHeld,
             Self::AtMaximum => Severity::TooManySeries,
+            Self::NotGrowing => Severity::NotGrowing,
             _ => Severity::RisksWrites,
         }
     }

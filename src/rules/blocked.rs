@@ -5,7 +5,7 @@ use std::time::Duration;
 use strum::EnumMessage;
 
 use crate::{
-    model::NoEstimate,
+    model::{NoEstimate, OverLimit},
     thanos::{NoAnswer, StorageHarm},
     time::Time,
     words::{Excerpt, some_of, span},
@@ -74,6 +74,7 @@ pub enum Why {
     #[error("not every router has shown that it has the published file")]
     FileUnconfirmed,
     #[error("{0} has not joined the ring yet")]
+    #[strum(message = "see its reason in `status`")]
     NotJoined(String),
     #[error("--query-delay, --reconnect-delay or minReadySeconds is not over")]
     DelayNotOver,
@@ -212,8 +213,14 @@ pub enum Why {
     // Of a change of size.
     #[error("the load must stay as it is")]
     LoadMayChange,
-    #[error("members are still settling")]
-    Settling,
+    #[error("{0} has not shown its series lately")]
+    #[strum(message = "mend that pod, or drain it")]
+    NoReading(String),
+    #[error("{0} has too few series to confirm that")]
+    #[strum(message = "see whether it gets its writes, or raise the start of the range")]
+    LowReading(String),
+    #[error("{0}")]
+    SeriesLimit(OverLimit),
     #[error("{0}")]
     NoEstimate(NoEstimate),
     #[error("StatefulSet {0} is still being scaled or rolled out")]

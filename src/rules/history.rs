@@ -37,6 +37,8 @@ pub struct PodHistory {
     restarts: u32,
     /// When the last few of those were seen, the latest first.
     restarted_at: [Option<Tick>; RESTARTS_IN_A_LOOP],
+    /// When a pod of this name was last killed while it ran, as for lack of memory.
+    pub killed_at: Option<Time>,
     is_member: bool,
     observed_in_pass: u64,
 }
@@ -102,6 +104,12 @@ impl PodHistories {
         first.is_some_and(|time| !self.clock.has_reached(time + RESTARTS_COUNT_FOR))
     }
 
+    /// For as long as a restart counts, since the replay after it can be long.
+    pub fn dies_of_memory(&self, pod: &str) -> bool {
+        let killed_at = self.get(pod).and_then(|history| history.killed_at);
+        killed_at.is_some_and(|time| !self.clock.has_reached(self.clock.at(time) + RESTARTS_COUNT_FOR))
+    }
+
     fn observe_pod(&mut self, name: &str, is_member: bool, cluster: &ClusterInput, now: Time) {
         let pod = cluster.snapshot.pod(name);
         let condition = match pod {
@@ -150,6 +158,7 @@ impl PodHistory {
             uid: pod.map(|pod| pod.uid.clone()),
             ready_changed,
             restarts: pod.map_or(0, |pod| pod.restarts),
+            killed_at: pod.and_then(killed_while_running),
             ..Self::default()
         };
         history.observe_outage(condition, false, clock.at(since));
@@ -180,6 +189,7 @@ impl PodHistory {
     /// the others just when memory is short.
     fn observe_restarts(&mut self, pod: Option<&Pod>, now: Tick) -> bool {
         let Some(pod) = pod else { return false };
+        self.killed_at = self.killed_at.max(killed_while_running(pod));
         let has_restarted = std::mem::replace(&mut self.restarts, pod.restarts) < pod.restarts;
         if has_restarted {
             self.restarted_at.rotate_right(1);
@@ -224,4 +234,9 @@ impl PodHistory {
         }
         Some(down_since.max(cursor - uptime_left + delay.saturating_mul(WINDOW_IN_DELAYS)))
     }
+}
+
+/// The end of a grace period looks the same.
+fn killed_while_running(pod: &Pod) -> Option<Time> {
+    pod.killed_at.filter(|_| pod.condition != Condition::Terminating)
 }

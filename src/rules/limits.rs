@@ -15,6 +15,8 @@ pub struct GuardLimits {
     pub too_slow: BTreeSet<String>,
     /// Those of `may_leave` that are sick. They are then kept out as `too_slow` ones are.
     pub leave_sick: BTreeSet<String>,
+    /// The rings whose members have more series than `series-per-pod`.
+    pub over_target: BTreeSet<String>,
     /// Some router may have an older file than the published one.
     pub routers_may_lag: bool,
 }

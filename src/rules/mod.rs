@@ -81,6 +81,7 @@ impl Rules {
                 membership::decide(cluster, memory, histories, Some(&guard.limits), clock);
         }
         self.standing_limits.kept_out.clone_from(&guard.limits.kept_out);
+        self.standing_limits.over_target.clone_from(&guard.limits.over_target);
         self.standing_limits.routers_may_lag = guard.limits.routers_may_lag;
         guard.add_to(&mut membership.record);
         if membership.changes.iter().any(|change| !change.pods.is_empty()) {

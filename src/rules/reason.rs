@@ -14,6 +14,7 @@ pub enum Reason {
     Tolerated,
     Replacement,
     Budget,
+    OutOfMemory,
     Orphaned,
     Unusable,
     Frozen,
@@ -38,8 +39,8 @@ pub enum Reason {
 
 impl Reason {
     /// The reasons for which a member counts as held.
-    pub const HOLDS: [Self; 5] =
-        [Self::Replacement, Self::Budget, Self::Orphaned, Self::Unusable, Self::Frozen];
+    pub const HOLDS: [Self; 6] =
+        [Self::Replacement, Self::Budget, Self::OutOfMemory, Self::Orphaned, Self::Unusable, Self::Frozen];
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, VariantArray)]

@@ -1,18 +1,21 @@
 //! Takes each group of pods through `health`, `scaling` and `guard`, and collects what they decide.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
     group::{Group, GuardInput},
     guard::{self, BudgetMemory, GroupDecision},
     health::{
-        Evidence, ForwardingMemory, HealthMemory, Pace, RouterFailures, WantedScrapes, few_zones_to_record,
-        minor_versions_to_record, warnings_of_few_workers,
+        Evidence, ForwardingMemory, HealthMemory, Pace, RefusalMemory, RefusedTenant, RouterFailures,
+        WantedScrapes, few_zones_to_record, minor_versions_to_record, warnings_of_few_workers,
     },
     limits::GuardLimits,
-    scaling::{Retiring, ScaleWrite, ScalingMemory, SetScaling, SizingDecision, SizingMemory},
+    scaling::{Retiring, ScaleWrite, ScalingMemory, SetScaling, SizingDecision, SizingMemory, Tenants},
 };
-use crate::model::{BudgetWrite, Period, Record, VolumeRecord, Warning, budget_writes};
+use crate::{
+    model::{BudgetWrite, Period, Record, VolumeRecord, Warning, budget_writes},
+    time::Time,
+};
 
 #[derive(Debug, Default)]
 pub struct GuardMemory {
@@ -22,6 +25,7 @@ pub struct GuardMemory {
     scaling: ScalingMemory,
     sizing: SizingMemory,
     forwarding: ForwardingMemory,
+    refusals: RefusalMemory,
 }
 
 #[derive(Debug, Default)]
@@ -35,6 +39,7 @@ pub struct GuardDecision {
     pub scrapes: WantedScrapes,
     pub limits: GuardLimits,
     pub router_failures: RouterFailures,
+    pub refused_tenants: Vec<RefusedTenant>,
     pub are_routers_down: bool,
     pub warnings: Vec<Warning>,
     /// Of each pod that is on its way, what the record should have as its `unshipped_tenant`.
@@ -42,6 +47,8 @@ pub struct GuardDecision {
     /// `None` leaves the record's as they are.
     few_zones: Option<BTreeMap<String, Period>>,
     minor_versions: Option<BTreeMap<u32, u32>>,
+    refused_since: Option<BTreeMap<String, Time>>,
+    never_started: Option<BTreeSet<String>>,
     /// By pod.
     volumes: Vec<(String, VolumeRecord)>,
 }
@@ -59,6 +66,8 @@ impl GuardMemory {
         decision.limits.routers_may_lag = self.health.routers_may_lag(evidence);
         self.scaling.observe(input);
         self.sizing.observe(input, &groups);
+        let refused_tenants = self.refusals.observe(input, &evidence.routers);
+        let tenants = Tenants::new(input, evidence, &refused_tenants);
 
         let mut earlier = std::mem::take(&mut self.budgets);
         let mut all_retiring = Retiring::new();
@@ -74,7 +83,13 @@ impl GuardMemory {
             decision.warnings.extend(guard::warnings(group, &of_group.budget));
             decision.warnings.extend(health.warnings(group));
             decision.volumes.extend(health.volumes_to_record(group));
-            decision.sizes.extend(self.sizing.decide(group, health, evidence));
+            decision.sizes.extend(self.sizing.decide(
+                group,
+                health,
+                evidence,
+                &tenants,
+                &mut decision.scrapes,
+            ));
             decision.groups.push(of_group);
             few_zones.extend(few_zones_to_record(group, health));
             all_retiring.extend(retiring);
@@ -90,10 +105,13 @@ impl GuardMemory {
 
         decision.router_failures =
             self.forwarding.observe(input, &evidence.routers, self.health.disrupted_at());
+        decision.refused_tenants = refused_tenants;
+        decision.refused_since = Some(self.refusals.to_record(input));
         decision.are_routers_down = evidence.routers.are_all_down;
         decision.add_scrapes(&all_retiring, evidence);
         decision.scales = self.scaling.scale_writes(input, &all_retiring);
         decision.sets = self.scaling.of_sets(input, all_retiring);
+        decision.never_started = self.scaling.never_started(input);
         decision.unshipped_tenants = self.scaling.unshipped_tenants();
         decision.warnings.extend(warnings_of_few_workers(&evidence.routers, &snapshot.published.record));
         decision.warnings.extend(input.obstacle());
@@ -114,10 +132,15 @@ impl GuardDecision {
         for (pod, volume) in &self.volumes {
             record.pods.entry(pod.clone()).or_default().volume = *volume;
         }
-        for size in self.sizes.iter().filter_map(|sizing| sizing.size.as_ref()) {
-            if size.chosen.is_some() {
-                record.sets.entry(size.set.clone()).or_default().chosen_replicas = size.chosen;
-            }
+        if let Some(refused_since) = &self.refused_since {
+            record.refused_since.clone_from(refused_since);
+        }
+        for sizing in &self.sizes {
+            let chosen = sizing.size.as_ref().and_then(|size| size.chosen);
+            record.chosen_replicas.extend(chosen.map(|replicas| (sizing.ring.clone(), replicas)));
+        }
+        if let Some(never_started) = &self.never_started {
+            record.set_never_started(never_started);
         }
         for (pod, tenant) in &self.unshipped_tenants {
             if let Some(entry) = record.pods.get_mut(pod).filter(|entry| entry.retiring_from.is_some()) {

@@ -60,7 +60,10 @@ impl Simulation {
     fn publish(&mut self, write: ConfigMapWrite) -> Result<String, u16> {
         self.faults.admit(Refusable::File, "generated", self.now)?;
         let before = self.api.published().cloned();
+        let largest = self.setup.sets().filter_map(|set| Some(self.api.sets[set].as_ref()?.replicas)).max();
+        let size = self.api.chosen_replicas().or(largest).unwrap_or(0);
         let version = self.api.write_generated(write.object)?;
+        self.check_chosen_size(size);
         let after = self.api.published().expect("the file cannot be read");
         self.seen.ring_changes += u64::from(before.as_ref() != Some(after));
         self.check_file(after);
@@ -133,13 +136,17 @@ impl Simulation {
             return Err(NoAnswer::NoConnection("timed out".into()));
         }
         if let Some(index) = target.pod.strip_prefix("router") {
-            let counters = self.routers[index.parse::<usize>().unwrap()].counters;
-            return Ok(Metrics { counters, ..Metrics::default() });
+            let index: usize = index.parse().unwrap();
+            return Ok(Metrics {
+                counters: self.routers[index].counters,
+                limits: self.limits_of(index),
+                ..Metrics::default()
+            });
         }
         let key = PodKey::parse(&target.pod);
         match self.receivers.get(&key) {
             _ if self.faults.scrapes_hang_until.get(&key) > Some(&self.now) => Err(NoAnswer::TooSlow),
-            Some(pod) if pod.is_ready() && target.address.ip() == self.address_of(pod) => {
+            Some(pod) if pod.shows_metrics() && target.address.ip() == self.address_of(pod) => {
                 Ok(self.metrics_of(key, request))
             }
             _ => Err(NoAnswer::NoConnection("refused".into())),

@@ -31,6 +31,7 @@ pub enum Check {
     EveryOperationEnds,
     EveryFileIsSound,
     NoScalePastTheLimit,
+    NoShrinkBelowTheLoad,
     NoBudgetOnAnOldView,
     NoBadTemplateSpreads,
 }
@@ -57,7 +58,10 @@ impl Simulation {
         let is_at_work =
             self.faults.api_works_from().max(self.controller.leads_from.unwrap_or(self.now)) <= self.now;
         let sound = self.pods_that(|pod| pod.is_sound_at(self.now));
-        let is_whole = is_at_work && sound.len() == self.receivers.len() && sound == self.candidates();
+        let is_whole = is_at_work
+            && !sound.is_empty()
+            && sound.len() == self.receivers.len()
+            && sound == self.candidates();
         self.whole_since = is_whole.then(|| self.whole_since.unwrap_or(self.now));
     }
 

@@ -10,7 +10,7 @@ use super::{
     state::{Head, OWN_SET, PodKey, PodSet, PodTemplate, SET_NAMES, SetManifest},
 };
 use crate::{
-    model::{BudgetState, PodManagement},
+    model::{BudgetState, PodManagement, ReplicasRequest},
     rules::Reason,
     status::{GuardReport, MembershipCells, ProblemKind, RetirementCells},
 };
@@ -23,6 +23,8 @@ const MINUTES_TO_END: u64 = 5 * 60;
 pub enum Unfinished {
     NodeDrain(PodKey),
     Scale(usize),
+    /// The ring has a range, and more series than its pods should hold.
+    Growth,
     Rollout(PodKey),
     Start(PodKey),
     Join(PodKey),
@@ -60,6 +62,7 @@ impl Simulation {
                 }
             }
         }
+        unfinished.extend(self.is_too_small().then_some(Unfinished::Growth));
         unfinished.extend(wanted.without(members).iter().map(Unfinished::Join));
         unfinished.extend(members.without(wanted).iter().map(Unfinished::Leave));
         if self.routers.iter().any(|router| router.listed != members) {
@@ -83,8 +86,12 @@ impl Simulation {
 
     /// A follower does not follow a slip, or to 0.
     fn wanted_replicas(&self, set: &SetManifest) -> u32 {
-        let number = |set: &SetManifest| {
-            set.replicas_annotation.as_ref()?.parse().ok().filter(|&number| number < 1_000)
+        let number = |set: &SetManifest| match ReplicasRequest::parse(set.replicas_annotation.as_ref()?) {
+            ReplicasRequest::Number(number) => (number < 1_000).then_some(number),
+            ReplicasRequest::Range(range) => {
+                Some(self.api.chosen_replicas()?.clamp(*range.start(), *range.end()))
+            }
+            ReplicasRequest::Follow(_) => None,
         };
         let wanted = match (set.replicas_annotation.as_deref(), &self.api.sets[0]) {
             (Some("a"), Some(leader)) if leader.replicas_annotation.is_none() => Some(leader.replicas),
@@ -122,6 +129,10 @@ impl Simulation {
             Unfinished::ShutBudget => self.is_budget_shut_for_a_cause(0),
             Unfinished::Start(key) => self.broken_pods().contains(key),
             Unfinished::File => false,
+            Unfinished::Growth => {
+                let is_held = |other| other != Unfinished::Growth && self.is_held_for_its_cause(other);
+                self.unfinished().into_iter().any(is_held)
+            }
             Unfinished::Scale(set) => self.has_named_slip(set) || self.is_scale_down_held(set),
             Unfinished::Rollout(key) => self.has_named_slip(key.set) || self.is_rollout_held(key.set),
             Unfinished::Join(key) if key.set == OWN_SET && self.has_named_broken_base() => true,
@@ -269,10 +280,15 @@ impl Simulation {
         }
     }
 
-    /// Whether the wanted pods that are up would make a ring.
+    /// Whether the wanted pods that are up, and that no bad template keeps out, would make a ring.
     fn could_load_without_unwanted_pods(&self, of_set: usize) -> bool {
         let sets = if of_set == OWN_SET { OWN_SET..OWN_SET + 1 } else { self.setup.sets() };
-        let usable = self.api.members().or(self.pods_that(|pod| pod.is_sound_at(self.now)));
+        let is_kept_out = |key: &PodKey| {
+            self.membership_of(*key).is_some_and(|row| row.reason == Reason::UntriedTemplate)
+                && self.is_move_held(*key)
+        };
+        let sound = self.pods_that(|pod| pod.is_sound_at(self.now));
+        let usable = self.api.members().or(sound.iter().filter(|key| !is_kept_out(key)).collect());
         let mut sizes = Vec::new();
         for (index, set) in sets.filter_map(|index| Some((index, self.api.sets[index].as_ref()?))) {
             let is_wanted = |key: &PodKey| {

@@ -26,6 +26,8 @@ pub enum Fault {
     FallsSick(PodKey, Sickness, u64),
     /// Past every budget.
     DeletePod(PodKey),
+    /// The same, with no time to flush.
+    DeleteByForce(PodKey),
     ScrapesHang(PodKey, u64),
     /// This far ahead.
     FutureSample(u64),
@@ -69,6 +71,13 @@ impl Simulation {
                 }
             }
             Fault::DeletePod(key) => self.stop_pod(key),
+            Fault::DeleteByForce(key) => {
+                if let Some(pod) = self.receivers.get_mut(&key) {
+                    pod.is_deleted_by_force = true;
+                    pod.phase = PodPhase::Stopping { serves_until: None, gone_at: after(3) };
+                    self.api.changed(CacheKind::Pods);
+                }
+            }
             Fault::ScrapesHang(key, seconds) => {
                 _ = self.faults.scrapes_hang_until.insert(key, after(seconds))
             }
@@ -79,6 +88,7 @@ impl Simulation {
             Fault::RouterRestarts(index) => {
                 let router = &mut self.routers[index];
                 router.restarts += 1;
+                router.refused_requests = 0;
                 router.counters =
                     Counters { config_hash: router.counters.config_hash, ..Counters::default() };
                 self.api.changed(CacheKind::Pods);
@@ -117,6 +127,7 @@ impl Simulation {
     pub fn crash(&mut self, key: PodKey, until: Time) {
         if let Some(pod) = self.turn_unready(key, until) {
             pod.restarts += 1;
+            pod.series_in_log = pod.counters.heads.iter().map(|head| head.series()).sum();
             pod.counters = ProcessCounters::default();
         }
     }

@@ -2,13 +2,14 @@
 //!
 //! `docs/architecture.md` lists what each kind leaves out, and why. Keep that list true.
 
-use std::{ops::RangeInclusive, time::Duration};
+use std::time::Duration;
 
 use fastrand::Rng;
 
 use super::{
     faults::Fault,
     operator::Operation,
+    series::SERIES_PER_POD,
     setup::{FileDelivery, SPARSE_SENDERS, Setup},
     simulation::{Promise, Simulation},
     state::{ALL_CACHES, PodKey, PodTemplate, Refusable, Sickness},
@@ -39,8 +40,16 @@ enum Kind {
 pub fn run_random_history(seed: u64) {
     let mut rng = Rng::with_seed(seed);
     let kind = [Kind::Planned, Kind::OneFault, Kind::Planned, Kind::OneFault, Kind::Storm][seed as usize % 5];
-    let mut sim = Simulation::new(random_setup(kind, &mut rng), rng.u64(..));
+    let mut setup = random_setup(kind, &mut rng);
+    // The controller's own step may meet a fault that it cannot have seen.
+    if kind != Kind::OneFault && (seed / 5).is_multiple_of(4) {
+        setup = with_a_range(setup, kind);
+    }
+    let mut sim = Simulation::new(setup, rng.u64(..));
     sim.log(format_args!("OPERATOR begins seed {seed}, of the kind {kind:?}"));
+    if sim.setup.sizes_itself {
+        sim.operate(Operation::Load(rng.u32(sim.setup.sizes()))).operate(Operation::Mend);
+    }
     if kind == Kind::Storm {
         sim.promise = Promise::Recovery;
         if rng.u8(..20) == 0 {
@@ -115,6 +124,20 @@ fn random_setup(kind: Kind, rng: &mut Rng) -> Setup {
     }
 }
 
+fn with_a_range(setup: Setup, kind: Kind) -> Setup {
+    if setup.algorithm == Algorithm::Hashmod || setup.mode == Mode::Static {
+        return setup;
+    }
+    Setup {
+        sizes_itself: true,
+        scales_by_annotation: true,
+        series: 1_000,
+        most_series: if kind == Kind::Storm { SERIES_PER_POD * 5 / 3 } else { u64::MAX },
+        more_flags: "--shrink-after=10m",
+        ..setup
+    }
+}
+
 impl Simulation {
     fn operate_at_random(&mut self, kind: Kind) {
         let operation = loop {
@@ -144,7 +167,8 @@ impl Simulation {
             8 => Operation::Roll(PodTemplate::Deaf),
             9 => Operation::Roll(PodTemplate::MovesData),
             10 => Operation::Pause(self.rng.bool()),
-            11..=16 => Operation::Scale(self.rng.u32(self.sizes())),
+            11..=16 if self.setup.sizes_itself => Operation::Load(self.rng.u32(self.setup.sizes())),
+            11..=16 => Operation::Scale(self.rng.u32(self.setup.sizes())),
             17..=22 => Operation::DrainNode(self.rng.u32(..3)),
             23 => Operation::DrainNodeLate,
             24 => Operation::DrainOrdinal(Some(self.rng.u32(..3))),
@@ -157,12 +181,6 @@ impl Simulation {
             31 => Operation::BreakBase,
             _ => Operation::Mend,
         }
-    }
-
-    /// Those that a StatefulSet of "main" can rightly have.
-    fn sizes(&self) -> RangeInclusive<u32> {
-        let fewest = self.setup.copies.max(3).div_ceil(self.setup.sets().len()) as u32;
-        fewest..=if self.setup.zones > 0 { 4 } else { 7 }
     }
 
     fn may_operate(&self, operation: Operation, kind: Kind) -> bool {
@@ -265,6 +283,7 @@ impl Simulation {
             0 => Fault::Crash(pod, seconds),
             1 => Fault::OomKill(pod, seconds),
             2 => Fault::Hang(pod, seconds),
+            3 if seconds > 200 => Fault::DeleteByForce(pod),
             3 => Fault::DeletePod(pod),
             4 => Fault::ScrapesHang(pod, seconds),
             5 => Fault::FallsSick(pod, Sickness::Deaf, seconds),

@@ -39,8 +39,9 @@ impl Simulation {
             PodPhase::Stopping { serves_until, gone_at } => serves_until.unwrap_or(gone_at) <= now,
         });
         for key in due.iter() {
-            let waits_for_its_node = self.faults.volumes_are_local
-                && self.node_drains.iter().any(|drain| drain.on_node.contains(key));
+            let is_drained = self.node_drains.iter().any(|drain| drain.on_node.contains(key));
+            let waits_for_its_node =
+                (self.faults.volumes_are_local && is_drained) || self.faults.unschedulable.contains(key);
             let pod = self.receivers.get_mut(&key).unwrap();
             match pod.phase {
                 PodPhase::Ready => self.crash(key, now + CRASH_LOOP.1),
@@ -126,6 +127,8 @@ impl Simulation {
             killed_at: None,
             is_released: false,
             is_evicted: false,
+            is_deleted_by_force: false,
+            series_in_log: 0,
             found_by_routers: [self.now; 2],
             found_by_querier: self.now,
             sickness: None,

@@ -7,6 +7,7 @@
 //! | `controller`, `objects`, `answers` | The process around the core, what its watches show, and what its calls do |
 //! | `kubernetes` | The StatefulSet controller, kubelets and node drains |
 //! | `receivers`, `routers`, `placement` | Thanos: heads and blocks, forwards, and where a series goes |
+//! | `series` | The series in the heads, and the size that they need |
 //! | `operator`, `faults` | What people do, and what goes wrong |
 //! | `histories` | Which of those may happen together, drawn at random |
 //! | `checks`, `endings` | What must hold at each moment, and in the end |
@@ -25,6 +26,7 @@ mod operator;
 mod placement;
 mod receivers;
 mod routers;
+mod series;
 mod setup;
 mod simulation;
 mod state;

@@ -6,6 +6,7 @@ use std::{
 };
 
 use super::{
+    series::SERIES_PER_POD,
     simulation::Simulation,
     state::{PodKey, PodPhase, PodTemplate, Receiver, SET_NAMES},
 };
@@ -17,7 +18,6 @@ use crate::{
     thanos::{Image, RouterFlags},
 };
 
-const SERIES_PER_POD: u64 = 4_000;
 const HTTP_PORT: u16 = 10_902;
 /// The first two addresses are the routers'.
 const FIRST_POD_ADDRESS: u32 = 2;
@@ -114,6 +114,7 @@ impl Simulation {
             restarts: receiver.restarts,
             killed_at: receiver.killed_at,
             is_released: receiver.is_released,
+            is_deleted_by_force: receiver.is_deleted_by_force,
             storage: receiver.spec.storage(),
             labels: Labels::new(&receiver.labels(key)),
             ip: Some(self.address_of(receiver)),

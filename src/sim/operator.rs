@@ -17,6 +17,8 @@ pub enum Operation {
     Pause(bool),
     /// By the annotation, or else by `spec.replicas`.
     Scale(u32),
+    /// The senders now need about that many replicas.
+    Load(u32),
     DrainNode(u32),
     /// That of the zone that may stop, at the last moment at which the budget admits it.
     DrainNodeLate,
@@ -58,6 +60,10 @@ impl Simulation {
                 } else {
                     self.setup.sets().for_each(|set| self.scale_by_hand(set, replicas));
                 }
+            }
+            Operation::Load(replicas) => {
+                let series = self.series_for(replicas) * self.rng.u64(60..=100) / 100;
+                (self.series, self.series_of_big) = (series - series / 3, series / 3);
             }
             Operation::DrainNode(node) => {
                 let node_of = |key: &PodKey| {
@@ -137,7 +143,11 @@ impl Simulation {
             }
         });
         if self.setup.scales_by_annotation {
-            let meant = self.meant_replicas.to_string();
+            let sizes = self.setup.sizes();
+            let meant = match self.setup.sizes_itself {
+                true => format!("{}-{}", sizes.start(), sizes.end()),
+                false => self.meant_replicas.to_string(),
+            };
             self.api.edit_set(0, |set| set.replicas_annotation = Some(meant));
         }
         self.api.set_base(

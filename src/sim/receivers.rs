@@ -1,16 +1,15 @@
-//! What the receivers do by themselves: they fill their heads, upload their blocks, and show their metrics.
+//! What the receivers do by themselves: they upload their blocks, and show their metrics.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::time::Duration;
 
 use super::{
-    placement::SERIES_PER_TENANT,
     setup::LONGEST_STORE_LAG,
     simulation::Simulation,
     state::{AHEAD, DataVolume, Head, MOST_ORDINALS, PodKey, PodSet},
 };
 use crate::{
     rules::health::ScrapeRequest,
-    thanos::{Counters, Detail, Metrics, NotableTenants, Shipping, Storage, Tenant},
+    thanos::{Counters, Detail, Metrics, NotableTenants, Shipping, Storage},
 };
 
 const SYNC_PERIOD: Duration = Duration::from_secs(30);
@@ -70,27 +69,13 @@ impl Simulation {
         true
     }
 
-    fn fill_heads(&mut self) {
-        let router = &self.routers[0];
-        for (key, pod) in &mut self.receivers {
-            let share = router.shares.iter().find(|(owner, _)| owner == key).map(|&(_, share)| share);
-            // A pod that is listed and has no share is in a tenant's own ring.
-            let series = match share {
-                Some(share) => (self.series as f64 * share) as u64,
-                None if router.listed.contains(*key) => SERIES_PER_TENANT,
-                None => 0,
-            };
-            if pod.is_serving() && pod.found_by_routers[0] <= self.now {
-                pod.counters.own_series(series, self.now);
-            }
-        }
-    }
-
     pub fn metrics_of(&self, key: PodKey, request: &ScrapeRequest) -> Metrics {
         let pod = &self.receivers[&key];
+        let largest = self.tenants_in_head(key);
+        let head_series = largest.iter().map(|(_, series)| series).sum::<u64>().min(self.setup.most_series);
         let mut counters = Counters {
-            head_series: pod.counters.head_series(),
-            is_storage_open: true,
+            head_series: (!self.faults.unreadable_heads.contains(key)).then_some(head_series),
+            is_storage_open: pod.is_ready(),
             oldest_sample: self.volumes[&key].oldest_sample,
             minor_version: Some(self.setup.minor_version),
             ..pod.counters.shown
@@ -101,32 +86,34 @@ impl Simulation {
         }
         let watched = request.watched_tenants.iter();
         let tenants = NotableTenants {
-            largest: vec![(AHEAD.into(), counters.head_series)],
+            largest,
             latest_heads: vec![(AHEAD.into(), pod.head_begins)],
             appended: watched.map(|tenant| (tenant.clone(), pod.counters.writes_of_ahead)).collect(),
         };
         Metrics {
             counters,
             tenants,
+            limits: if self.setup.receivers_route { self.limits_of(0) } else { Default::default() },
             storage: (request.detail == Detail::Tenants).then(|| self.storage_of(key)),
         }
     }
 
     fn storage_of(&self, key: PodKey) -> Storage {
         let (counters, volume) = (&self.receivers[&key].counters, &self.volumes[&key]);
-        let tenant = Tenant {
-            head_series: Some(u64::from(volume.head != Head::Empty)),
-            blocks: Some(u64::from(volume.has_blocks())),
-            syncs: Some(counters.syncs),
-            oldest_sample: volume.oldest_sample,
-        };
-        let mut tenants: BTreeMap<_, _> =
-            volume.tenant.map(|name| (name.into(), tenant)).into_iter().collect();
-        if counters.shows_a_deleted_tenant {
-            let frozen =
-                Tenant { head_series: Some(0), blocks: Some(1), syncs: Some(9), oldest_sample: None };
-            tenants.insert("deleted".into(), frozen);
+        let mut storage = Storage::default();
+        storage.is_open = true;
+        storage.upload_failures = counters.failed_syncs;
+        if let Some(name) = volume.tenant {
+            let tenant = storage.tenant_mut(name);
+            tenant.has_head = Some(volume.head != Head::Empty);
+            tenant.has_blocks = Some(volume.has_blocks());
+            tenant.syncs = Some(counters.syncs as u32);
+            tenant.oldest_sample = volume.oldest_sample.unwrap_or_default();
         }
-        Storage { is_open: true, upload_failures: counters.failed_syncs, tenants }
+        if counters.shows_a_deleted_tenant {
+            let frozen = storage.tenant_mut("deleted");
+            (frozen.has_head, frozen.has_blocks, frozen.syncs) = (Some(false), Some(true), Some(9));
+        }
+        storage
     }
 }

@@ -1,5 +1,7 @@
 //! Routers load the file, and forward the senders' writes as Thanos places them.
 
+use std::rc::Rc;
+
 use super::{
     placement::{Placement, series_of},
     simulation::Simulation,
@@ -84,6 +86,7 @@ impl Simulation {
         router.owners =
             senders.map(|(sender, (tenant, _))| placement(tenant).owners[sender].clone()).collect();
         router.shares = placement("").shares.clone();
+        router.main_takes_big = Rc::ptr_eq(&placement(AHEAD), &placement(""));
         router.counters.config_hash = self.api.generated.as_ref().and_then(|map| Some(map.digests?.sha256));
         router.listed = listed;
         router.version = version;
@@ -109,6 +112,11 @@ impl Simulation {
                 continue;
             }
             self.router_counters(index).requests += 1;
+            if self.is_over_limit(tenant) {
+                self.routers[index].refused_requests += 1;
+                self.seen.refused_writes += 1;
+                continue;
+            }
             if self.routers[index].has_bad_template {
                 self.router_counters(index).server_errors += 1;
                 continue;

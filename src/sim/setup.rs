@@ -49,6 +49,10 @@ pub struct Setup {
     pub tick: Duration,
     /// At the start.
     pub series: u64,
+    /// The ring "main" has a range of replicas.
+    pub sizes_itself: bool,
+    /// A pod that owns more series is killed a few minutes after each start.
+    pub most_series: u64,
     /// Each tenant, and the seconds between its writes.
     pub senders: &'static [(&'static str, u64)],
     /// For the controller, after those that follow from the above.
@@ -110,6 +114,8 @@ impl Setup {
             tick: Duration::from_secs(1),
             senders: &[("steady", 1), ("big", 1), ("rare", 300)],
             series: 6_000,
+            sizes_itself: false,
+            most_series: u64::MAX,
             more_flags: "",
         }
     }
@@ -132,6 +138,12 @@ impl Setup {
     /// Those of the ring "main".
     pub fn sets(&self) -> Range<usize> {
         0..self.zones.max(1)
+    }
+
+    /// Those that a StatefulSet of "main" can rightly have.
+    pub fn sizes(&self) -> RangeInclusive<u32> {
+        let fewest = self.copies.max(3).div_ceil(self.sets().len()) as u32;
+        fewest..=if self.zones > 0 { 4 } else { 7 }
     }
 
     /// How many copies a write needs.

@@ -29,8 +29,14 @@ pub struct Simulation {
     pub has_senders: bool,
     /// The newest acknowledged sample, by the pods that stored it. Older ones are readable whenever that is.
     pub samples: BTreeMap<PodSet, Time>,
-    /// Of the ring "main".
+    /// Of the tenant "steady", which stays in the ring "main".
     pub series: u64,
+    /// Those that the tenant "big" has there, unless it has its own ring.
+    pub series_of_big: u64,
+    /// Of that tenant, at the routers. 0 is none.
+    pub series_limit: u64,
+    /// The series of the ring "main", each time that they have changed.
+    pub loads: Vec<(Time, u64)>,
     /// What the operator last meant the StatefulSets of "main" to have.
     pub meant_replicas: u32,
     pub node_drains: Vec<NodeDrain>,
@@ -57,6 +63,8 @@ pub enum Promise {
 #[derive(Default)]
 pub struct Observations {
     pub failed_writes: u64,
+    /// With a 429.
+    pub refused_writes: u64,
     pub ring_changes: u64,
     pub pod_reads: u64,
     pub scrapes: u64,
@@ -77,6 +85,9 @@ impl Simulation {
             controller: ControllerProcess::leader(&setup, now),
             standby: setup.has_standby.then(|| ControllerProcess::standby(&setup, now)),
             series: setup.series,
+            series_of_big: 0,
+            series_limit: 0,
+            loads: Vec::new(),
             meant_replicas: setup.replicas,
             setup,
             promise: Promise::NoLoss,

@@ -207,6 +207,7 @@ impl Status {
 
     fn add_disruptions(&mut self, decision: &GuardDecision) {
         self.forwarding.failures = decision.router_failures.clone();
+        self.forwarding.refused_tenants.clone_from(&decision.refused_tenants);
         for group in &decision.groups {
             for (ring, &quorum) in &group.rings {
                 self.disruptions.push(GuardReport::new(ring, group, decision));

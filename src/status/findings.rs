@@ -22,6 +22,8 @@ use crate::{
 const LASTING: Duration = Duration::from_secs(10);
 /// Every rollout holds pods that are being replaced, for as long as one takes to start.
 const SLOW_REPLACEMENT: Duration = Duration::from_mins(5);
+/// A default limit that is too low refuses all tenants.
+const MOST_TENANTS: usize = 20;
 
 pub struct Finding {
     /// Tells it from others, even if its words change.
@@ -72,6 +74,10 @@ impl Finding {
                 findings.extend(advice(report));
             }
             findings.extend(failing_routers(&status.forwarding));
+            let refused = status.forwarding.refused_tenants.iter().take(MOST_TENANTS);
+            findings.extend(
+                refused.map(|tenant| Self::warning_with_event("TenantOverLimit", tenant.to_string())),
+            );
             findings.extend(status.scaling.iter().flat_map(|report| scaling(report, pods)));
         }
         findings

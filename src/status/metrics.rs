@@ -304,6 +304,11 @@ fn add_forwarding(page: &Page, status: &Status) -> prometheus::Result<()> {
         router.failed_writes
     })?;
     page.gauge(
+        "refused_tenants",
+        "Tenants that routers have refused for their series limit in the last minute.",
+        status.manages_disruptions.then_some(status.forwarding.refused_tenants.len() as f64),
+    )?;
+    page.gauge(
         "forwards_failing",
         "1 while over 5% of a router's forwards fail, and no disrupted pod explains that.",
         status.manages_disruptions.then(|| report.forwards_fail_at.is_some().into()),

@@ -17,6 +17,9 @@ impl Reason {
             Self::Tolerated => "leaves unless it recovers within the removal delay",
             Self::Replacement => "is being replaced, and stays while quorum holds",
             Self::Budget => "is due to leave, but more would be out than --max-unavailable allows",
+            Self::OutOfMemory => {
+                "was killed for lack of memory, and stays because the others are short of it too"
+            }
             Self::Orphaned => {
                 "its StatefulSet is gone or names no ring; it stays for --disruption-grace, and while the ring needs it"
             }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::storage::Storage;
+use super::{series_limits::SeriesLimits, storage_metrics::Storage};
 use crate::time::Time;
 
 /// How much of a page of metrics to keep.
@@ -12,10 +12,11 @@ pub enum Detail {
     Tenants,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Debug, Default, PartialEq, Eq)]
 pub struct Metrics {
     pub counters: Counters,
     pub tenants: NotableTenants,
+    pub limits: SeriesLimits,
     /// Only with [`Detail::Tenants`].
     pub storage: Option<Storage>,
 }
@@ -33,7 +34,8 @@ pub struct Counters {
     pub handling_millis: u64,
     /// Samples.
     pub appended: u64,
-    pub head_series: u64,
+    /// `None` if the page has none, or one that is no number.
+    pub head_series: Option<u64>,
     /// A router's forwards that arrived.
     pub forwarded: u64,
     /// Those that did not. Nothing says to whom they went.

@@ -2,20 +2,19 @@
 
 use std::io::BufRead;
 
-use twox_hash::XxHash64;
-
 use super::{
     counters::{Counters, Detail, Metrics, NoAnswer, NotableTenants},
-    storage::{Storage, Tenant},
+    series_limits::SeriesLimits,
+    storage_metrics::{Storage, Tenant},
+    tenant::short_name,
     version::minor_version,
 };
-use crate::{time::Time, words::clip};
+use crate::time::Time;
 
 /// No line that matters is this long.
 const LONGEST_LINE: usize = 4_096;
 /// A real page of the largest size has a tenth of that.
 const MOST_TENANTS: usize = 50_000;
-const LONGEST_TENANT_NAME: usize = 100;
 /// Of each kind.
 const NOTABLE_TENANTS: usize = 8;
 /// An empty head shows 2^63 as its time.
@@ -60,12 +59,17 @@ enum Family {
         serialize = "thanos_shipper_corrupted_blocks_total"
     )]
     UploadFailures,
+    #[strum(serialize = "thanos_receive_head_series_limit")]
+    SeriesLimit,
+    #[strum(serialize = "thanos_receive_head_series_limited_requests_total")]
+    LimitedRequests,
 }
 
 pub struct CounterReader {
     line: Vec<u8>,
     metrics: Metrics,
     is_from_thanos: bool,
+    has_unreadable_head: bool,
 }
 
 impl CounterReader {
@@ -74,7 +78,7 @@ impl CounterReader {
         let storage = (detail == Detail::Tenants).then(Storage::default);
         let mut metrics = Metrics { storage, ..Metrics::default() };
         metrics.tenants.appended = watched.iter().map(|tenant| (tenant.clone(), 0)).collect();
-        Self { line: Vec::new(), metrics, is_from_thanos: false }
+        Self { line: Vec::new(), metrics, is_from_thanos: false, has_unreadable_head: false }
     }
 
     pub fn feed(&mut self, mut bytes: &[u8]) {
@@ -92,8 +96,11 @@ impl CounterReader {
         if !self.is_from_thanos {
             return Err(NoAnswer::Unreadable("it has none of Thanos's counters".into()));
         }
-        if self.metrics.storage.as_ref().is_some_and(|storage| storage.tenants.len() > MOST_TENANTS) {
+        if self.metrics.storage.as_ref().is_some_and(|storage| storage.tenants().len() > MOST_TENANTS) {
             return Err(NoAnswer::TooLarge);
+        }
+        if self.has_unreadable_head {
+            self.metrics.counters.head_series = None;
         }
         Ok(self.metrics)
     }
@@ -103,11 +110,14 @@ impl CounterReader {
         let (name, rest) = line.split_at(line.find(['{', ' '])?);
         let family: Family = name.parse().ok()?;
         let (labels, rest) = rest.strip_prefix('{').map_or(Some(("", rest)), |rest| rest.rsplit_once('}'))?;
-        let value = rest.split_whitespace().next()?.parse::<f64>().ok().filter(|value| *value >= 0.0)?;
-        let value = if family == Family::HandlingTime { value * 1_000.0 } else { value } as u64;
+        let value = rest.split_whitespace().next()?.parse::<f64>().ok();
+        let value = value.filter(|value| value.is_finite() && *value >= 0.0);
+        self.has_unreadable_head |= family == Family::HeadSeries && value.is_none();
+        let value = if family == Family::HandlingTime { value? * 1_000.0 } else { value? } as u64;
         self.is_from_thanos |= family != Family::Requests;
         add_to_notable_tenants(&mut self.metrics.tenants, family, labels, value);
         add_to_counters(&mut self.metrics.counters, family, labels, value);
+        add_to_limits(&mut self.metrics.limits, family, labels, value);
         add_to_storage(self.metrics.storage.as_mut()?, family, labels, value)
     }
 }
@@ -143,7 +153,7 @@ fn add_to_counters(counters: &mut Counters, family: Family, labels: &str, value:
             }
         }
         Family::Appended => add(&mut counters.appended),
-        Family::HeadSeries => add(&mut counters.head_series),
+        Family::HeadSeries => add(counters.head_series.get_or_insert(0)),
         Family::ConfigHash => counters.config_hash = Some(value),
         Family::BuildInfo => counters.minor_version = label(labels, "version").and_then(minor_version),
         Family::StorageOpened => counters.is_storage_open = value > 0,
@@ -184,33 +194,36 @@ fn keep_if_among_highest<T: Ord>(highest: &mut Vec<(String, T)>, labels: &str, v
 }
 
 fn add_to_storage(storage: &mut Storage, family: Family, labels: &str, value: u64) -> Option<()> {
-    if matches!(family, Family::Requests | Family::HeadMinTime) {
+    if matches!(
+        family,
+        Family::Requests | Family::HeadMinTime | Family::SeriesLimit | Family::LimitedRequests
+    ) {
         return None;
     }
-    let has_room = storage.tenants.len() <= MOST_TENANTS;
+    let has_room = storage.tenants().len() <= MOST_TENANTS;
     let tenant: Option<&mut Tenant> = match label(labels, "tenant") {
-        Some(name) if has_room => Some(storage.tenants.entry(short_name(name)).or_default()),
+        Some(name) if has_room => Some(storage.tenant_mut(&short_name(name))),
         _ => None,
     };
     match family {
         Family::StorageOpened => storage.is_open = value > 0,
         Family::UploadFailures => storage.upload_failures = storage.upload_failures.saturating_add(value),
-        Family::HeadSeries => tenant?.head_series = Some(value),
-        Family::Blocks => tenant?.blocks = Some(value),
-        Family::OldestSample => tenant?.oldest_sample = Some(Time::from_unix_millis(value)),
-        Family::Syncs => tenant?.syncs = Some(value),
+        Family::HeadSeries => tenant?.has_head = Some(value > 0),
+        Family::Blocks => tenant?.has_blocks = Some(value > 0),
+        Family::OldestSample => tenant?.oldest_sample = Time::from_unix_millis(value),
+        Family::Syncs => tenant?.syncs = value.try_into().ok(),
         _ => {}
     }
     Some(())
 }
 
-/// It stays unique, and has a slash if the whole name has one.
-fn short_name(name: &str) -> String {
-    if name.len() <= LONGEST_TENANT_NAME {
-        return name.into();
+fn add_to_limits(limits: &mut SeriesLimits, family: Family, labels: &str, value: u64) {
+    let tenant = || label(labels, "tenant").unwrap_or_default();
+    match family {
+        Family::SeriesLimit => limits.add_limit(tenant(), value),
+        Family::LimitedRequests => limits.add_refusals(tenant(), value),
+        _ => {}
     }
-    let slash = if name.contains('/') { "/" } else { "" };
-    format!("{}{slash}{:x}", clip(name, LONGEST_TENANT_NAME), XxHash64::oneshot(0, name.as_bytes()))
 }
 
 /// Its value, still escaped. A tenant's name can hold commas and quotes.
@@ -279,7 +292,7 @@ thanos_receive_config_hash 2.31201937080720e+14"#;
             handled: 114,
             handling_millis: 1_250,
             appended: 0,
-            head_series: 100,
+            head_series: Some(100),
             forwarded: 1_500_002,
             failed: 7,
             timed_out: 3,
@@ -314,10 +327,10 @@ thanos_shipper_upload_failures_total{tenant="a,\\"} 4"#;
         let storage = storage.unwrap();
         assert_eq!((storage.is_open, counters.appended, storage.upload_failures), (true, 8, 7));
         let mut tenants: Vec<_> =
-            storage.tenants.values().map(|tenant| (tenant.head_series, tenant.syncs)).collect();
+            storage.tenants().map(|(_, tenant)| (tenant.has_head, tenant.syncs)).collect();
         tenants.sort();
-        assert_eq!(tenants, [(None, None), (Some(0), Some(9))]);
-        assert!(storage.tenant_with_a_head().is_some());
+        assert_eq!(tenants, [(None, None), (Some(false), Some(9))]);
+        assert_eq!((storage.tenant_with_a_head(), counters.head_series), (Some(r"a,\\"), None));
     }
 
     #[test]
@@ -336,6 +349,20 @@ thanos_shipper_upload_failures_total{tenant="a,\\"} 4"#;
         assert_eq!(series, [99, 98, 97, 96, 95, 94, 93, 92]);
         assert_eq!(tenants.latest_heads[0], ("t98".into(), Time::from_unix_millis(98)));
         assert_eq!(tenants.appended, [("t7".into(), 7), ("absent".into(), 0)]);
+    }
+
+    #[test]
+    fn a_tenant_has_its_own_limit_or_the_default_and_zero_is_none() {
+        let page = r#"thanos_receive_head_series_limit{tenant=""} 1e+06
+thanos_receive_head_series_limit{tenant="free"} 0
+thanos_receive_head_series_limit{tenant="small"} 500
+thanos_receive_head_series_limited_requests_total{tenant="small"} 7"#;
+        let Metrics { limits, storage, .. } = read(page.as_bytes(), 5).unwrap();
+        assert_eq!(
+            ["free", "small", "other"].map(|tenant| limits.of(tenant)),
+            [None, Some(500), Some(1_000_000)]
+        );
+        assert_eq!((limits.refused_requests["small"], storage.unwrap().tenants().len()), (7, 0));
     }
 
     #[test]

@@ -1,9 +1,8 @@
-//! Where a receiver keeps its samples, and how far they are on their way to the bucket.
+//! Where a receiver keeps its samples, and what becomes of them, by its flags.
 
-use std::{collections::BTreeMap, fmt, time::Duration};
+use std::{fmt, time::Duration};
 
 use super::version::Image;
-use crate::time::Time;
 
 /// From this minor version on, Thanos looks at each head once in the longest block duration, also at an idle one.
 const FLUSHES_IDLE_TENANTS: u32 = 42;
@@ -132,68 +131,4 @@ pub enum OutOfOrder {
     FlushedWhenIdle,
     /// `--tsdb.retention` ends before that flush, and the tenant goes with its head.
     DeletedWhenIdle,
-}
-
-/// What its metrics say. The failures are those of all tenants, from the start of the process.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Storage {
-    pub is_open: bool,
-    pub upload_failures: u64,
-    /// By name. A very long one is shortened.
-    pub tenants: BTreeMap<String, Tenant>,
-}
-
-/// `None` is a series that the answer lacks.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Tenant {
-    pub head_series: Option<u64>,
-    pub blocks: Option<u64>,
-    pub syncs: Option<u64>,
-    pub oldest_sample: Option<Time>,
-}
-
-impl Storage {
-    /// With its head and its uploads.
-    pub fn shows_every_tenant(&self) -> bool {
-        let lacking = self.first_tenant(|_, tenant| tenant.head_series.and(tenant.syncs).is_none());
-        lacking.is_none() && (self.is_open || !self.tenants.is_empty())
-    }
-
-    pub fn tenant_with_a_head(&self) -> Option<&str> {
-        self.first_tenant(|_, tenant| tenant.head_series != Some(0))
-    }
-
-    /// Its folder is nested, so a restarted pod does not open it.
-    pub fn tenant_with_a_slash(&self) -> Option<&str> {
-        self.first_tenant(|name, tenant| name.contains('/') && tenant.has_samples())
-    }
-
-    pub fn first_tenant(&self, test: impl Fn(&str, &Tenant) -> bool) -> Option<&str> {
-        let (name, _) = self.tenants.iter().find(|(name, tenant)| test(name, tenant))?;
-        Some(name)
-    }
-
-    /// The first sync may have begun too early, so only the second has seen every block.
-    pub fn has_synced_twice_since(&self, earlier: &Self) -> bool {
-        self.tenants.iter().all(|(name, tenant)| {
-            let before = earlier.tenants.get(name).and_then(|tenant| tenant.syncs).unwrap_or(0);
-            tenant.syncs.is_some_and(|syncs| syncs.saturating_sub(before) >= 2)
-        })
-    }
-}
-
-/// Whether a tenant that Thanos has deleted stays in its metrics, with counters that stand still.
-pub fn shows_deleted_tenants(minor_version: Option<u32>) -> bool {
-    matches!(minor_version, Some(..=40))
-}
-
-impl Tenant {
-    /// It has, unless its metrics show otherwise.
-    pub fn has_samples(&self) -> bool {
-        self.head_series != Some(0) || self.blocks != Some(0)
-    }
-
-    pub fn has_samples_from_before(&self, time: Time) -> bool {
-        self.has_samples() && self.oldest_sample.is_none_or(|oldest| oldest <= time)
-    }
 }

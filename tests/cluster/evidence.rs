@@ -187,6 +187,38 @@ fn routers_that_fail_show_in_the_status_and_fail_the_command() {
 }
 
 #[test]
+fn a_series_limit_shows_in_a_plan_and_fails_the_wait_only_if_its_refusals_are_new() {
+    const LIMIT: &str = r#"thanos_receive_head_series_limit{tenant=""} 7000"#;
+    let mut scene = scene("--reconnect-delay=4s --grow-after=5s");
+    let relay = scene.expose_daemon();
+    scene.router.show(LIMIT);
+    let plan = scene.wait_command(&relay, "--scale=a=3 --scale=b=3 --scale=c=3").replacen("wait", "plan", 1);
+    eventually("the warning", || {
+        program().run(&plan).stderr.contains(r#"tenant "t" would reach its head_series_limit of 7000"#)
+    });
+
+    scene
+        .router
+        .show(&format!("{LIMIT}\nthanos_receive_head_series_limited_requests_total{{tenant=\"t\"}} RISING"));
+    let refusal = r#"tenant "t" gets a 429 for all writes"#;
+    eventually(refusal, || {
+        program().run(&scene.wait_command(&relay, "--timeout=0")).stderr.contains(refusal)
+    });
+    assert_contains(&program().run(&format!("status --url={}", scene.daemon.address())).stdout, refusal);
+    assert_eq!(scene.daemon.metric("refused_tenants"), Some(1.0));
+
+    scene.daemon.signal("KILL");
+    let record = r#"{"version":1,"pods":{},"refused_since":{"t":"2020-01-01T00:00:00Z"}}"#;
+    let annotations = serde_json::json!({"controller.receive.thanos.io/record": record});
+    scene.ns.patch("configmaps/generated", serde_json::json!({"metadata": {"annotations": annotations}}));
+    scene.ns.delete("pods/controller?gracePeriodSeconds=0");
+    scene.daemon = program().start(&scene.ns, &scene.flags);
+    eventually_eq(|| scene.daemon.metric("refused_tenants"), Some(1.0));
+    let relay = scene.expose_daemon();
+    eventually_eq(|| program().run(&scene.wait_command(&relay, "--timeout=0")).code, 0);
+}
+
+#[test]
 fn a_tenant_that_was_dropped_long_ago_fails_no_later_wait() {
     let mut scene = scene("--reconnect-delay=4s --grow-after=5s");
     scene.router.show(r#"http_requests_total{code="500",handler="receive"} RISING"#);

@@ -1,5 +1,6 @@
 //! A ring that chooses its size from a range, with pods that answer on loopback addresses.
 
+use k8s_openapi::jiff::Timestamp;
 use serde_json::json;
 use testbed::{
     BASE, Behaviour::Counting, Counter::Taken, MetricsPage, eventually, eventually_eq, managed_stateful_set,
@@ -78,6 +79,39 @@ fn it_grows_to_what_the_series_need_and_a_new_leader_keeps_that_size() {
 }
 
 #[test]
+fn the_size_that_0_3_0_stored_moves_to_the_ring() {
+    const RECORD: &str = "controller.receive.thanos.io/record";
+    let ns = ring(["2-8", "r"], Some("2.5k"));
+    drop(running(&ns, &flags("")));
+    let record = r#"{"version":1,"pods":{},"statefulsets":{"r":{"chosen_replicas":4}}}"#;
+    ns.patch("configmaps/generated", json!({"metadata": {"annotations": {RECORD: record}}}));
+    let _daemon = start(&ns, "");
+    eventually_eq(|| (ns.replicas("r"), ns.replicas("s")), (4, 4));
+    eventually("the migration", || {
+        let annotation = ns.get("configmaps/generated").unwrap()["metadata"]["annotations"][RECORD].take();
+        let record: Value = serde_json::from_str(annotation.as_str().unwrap()).unwrap();
+        record["chosen_replicas"] == json!({"main": 4}) && record["statefulsets"].is_null()
+    });
+}
+
+#[test]
+fn members_that_are_killed_stay_without_quorum_and_the_ring_grows_by_what_they_show_while_unready() {
+    let ns = ring(["2-8", "r"], Some("2.5k"));
+    drop(running(&ns, &flags("")));
+    answer(&ns);
+    let killed = json!({"terminated": {"exitCode": 137, "finishedAt": format!("{:.0}", Timestamp::now())}});
+    let container = json!({"name": "receive", "image": "", "imageID": "", "ready": false, "restartCount": 1, "lastState": killed});
+    for pod in ["r-0", "s-0"] {
+        ns.unready(pod);
+        ns.patch(&format!("pods/{pod}/status"), json!({"status": {"containerStatuses": [container]}}));
+    }
+    let daemon = start(&ns, "--removal-delay=0");
+    eventually_eq(|| (ns.replicas("r"), ns.replicas("s")), (3, 3));
+    eventually_eq(|| daemon.pod("r-0", "reason"), "out_of_memory");
+    assert_eq!(ns.members().len(), 4);
+}
+
+#[test]
 fn at_the_end_of_its_range_it_names_the_largest_tenants() {
     let ns = ring(["2-2", "r"], Some("1k"));
     answer(&ns);
@@ -103,7 +137,12 @@ fn a_mistake_in_the_annotations_scales_nothing_and_is_named() {
         (["3-8", "3-8"], Some("1k"), "r and s both have a range"),
         (["3-8", "2"], Some("1k"), "r has a range, but s does not follow it"),
         (["3-8", "r"], None, "r has a range, but no controller.receive.thanos.io/series-per-pod"),
-        (["3-8", "r"], Some("1.5m"), r#""1.5m" in its series-per-pod annotation is no number of series"#),
+        (
+            ["3-8", "r"],
+            Some("1.5m"),
+            r#""1.5m" in its series-per-pod annotation is no whole number of series"#,
+        ),
+        (["3-8", "r"], Some("1.500"), r#""1.500" in its series-per-pod annotation is no whole number"#),
         (["1-8", "r"], Some("1k"), "the range starts at 2 pods in the ring, which needs 3"),
     ] {
         let ns = ring(replicas, series_per_pod);

@@ -669,3 +669,26 @@ tests:
       - alertname: ThanosReceiveControllerRingAtMaximum
         eval_time: 6m
         exp_alerts: []
+
+  - name: a ring stays over its target and does not grow
+    interval: 1m
+    input_series:
+      - series: 'thanos_receive_controller_warnings{namespace="ns", job="thanos-receive-controller", kind="not_growing", severity="not_growing"}'
+        values: 1x60
+    alert_rule_test:
+      - alertname: ThanosReceiveControllerRingNotGrowing
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {namespace: ns, job: thanos-receive-controller, severity: warning}
+            exp_annotations:
+              summary: A ring in ns has too many series for its pods, and does not grow. Its Event and `status` give the reason.
+
+  - name: a ring grows after all
+    interval: 1m
+    input_series:
+      - series: 'thanos_receive_controller_warnings{namespace="ns", job="thanos-receive-controller", kind="not_growing", severity="not_growing"}'
+        values: 1 1 0x60
+    alert_rule_test:
+      - alertname: ThanosReceiveControllerRingNotGrowing
+        eval_time: 3m
+        exp_alerts: []

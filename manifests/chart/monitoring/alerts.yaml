@@ -232,3 +232,12 @@ spec:
             severity: warning
           annotations:
             summary: A ring in {{ $labels.namespace }} has too many series for the end of its range. Its Event and `status` name the largest tenants.
+
+        # The warning itself has waited for three times --grow-after.
+        - alert: ThanosReceiveControllerRingNotGrowing
+          expr: max by (namespace, job) (thanos_receive_controller_warnings{severity="not_growing"}) > 0
+          for: 2m
+          labels:
+            severity: warning
+          annotations:
+            summary: A ring in {{ $labels.namespace }} has too many series for its pods, and does not grow. Its Event and `status` give the reason.

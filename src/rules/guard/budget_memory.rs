@@ -1,6 +1,6 @@
 //! What this process has seen of one group's budgets.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::{
     model::BudgetState,
@@ -16,6 +16,8 @@ pub struct BudgetMemory {
     pub shut_since: Option<Time>,
     /// Since when there have been pods to evict, and none has been let go.
     pub evictions_wait_since: Option<Time>,
+    /// The StatefulSets that have had outdated pods since there last were none.
+    pub rolling_sets: BTreeSet<String>,
     /// A StatefulSet that is gone while its pods run, and since when.
     pub gone_set: Option<(String, Time)>,
     /// Since when each budget on these pods has allowed an eviction. By its UID.
@@ -35,6 +37,14 @@ impl BudgetMemory {
         }
         let since = self.gone_set.take().map_or(now, |(_, since)| since);
         self.gone_set = group.gone_set().map(|set| (set.into(), since));
+        let candidates = group.pods.values().filter_map(|pod| pod.candidate);
+        let outdated =
+            candidates.filter(|candidate| candidate.pod.is_some_and(|pod| !candidate.set.has_updated(pod)));
+        let sets: BTreeSet<_> = outdated.map(|candidate| candidate.id.set).collect();
+        if sets.is_empty() {
+            self.rolling_sets.clear();
+        }
+        self.rolling_sets.extend(sets.into_iter().map(Into::into));
         // That wait is long, but it has an end and needs nobody.
         let awaits_only_store_gateways = health.disruptions.is_empty() && !health.lost_samples.is_empty();
         if health.has_new_replacement || awaits_only_store_gateways {

@@ -73,6 +73,9 @@ pub fn decide(
     limits.may_leave.extend(budget.may_leave.iter().cloned());
     limits.leave_sick.extend(budget.may_leave.iter().filter(|pod| health.is_sick(pod)).cloned());
     limits.too_slow.extend(sick.too_slow.map(Into::into));
+    if sick::is_over_series_per_pod(group, health, evidence) {
+        limits.over_target.extend(group.rings.iter().map(|ring| ring.name.into()));
+    }
     memory.remember(&budget.state, group, rollout.has_pods_to_evict());
 
     let of_writes =

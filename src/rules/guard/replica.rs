@@ -2,7 +2,7 @@
 
 use std::{cmp::Reverse, collections::BTreeSet, time::Duration};
 
-use super::sick::is_out_as_too_slow;
+use super::{budget_memory::BudgetMemory, sick::is_out_as_too_slow};
 use crate::{
     model::{Candidate, Condition, Exclusion, Pod, PodManagement},
     rules::{
@@ -27,13 +27,24 @@ pub struct Replica<'a> {
     pub is_above_a_down_pod: bool,
     /// It has been Ready for `minReadySeconds`, and is not sick.
     pub is_available: bool,
+    /// Its StatefulSet has an available pod on the newest template.
+    pub is_proven: bool,
+    /// That, or another StatefulSet of this rollout has one.
+    pub is_proven_in_any_zone: bool,
+    /// It is Pending, and is not known to have been a member. So it has no samples, and gets no writes.
+    pub is_new_and_pending: bool,
     guarded: &'a GuardedPod<'a>,
     disruption: &'a PodDisruption,
 }
 
 impl<'a> Replica<'a> {
     /// By StatefulSet, and the highest ordinal first.
-    pub fn all(group: &'a Group, health: &'a GroupHealth, retiring: &Retiring) -> Vec<Self> {
+    pub fn all(
+        group: &'a Group,
+        health: &'a GroupHealth,
+        memory: &BudgetMemory,
+        retiring: &Retiring,
+    ) -> Vec<Self> {
         let candidates = group.pods.values().filter_map(|pod| pod.candidate);
         let shrinking: BTreeSet<_> = candidates
             .filter(|candidate| candidate.is_retiring())
@@ -48,6 +59,7 @@ impl<'a> Replica<'a> {
                 continue;
             }
             let has_stayed_ready = |since| group.input.clock.has_reached(since + candidate.set.min_ready);
+            let record = group.input.cluster.snapshot.published.record.pod(name);
             replicas.push(Self {
                 candidate,
                 pod: candidate.pod.filter(|pod| pod.condition != Condition::Terminating),
@@ -59,6 +71,12 @@ impl<'a> Replica<'a> {
                     && !is_out_as_too_slow(name, group)
                     && !candidate.lacks_dns_name
                     && candidate.exclusion != Some(Exclusion::NotReceive),
+                is_proven: false,
+                is_proven_in_any_zone: false,
+                is_new_and_pending: guarded.condition == Condition::NotRunning
+                    && !disruption.is_needed()
+                    && record.out_of.is_none()
+                    && record.volume.oldest_sample.is_none(),
                 guarded,
                 disruption,
             });
@@ -72,6 +90,16 @@ impl<'a> Replica<'a> {
             if !replica.is_ready() {
                 set_with_a_down_pod = set;
             }
+        }
+
+        let proving = replicas
+            .iter()
+            .filter(|replica| replica.is_updated() && replica.is_available && replica.tests_template());
+        let proven: BTreeSet<_> = proving.map(|replica| replica.candidate.id.set).collect();
+        let is_rollout_proven = proven.iter().any(|&set| memory.rolling_sets.contains(set));
+        for replica in &mut replicas {
+            replica.is_proven = proven.contains(replica.candidate.id.set);
+            replica.is_proven_in_any_zone = replica.is_proven || is_rollout_proven;
         }
         replicas
     }
@@ -114,7 +142,10 @@ impl<'a> Replica<'a> {
     /// One that is on its way to the new template counts too.
     pub fn is_updated_but_unavailable(&self) -> bool {
         let is_coming = self.pod.is_none() && !self.is_above_a_down_pod;
-        self.tests_template() && (is_coming || (self.is_updated() && !self.is_available))
+        let only_lacks_a_node = self.is_new_and_pending && self.is_proven_in_any_zone;
+        self.tests_template()
+            && !only_lacks_a_node
+            && (is_coming || (self.is_updated() && !self.is_available))
     }
 
     /// One that was never Ready has been down for long enough.

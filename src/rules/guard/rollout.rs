@@ -80,8 +80,6 @@ pub struct RolloutPlanner<'a> {
     evidence: &'a Evidence<'a>,
     /// By StatefulSet, and the highest ordinal first.
     replicas: Vec<Replica<'a>>,
-    /// The StatefulSets that have an available pod on their new template.
-    proven: BTreeSet<&'a str>,
     pub templates: Templates<'a>,
 }
 
@@ -94,11 +92,7 @@ impl<'a> RolloutPlanner<'a> {
         retiring: &Retiring,
         evidence: &'a Evidence,
     ) -> Self {
-        let replicas = Replica::all(group, health, retiring);
-        let proving = replicas
-            .iter()
-            .filter(|replica| replica.is_updated() && replica.is_available && replica.tests_template());
-        let proven = proving.map(|replica| replica.candidate.id.set).collect();
+        let replicas = Replica::all(group, health, memory, retiring);
         Self {
             group,
             health,
@@ -107,7 +101,6 @@ impl<'a> RolloutPlanner<'a> {
             evidence,
             templates: Templates::new(group, health, &replicas, memory),
             replicas,
-            proven,
         }
     }
 
@@ -223,10 +216,6 @@ impl<'a> RolloutPlanner<'a> {
             .filter(|replica| replica.is_due() && replica.retry_at.is_none_or(|time| clock.has_reached(time)))
     }
 
-    fn is_proven(&self, replica: &Replica) -> bool {
-        self.proven.contains(replica.candidate.id.set)
-    }
-
     /// These count as down already, so the state does not matter. An untried template still gets only one of them.
     fn broken_pods(&self) -> Vec<&Replica<'a>> {
         let input = self.group.input;
@@ -236,7 +225,10 @@ impl<'a> RolloutPlanner<'a> {
             self.sick.evictable.contains(replica.candidate.name.as_str())
                 || replica.has_been_down_for(broken_after, &input.histories.clock)
         });
-        let (proven, mut untried): (Vec<_>, Vec<_>) = broken.partition(|replica| self.is_proven(replica));
+        let (proven, mut untried): (Vec<_>, Vec<_>) = broken.partition(|replica| {
+            // One that is Ready still answers queries, so it waits for its own zone's template.
+            if replica.is_ready() { replica.is_proven } else { replica.is_proven_in_any_zone }
+        });
         if !proven.is_empty() {
             return proven;
         }
@@ -246,6 +238,10 @@ impl<'a> RolloutPlanner<'a> {
         let last_try =
             self.replicas.iter().filter(|replica| replica.is_updated_but_unavailable()).map(created).max();
         untried.retain(|replica| Some(created(replica)) > last_try);
+        // One that finds no node would prove nothing, and hold the others for good.
+        let has_ready_pod =
+            |set| self.to_evict().any(|replica| replica.candidate.id.set == set && replica.is_ready());
+        untried.retain(|replica| !replica.is_new_and_pending || !has_ready_pod(replica.candidate.id.set));
         untried.truncate(1);
         untried
     }
@@ -262,7 +258,7 @@ impl<'a> RolloutPlanner<'a> {
         let mut pods: Vec<_> =
             self.to_evict().filter(|replica| replica.is_ready() && is_in_open_zone(replica)).collect();
         // Finish what has begun. The sort is stable, so the highest ordinals stay first.
-        pods.sort_by_key(|replica| (replica.retry_at, !self.is_proven(replica), replica.zone()));
+        pods.sort_by_key(|replica| (replica.retry_at, !replica.is_proven, replica.zone()));
         let mut ordered_sets = BTreeSet::new();
         pods.retain(|replica| !replica.is_ordered() || ordered_sets.insert(replica.candidate.id.set));
         pods.truncate(self.batch_size(&pods, state));
@@ -279,7 +275,7 @@ impl<'a> RolloutPlanner<'a> {
             BudgetState::Zone(zone) => {
                 let size = self.group.members().filter(|member| member.zone == zone).count();
                 let most = self.group.input.cluster.policy.max_unavailable.allowed(size);
-                next.iter().take_while(|replica| self.is_proven(replica)).count().min(most).max(1)
+                next.iter().take_while(|replica| replica.is_proven).count().min(most).max(1)
             }
         }
     }

@@ -48,7 +48,7 @@ impl<'a> SickPods<'a> {
         if let (Some(slow), Some(router)) = (slow, evidence.routers.stalled()) {
             // Routers cut their calls to a pod that leaves, and it may be sound again by then.
             let may_leave = sick.len() == 1 && may_go(&first);
-            members.too_slow = (may_leave && can_take_more_load(group, evidence)).then_some(first);
+            members.too_slow = (may_leave && can_take_more_load(group, health, evidence)).then_some(first);
             members.advice =
                 Some(Why::RouterStalls { router: router.into(), pod: (*slow).into() }.needs_operator());
         } else if sick.len() > 1 && members.evictable.is_empty() {
@@ -75,22 +75,24 @@ fn has_never_written(pod: &GuardedPod, evidence: &Evidence) -> bool {
 }
 
 /// Whether the other members may get the series of one that leaves.
-fn can_take_more_load(group: &Group, evidence: &Evidence) -> bool {
+fn can_take_more_load(group: &Group, health: &GroupHealth, evidence: &Evidence) -> bool {
     let policy = evidence.policy;
     let lately = evidence.clock.now() - policy.disruption_grace;
     let is_short_of_memory =
-        group.pods.values().any(|guarded| guarded.pod.is_some_and(|pod| pod.killed_at > Some(lately)));
+        group.pods.values().any(|pod| pod.history.is_some_and(|history| history.killed_at > Some(lately)));
     policy.mode != Mode::Static
         && policy.removal_delay != Some(RemovalDelay::Never)
         && !group.pods.iter().any(|(name, pod)| pod.is_wanted() && is_out_as_too_slow(name, group))
         && !is_short_of_memory
-        && !is_over_series_per_pod(group, evidence)
+        && !is_over_series_per_pod(group, health, evidence)
 }
 
-fn is_over_series_per_pod(group: &Group, evidence: &Evidence) -> bool {
+/// By the Ready members' heads, with the series that have moved away. A new leader assumes it until it has asked them.
+pub fn is_over_series_per_pod(group: &Group, health: &GroupHealth, evidence: &Evidence) -> bool {
     let targets = group.sets().into_values().filter_map(|set| set.series_per_pod.clone()?.ok());
     let Some(target) = targets.min() else { return false };
-    let samples = group.members().filter_map(|member| evidence.scrapes_of(member)?.latest());
-    let heads: Vec<_> = samples.map(|sample| u128::from(sample.counters.head_series)).collect();
-    heads.iter().sum::<u128>() > u128::from(target) * heads.len() as u128
+    let ready = group.members().filter(|member| member.ready_since().is_some());
+    let heads = ready.filter_map(|member| evidence.scrapes_of(member)?.latest()?.counters.head_series);
+    let heads: Vec<_> = heads.map(u128::from).collect();
+    health.is_surveying || heads.iter().sum::<u128>() > u128::from(target) * heads.len() as u128
 }

@@ -165,7 +165,6 @@ impl PodDisruption {
         let &PodInput { pod, evidence, .. } = input;
         let event = self.event(pod);
         self.changes = pod.changes();
-        self.observe_flush(event, input);
         self.observe_stop(event, input);
         let unserved_until = self.unserved_until(input);
         self.serves_only_queries =
@@ -242,18 +241,7 @@ impl PodDisruption {
         }
     }
 
-    fn observe_flush(&mut self, event: PodEvent, input: &PodInput) {
-        let &PodInput { pod, is_evicted, evidence, .. } = input;
-        let now = evidence.clock.now();
-        let was_up = !matches!(self.state, State::Down { .. }) && !input.was_sick;
-        if event == PodEvent::Deleted || is_evicted {
-            self.flushed_at = self.flushed_at.or(was_up.then_some(now));
-        } else if pod.ready_since().is_some() && self.is_listed() {
-            self.flushed_at = None;
-        }
-    }
-
-    /// Should the pod come back empty, the wait is far longer if it had no time to upload its samples.
+    /// The waits for its samples are far longer if it had no time to upload them.
     fn observe_stop(&mut self, event: PodEvent, input: &PodInput) {
         let &PodInput { pod, is_evicted, evidence, .. } = input;
         let was_ready = std::mem::replace(&mut self.was_ready, pod.ready_since().is_some() && !is_evicted);
@@ -263,8 +251,14 @@ impl PodDisruption {
         let is_graceful = (is_terminating || is_evicted) && !is_forced && !input.was_sick;
         let is_killed =
             is_terminating && pod.pod.is_some_and(|pod| pod.has_exited && pod.killed_at > self.flushed_at);
-        if (has_stopped && !is_graceful) || is_killed {
-            self.volume.unflushed_at = Some(evidence.clock.now());
+        let now = evidence.clock.now();
+        if is_killed || (self.was_ready && self.is_listed()) {
+            self.flushed_at = None;
+        }
+        if is_killed || (has_stopped && !is_graceful) {
+            self.volume.unflushed_at = Some(now);
+        } else if has_stopped {
+            self.flushed_at.get_or_insert(now);
         }
     }
 

@@ -194,7 +194,8 @@ impl GroupHealth {
         self.pods
             .retain(|name, _| group.pods.contains_key(name.as_str()) || self.disruptions.contains_key(name));
         if self.disruptions.is_empty() {
-            self.routers_were_clean = self.has_surveyed && evidence.routers.forward_cleanly();
+            self.routers_were_clean =
+                self.has_surveyed && evidence.routers.forward_cleanly_since(Time::EPOCH);
         } else {
             self.disrupted_at = Some(evidence.clock.now());
         }

@@ -8,6 +8,7 @@
 //! |---|---|
 //! | `scrapes` | What each pod has answered, and whom to call next |
 //! | `routers`, `forwarding` | Which file the routers have, and how much of their work fails |
+//! | `refusals` | Which tenants they refuse for a series limit |
 //! | `versions` | Which Thanos each image holds |
 //! | `evidence` | What one pass goes by |
 //! | `marks` | Which members stand out in one round |
@@ -27,6 +28,7 @@ mod group_health;
 mod listing;
 mod marks;
 mod recovery;
+mod refusals;
 mod rounds;
 mod routers;
 mod scrapes;
@@ -42,6 +44,7 @@ pub use evidence::Evidence;
 pub use forwarding::{ForwardingMemory, RouterFailures, RouterShares, warnings_of_few_workers};
 pub use group_health::GroupHealth;
 use recovery::OtherRings;
+pub use refusals::{RefusalMemory, RefusedTenant};
 pub use scrapes::{Pace, PodScrapes, Sample, ScrapeRequest, ScrapeTarget, Scrapes, WantedScrapes};
 pub use spare_copies::{
     Quorum, can_spare_zone, few_zones_to_record, period_of_few_zones, quorum_of, spare_copies,

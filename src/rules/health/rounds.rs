@@ -45,10 +45,12 @@ impl Rounds {
             return;
         }
         let mut answers = Vec::new();
-        for name in self.members.keys() {
+        for (name, member) in &self.members {
             let pod = &group.pods[name.as_str()];
             match evidence.scrapes_of(pod) {
-                Some(scrapes) if scrapes.heard_at >= self.began => answers.push((pod, scrapes)),
+                Some(scrapes) if scrapes.heard_at >= self.began.max(member.ready) => {
+                    answers.push((pod, scrapes))
+                }
                 _ => return,
             }
         }
@@ -86,7 +88,11 @@ impl Rounds {
             self.is_under_way = true;
         }
         for member in self.members.values() {
-            wanted.add_probed(member.target.clone(), self.began, evidence.routers.write_ports);
+            wanted.add_probed(
+                member.target.clone(),
+                self.began.max(member.ready),
+                evidence.routers.write_ports,
+            );
         }
         // No write shows whether queries reach a pod that has left.
         for (&name, pod) in group.pods.iter().filter(|(name, _)| group.queried_until(name).is_some()) {
@@ -153,7 +159,7 @@ impl Member {
             probe: scrapes.probe,
             answers: scrapes.current().is_some(),
             writes,
-            head_series: scrapes.latest().map_or(0, |sample| sample.counters.head_series),
+            head_series: scrapes.latest().and_then(|sample| sample.counters.head_series).unwrap_or(0),
             is_cleared_by_routers: evidence.routers_clear(pod, scrapes.wrote_before.max(self.ready)),
             ..Look::default()
         }

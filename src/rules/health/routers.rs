@@ -143,11 +143,6 @@ impl<'a> RouterEvidence<'a> {
         self.can_show_failures && self.failing_since(time).is_none()
     }
 
-    /// The same at any time.
-    pub fn forward_cleanly(&self) -> bool {
-        self.can_show_failures && self.last_failure.is_none()
-    }
-
     /// The file that they have all shown since `time`. One that is still to be asked may have another.
     pub(super) fn file_since(&self, time: Time) -> RouterFile {
         if self.with_other_file.is_some() || self.scraped_since < Some(time) {
@@ -161,6 +156,15 @@ impl<'a> RouterEvidence<'a> {
 
     pub fn why_file_is_awaited(&self) -> Why {
         self.with_other_file.map_or(Why::FileUnconfirmed, |router| Why::RouterHasOtherFile(router.into()))
+    }
+
+    pub fn have_series_limits(&self) -> bool {
+        self.all.iter().filter_map(|router| router.scrapes).any(|scrapes| scrapes.limits.are_any())
+    }
+
+    /// The lowest that any of them has.
+    pub fn series_limit_of(&self, tenant: &str) -> Option<u64> {
+        self.all.iter().filter_map(|router| router.scrapes?.limits.of(tenant)).min()
     }
 
     /// One that answers senders with a 5xx while its forwards time out.

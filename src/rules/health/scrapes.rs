@@ -4,16 +4,21 @@ use std::{
     collections::{BTreeMap, VecDeque},
     net::SocketAddr,
     ops::Range,
+    sync::Arc,
     time::Duration,
 };
 
 use crate::{
     model::{Condition, Pod, Policy, Snapshot, Warning},
-    thanos::{Counters, Detail, Metrics, NoAnswer, NotableTenants, Probe, Storage, WritePorts, Writes},
+    thanos::{
+        Counters, Detail, Metrics, NoAnswer, NotableTenants, Probe, SeriesLimits, Storage, WritePorts, Writes,
+    },
     time::{Clock, Time},
 };
 
 const CALLS_AT_ONCE: usize = 16;
+/// An answer takes memory for each tenant, beside the last one, while it is read.
+const TENANTS_AT_ONCE: usize = 80_000;
 const MOST_WATCHED_TENANTS: usize = 64;
 /// Of each pod. The last two samples stay longer.
 const SAMPLES_KEPT_FOR: Duration = Duration::from_mins(3);
@@ -81,9 +86,12 @@ pub struct PodScrapes {
     pub target: ScrapeTarget,
     /// The oldest first.
     samples: VecDeque<Sample>,
-    /// These two are of the latest sample only.
+    /// These three are of the latest sample only.
     pub tenants: NotableTenants,
-    pub storage: Option<Storage>,
+    pub limits: SeriesLimits,
+    pub storage: Option<Arc<Storage>>,
+    /// The tenants that it has refused for their limit since the sample before.
+    pub refused_tenants: Vec<String>,
     /// Of the last call.
     pub probe: Option<Probe>,
     /// The starts of the two calls between which it last took a write.
@@ -151,6 +159,10 @@ impl WantedScrapes {
         self.receivers.push(WantedScrape { target, due, detail: Detail::Totals, ports: Some(ports) });
     }
 
+    pub fn add_unready(&mut self, target: ScrapeTarget, due: Time) {
+        self.receivers.push(WantedScrape { target, due, detail: Detail::Totals, ports: None });
+    }
+
     pub fn add_retiring(&mut self, target: ScrapeTarget, due: Time) {
         self.receivers.push(WantedScrape { target, due, detail: Detail::Tenants, ports: None });
     }
@@ -201,7 +213,9 @@ impl Scrapes {
         receivers.sort_by_key(|scrape| scrape.due);
         due.extend(receivers.iter().map(|scrape| &scrape.target));
 
-        let under_way = self.by_pod.values().filter(|scrapes| scrapes.is_under_way).count();
+        let under_way = self.by_pod.values().filter(|scrapes| scrapes.is_under_way);
+        let mut tenants: usize = under_way.clone().map(PodScrapes::tenant_count).sum();
+        let under_way = under_way.count();
         let mut started = Vec::new();
         for target in due {
             if under_way + started.len() >= CALLS_AT_ONCE {
@@ -214,6 +228,10 @@ impl Scrapes {
             if scrapes.target != *target {
                 *scrapes = PodScrapes::new(target);
             }
+            if scrapes.tenant_count() > 0 && tenants >= TENANTS_AT_ONCE {
+                continue;
+            }
+            tenants += scrapes.tenant_count();
             scrapes.started_at = clock.now();
             scrapes.is_under_way = true;
             // One pod can be a router, be probed and retire. Each call then serves all of that.
@@ -264,7 +282,8 @@ impl Scrapes {
             matches!(scrapes.error, Some(NoAnswer::NoConnection(_)))
                 && scrapes.latest().is_none_or(|latest| scrapes.heard_at > latest.taken.end + BLOCKED_AFTER)
                 && pod.is_some_and(|pod| {
-                    pod.condition == Condition::Available && scrapes.target.is_same_run(pod)
+                    let was_ready = pod.ready_changed <= Some(scrapes.heard_at);
+                    pod.condition == Condition::Available && was_ready && scrapes.target.is_same_run(pod)
                 })
         };
         let target = &self.by_pod.values().find(is_blocked)?.target;
@@ -278,7 +297,9 @@ impl PodScrapes {
             target: target.clone(),
             samples: VecDeque::new(),
             tenants: NotableTenants::default(),
+            limits: SeriesLimits::default(),
             storage: None,
+            refused_tenants: Vec::new(),
             probe: None,
             wrote_after: None,
             wrote_before: Time::EPOCH,
@@ -290,7 +311,11 @@ impl PodScrapes {
         }
     }
 
-    fn add(&mut self, Metrics { counters, tenants, storage }: Metrics, now: Time) {
+    fn tenant_count(&self) -> usize {
+        self.storage.as_ref().map_or(0, |storage| storage.tenants().len())
+    }
+
+    fn add(&mut self, Metrics { counters, tenants, limits, storage }: Metrics, now: Time) {
         // The process restarted, and its pod does not show that yet.
         if self.latest().is_some_and(|latest| counters.have_fallen_since(&latest.counters)) {
             *self = Self { heard_at: self.heard_at, started_at: self.started_at, ..Self::new(&self.target) };
@@ -308,8 +333,15 @@ impl PodScrapes {
                 self.appended_after.insert(name.clone(), earlier.taken.start);
             }
         }
+        self.refused_tenants.clear();
+        for (tenant, requests) in limits.refused_requests.iter().filter(|_| earlier.is_some()) {
+            if Some(requests) > self.limits.refused_requests.get(tenant) && *requests > 0 {
+                self.refused_tenants.push(tenant.clone());
+            }
+        }
         self.tenants = tenants;
-        self.storage = storage;
+        self.limits = limits;
+        self.storage = storage.map(Arc::new);
         self.samples.push_back(Sample { taken: self.started_at..now, counters });
         while self.samples.len() > MOST_SAMPLES
             || (self.samples.len() > 2 && self.samples[0].taken.end + SAMPLES_KEPT_FOR < now)

@@ -27,7 +27,7 @@ pub use progress::{Restart, Retiring, RetiringProgress, RetiringStep, foreseen_w
 pub use replicas::ForeignChange;
 use replicas::ReplicasMemory;
 use retirement::{Retirement, RetirementInput};
-pub use sizing::{MemberLoad, Resize, SizingDecision, SizingMemory, TenantLoad, shares};
+pub use sizing::{MemberLoad, Resize, SizingDecision, SizingMemory, TenantLoad, Tenants, shares};
 
 use super::blocked::Blocked;
 use crate::{
@@ -101,6 +101,7 @@ impl ScalingMemory {
                 ReplicasMemory::at_first_sight(
                     set,
                     pods.map(|pod| pod.ordinal.saturating_add(1)).max().unwrap_or(0),
+                    &input.cluster.snapshot.published.record,
                 )
             });
             let running = candidates(ring, set).iter().filter(|candidate| {
@@ -197,6 +198,18 @@ impl ScalingMemory {
             return progress(Some(Why::SetIsGone(leader.clone()).waits()), Restart::Never);
         }
         None
+    }
+
+    /// `None` unless this process leads, and sees the pods.
+    pub fn never_started(&self, input: &GuardInput) -> Option<BTreeSet<String>> {
+        self.term.filter(|_| !input.cluster.is_frozen())?;
+        let mut pods = BTreeSet::new();
+        for (ring, set) in annotated_sets(input) {
+            let memory = self.sets.get(&set.name)?;
+            let added = candidates(ring, set).iter().filter(|pod| memory.has_never_started(pod.id.ordinal));
+            pods.extend(added.map(|pod| pod.name.clone()));
+        }
+        Some(pods)
     }
 
     pub fn unshipped_tenants(&self) -> BTreeMap<String, Option<String>> {

@@ -6,7 +6,10 @@ use std::{collections::BTreeSet, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{model::StatefulSet, time::Time};
+use crate::{
+    model::{MAX_CANDIDATES, PodId, Record, StatefulSet},
+    time::Time,
+};
 
 /// Two changes by others within this time are no slip, but a program that would go on for ever.
 const RIVALRY: Duration = Duration::from_hours(1);
@@ -21,7 +24,7 @@ pub struct ReplicasMemory {
     pub foreign_change: Option<ForeignChange>,
     /// A rival has made us stop, until the annotation is removed.
     pub has_stopped: bool,
-    /// This leader saw the ordinals from here on being added.
+    /// A leader saw the ordinals from here on being added.
     added_from: u32,
     /// Those of them that have been seen to run.
     started: BTreeSet<u32>,
@@ -36,8 +39,15 @@ pub struct ForeignChange {
 
 impl ReplicasMemory {
     /// `end` is past every ordinal that has a pod.
-    pub fn at_first_sight(set: &StatefulSet, end: u32) -> Self {
-        Self { seen: set.replicas(), added_from: end.max(set.ordinals.end), ..Self::default() }
+    pub fn at_first_sight(set: &StatefulSet, end: u32, record: &Record) -> Self {
+        let end = end.max(set.ordinals.end);
+        let recorded = record.pods.iter().filter(|(_, pod)| pod.has_never_started);
+        let recorded = recorded.filter_map(|(name, _)| PodId::named(name)).filter(|pod| pod.set == set.name);
+        let never_started: BTreeSet<_> = recorded.map(|pod| pod.ordinal).collect();
+        let added_from = never_started.first().map_or(end, |&first| first.min(end));
+        let others =
+            (added_from..end).take(MAX_CANDIDATES).filter(|ordinal| !never_started.contains(ordinal));
+        Self { seen: set.replicas(), added_from, started: others.collect(), ..Self::default() }
     }
 
     /// `wanted` is `None` while the annotation has a mistake.

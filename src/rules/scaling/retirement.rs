@@ -158,7 +158,7 @@ impl Retirement {
 
     fn wait(&self, answer: &Answer, pod: &Pod, input: &RetirementInput) -> Result<(), Blocked> {
         let (shipping, storage) = (&self.shipping, answer.storage);
-        if let Some(tenant) = shipping.unshipped.missing_from(storage) {
+        if let Some(tenant) = shipping.unshipped.missing() {
             return Err(Why::TenantGone(Excerpt::new(tenant)).needs_operator());
         }
         if shipping.step() == RetiringStep::Leaving {
@@ -171,7 +171,7 @@ impl Retirement {
         if !storage.shows_every_tenant() {
             return Err(Why::NoCounters.needs_operator());
         }
-        if storage.tenants.is_empty() {
+        if storage.tenants().next().is_none() {
             return Ok(());
         }
         if shipping.uploads_fail() {
@@ -185,7 +185,7 @@ impl Retirement {
                 let end = time + input.evidence.policy.store_delay;
                 if answer.sample.taken.start < end { Err(Why::StoreDelay.waits_until(end)) } else { Ok(()) }
             }
-            (None, Some(tenant)) if shipping.has_synced(storage) => {
+            (None, Some(tenant)) if shipping.has_synced() => {
                 Err(Why::MayHaveCompacted(Some(Excerpt::new(tenant))).needs_operator())
             }
             (None, _) if self.may_await_a_deleted_tenant(answer, input) => {

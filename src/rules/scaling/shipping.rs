@@ -9,12 +9,12 @@
 //!
 //! It is then `Serving`, until the store delay is over.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use super::{progress::RetiringStep, tenants::UnshippedTenants};
 use crate::{
     rules::health::{Sample, ScrapeTarget},
-    thanos::Storage,
+    thanos::{EarlierSyncs, Storage},
     time::Time,
 };
 
@@ -36,7 +36,10 @@ struct Process {
     uploads_fail: bool,
     is_flushed: bool,
     /// As of the last failure, or of the moment at which the heads were found empty.
-    unsynced: Storage,
+    unsynced: EarlierSyncs,
+    has_synced: bool,
+    /// When the last answer that was compared with that was asked for.
+    compared_at: Option<Time>,
     uploaded_at: Option<Time>,
 }
 
@@ -53,7 +56,7 @@ pub struct LateSamples {
 pub struct Answer<'a> {
     pub target: &'a ScrapeTarget,
     pub sample: &'a Sample,
-    pub storage: &'a Storage,
+    pub storage: &'a Arc<Storage>,
     pub may_be_listed: bool,
     /// For how long it must take no sample.
     pub quiet_time: Duration,
@@ -99,7 +102,11 @@ impl SampleShipping {
         };
         self.observe_samples(&mut process, answer);
         process.observe_heads(self.is_quiet, answer.storage);
-        self.observe_uploads(&mut process, answer);
+        // It takes a look-up for each tenant.
+        let asked_at = answer.sample.taken.start;
+        if process.compared_at.replace(asked_at) != Some(asked_at) {
+            self.observe_uploads(&mut process, answer);
+        }
         self.process = Some(process);
     }
 
@@ -113,8 +120,8 @@ impl SampleShipping {
         self.process.as_ref().is_some_and(|process| process.uploads_fail)
     }
 
-    pub fn has_synced(&self, storage: &Storage) -> bool {
-        self.process.as_ref().is_some_and(|process| storage.has_synced_twice_since(&process.unsynced))
+    pub fn has_synced(&self) -> bool {
+        self.process.as_ref().is_some_and(|process| process.has_synced)
     }
 
     pub fn uploaded_at(&self) -> Option<Time> {
@@ -140,10 +147,10 @@ impl SampleShipping {
         if std::mem::replace(&mut process.upload_failures, storage.upload_failures) != storage.upload_failures
         {
             process.uploads_fail = true;
-            process.unsynced = storage.clone();
+            process.unsynced = EarlierSyncs::of(storage);
         }
-        let has_synced = storage.has_synced_twice_since(&process.unsynced);
-        process.uploads_fail &= !has_synced;
+        process.has_synced = storage.has_synced_twice_since(&process.unsynced);
+        process.uploads_fail &= !process.has_synced;
         if !process.is_flushed || process.uploads_fail {
             process.uploaded_at = None;
         }
@@ -152,8 +159,8 @@ impl SampleShipping {
         }
         let unsynced = answer.shows_deleted_tenants.then_some(&process.unsynced);
         self.unshipped.observe(storage, answer.compacted_until, unsynced);
-        let has_all = self.unshipped.missing_from(storage).is_none() && answer.compacted_tenant().is_none();
-        if process.is_flushed && has_synced && has_all {
+        let has_all = self.unshipped.missing().is_none() && answer.compacted_tenant().is_none();
+        if process.is_flushed && process.has_synced && has_all {
             process.uploaded_at = Some(answer.sample.taken.end);
             self.unshipped = UnshippedTenants::default();
         }
@@ -169,7 +176,12 @@ impl Process {
             upload_failures: 0,
             uploads_fail: false,
             is_flushed: false,
-            unsynced: if answer.shows_deleted_tenants { answer.storage.clone() } else { Storage::default() },
+            unsynced: match answer.shows_deleted_tenants {
+                true => EarlierSyncs::of(answer.storage),
+                false => EarlierSyncs::default(),
+            },
+            has_synced: false,
+            compared_at: None,
             uploaded_at: None,
         }
     }
@@ -177,7 +189,8 @@ impl Process {
     fn observe_heads(&mut self, is_quiet: bool, storage: &Storage) {
         let is_flushed = is_quiet && storage.shows_every_tenant() && storage.tenant_with_a_head().is_none();
         if is_flushed && !self.is_flushed {
-            self.unsynced = storage.clone();
+            self.unsynced = EarlierSyncs::of(storage);
+            self.compared_at = None;
         }
         self.is_flushed = is_flushed;
     }
@@ -200,6 +213,6 @@ impl LateSamples {
 impl Answer<'_> {
     pub fn compacted_tenant(&self) -> Option<&str> {
         let time = self.compacted_until?;
-        self.storage.first_tenant(|_, tenant| tenant.has_samples_from_before(time))
+        self.storage.first_tenant(|tenant| tenant.has_samples_from_before(time))
     }
 }

@@ -130,6 +130,11 @@ impl ApiServer {
         self.generated.as_ref()?.file.as_ref().ok()
     }
 
+    /// Of the ring "main", as the generated ConfigMap stores it.
+    pub fn chosen_replicas(&self) -> Option<u32> {
+        self.generated.as_ref()?.publication()?.record.chosen_replicas.get("main").copied()
+    }
+
     /// Of all rings in the published file.
     pub fn members(&self) -> PodSet {
         let endpoints = self.published().into_iter().flat_map(Hashrings::endpoints);

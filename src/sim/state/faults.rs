@@ -29,6 +29,8 @@ pub struct Faults {
     pub clock_stays_ahead: bool,
     /// No other node can run a pod of a node that is being drained, so its new pod starts only when that drain is over.
     pub volumes_are_local: bool,
+    /// No node has room for these.
+    pub unschedulable: PodSet,
     /// Several receivers show one IP address, as when a lost node's pod still has the one that a new pod was given.
     pub addresses_repeat: bool,
     /// A node drain of the zone that may stop begins just before the write that ends that state.
@@ -36,6 +38,8 @@ pub struct Faults {
     /// Of a receiver.
     pub scrape_time: Duration,
     pub scrapes_hang_until: BTreeMap<PodKey, Time>,
+    /// The metrics of these show NaN as their head series.
+    pub unreadable_heads: PodSet,
     /// No scrape connects to a pod whose name begins with one of these.
     pub blocked_scrapes: Vec<&'static str>,
 }

@@ -14,8 +14,6 @@ use crate::{
 
 /// The tenant whose clock can be ahead.
 pub const AHEAD: &str = "big";
-/// A head holds a series for this long after its last sample.
-const LINGERING: Duration = Duration::from_hours(3);
 
 pub struct Receiver {
     pub uid: u32,
@@ -29,6 +27,9 @@ pub struct Receiver {
     pub killed_at: Option<Time>,
     pub is_released: bool,
     pub is_evicted: bool,
+    pub is_deleted_by_force: bool,
+    /// What it replays after a crash.
+    pub series_in_log: u64,
     /// When each router, and the querier, find this address.
     pub found_by_routers: [Time; 2],
     pub found_by_querier: Time,
@@ -103,9 +104,13 @@ pub struct ProcessCounters {
     pub next_sync: Time,
     /// As up to Thanos 0.40.
     pub shows_a_deleted_tenant: bool,
-    /// The most series that it has owned lately. The first entry is the largest.
-    owned_series: VecDeque<(Time, u64)>,
+    /// Of the tenant "steady", and of [`AHEAD`].
+    pub heads: [TenantHead; 2],
 }
+
+/// The most series of one tenant that a pod has owned lately. The first entry is the largest.
+#[derive(Default)]
+pub struct TenantHead(VecDeque<(Time, u64)>);
 
 impl PodSpec {
     pub fn new(block_duration: Duration) -> Self {
@@ -157,6 +162,11 @@ impl Receiver {
         self.phase == PodPhase::Ready
     }
 
+    /// One that was killed does so while it replays its log.
+    pub fn shows_metrics(&self) -> bool {
+        self.is_ready() || (matches!(self.phase, PodPhase::Failing { .. }) && self.killed_at.is_some())
+    }
+
     pub fn is_stopping(&self) -> bool {
         matches!(self.phase, PodPhase::Stopping { .. })
     }
@@ -196,14 +206,15 @@ impl Receiver {
     }
 }
 
-impl ProcessCounters {
-    pub fn head_series(&self) -> u64 {
-        self.owned_series.front().map_or(0, |&(_, series)| series)
+impl TenantHead {
+    pub fn series(&self) -> u64 {
+        self.0.front().map_or(0, |&(_, series)| series)
     }
 
-    pub fn own_series(&mut self, series: u64, now: Time) {
-        while self.owned_series.pop_back_if(|(_, earlier)| *earlier <= series).is_some() {}
-        self.owned_series.push_back((now, series));
-        while self.owned_series.pop_front_if(|(time, _)| *time + LINGERING < now).is_some() {}
+    /// It holds a series for `lingering` after its last sample.
+    pub fn own(&mut self, series: u64, now: Time, lingering: Duration) {
+        while self.0.pop_back_if(|(_, earlier)| *earlier <= series).is_some() {}
+        self.0.push_back((now, series));
+        while self.0.pop_front_if(|(time, _)| *time + lingering < now).is_some() {}
     }
 }

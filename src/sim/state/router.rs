@@ -15,6 +15,10 @@ pub struct Router {
     pub owners: Vec<Rc<[PodSet]>>,
     /// Of the last ring's series.
     pub shares: Rc<[(PodKey, f64)]>,
+    /// Whether that ring also takes the tenant "big".
+    pub main_takes_big: bool,
+    /// Of that tenant, for its series limit.
+    pub refused_requests: u64,
     /// It answers every write with a 500, and forwards none.
     pub has_bad_template: bool,
     /// Its `--receive.replication-factor`, where that is not the usual one. It forwards as the others do.

@@ -155,3 +155,13 @@ fn a_pod_that_keeps_restarting_is_named_for_half_an_hour() {
     sim.assert_warns("a-0 keeps restarting, and was last killed");
     assert!(!is_failing(sim.run_for(1_800)));
 }
+
+#[test]
+fn a_pod_that_was_deleted_by_force_is_awaited_outside_the_ring_until_its_head_is_served() {
+    for (fault, is_awaited) in [(DeletePod(pod("a-0")), false), (DeleteByForce(pod("a-0")), true)] {
+        let mut sim = start(slow_scrapes());
+        sim.faults.unschedulable.insert(pod("a-0"));
+        sim.suffer(fault).run_for(HOUR);
+        assert_eq!((sim.members(), sim.budget_state() == "zone a"), (5, is_awaited), "{fault:?}");
+    }
+}

@@ -7,6 +7,7 @@ mod health;
 mod holds;
 mod layouts;
 mod losses;
+mod memory;
 mod operations;
 mod queries;
 mod restarts;

@@ -187,14 +187,18 @@ fn a_number_that_the_floor_forbids_changes_nothing() {
 }
 
 #[test]
-fn a_scale_up_that_never_started_is_taken_back_by_the_leader_that_saw_it() {
+fn a_scale_up_that_never_started_is_taken_back_by_any_leader() {
     assert_eq!(start(nine()).operate(Scale(5)).run_for(5).operate(Scale(3)).run_for(3).replicas(), [3, 3, 3]);
 
     let mut sim = start(nine());
     sim.operate(Scale(4)).run_for(5).restart().operate(Scale(3)).run_for(10);
-    sim.assert_warns("keeps a-3, because it is down");
-    // Once it is up, it shows that it has no tenants.
-    assert_eq!((sim.run_for(240).replicas(), sim.evicted().as_str()), (vec![3, 3, 3], ""));
+    assert_eq!((sim.replicas(), sim.evicted().as_str()), (vec![3, 3, 3], ""));
+
+    // Nobody saw these being added, so they may have samples.
+    let mut sim = start(nine());
+    sim.suffer(LeaderDies).edit_main_ring(|set| set.replicas = 4);
+    sim.faults.unschedulable.insert(pod("a-3"));
+    sim.run_for(120).assert_warns("keeps a-3, because it is down");
 }
 
 #[test]

@@ -256,3 +256,11 @@ fn a_rollout_stops_at_a_pod_that_comes_back_without_a_dns_name() {
     assert_eq!(sim.rollout(), "5 outdated; waits for a-5 to turn available");
     sim.operate(Mend).assert_loses_nothing();
 }
+
+#[test]
+fn no_untried_pod_joins_for_a_quorum_that_the_pods_which_wait_to_leave_still_give() {
+    let mut sim = start(Setup::example());
+    sim.hang("b-0 b-1").operate(Pause(true)).operate(MistypeReplicas("0"));
+    sim.api.edit_set(2, |set| (set.pod.template, set.replicas) = (Deaf, 3));
+    assert!(!sim.run_for(400).api.members().contains(pod("c-2")), "{}", sim.story());
+}

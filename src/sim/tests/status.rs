@@ -27,7 +27,10 @@ fn each_report_lists_its_pods_under_the_released_keys_and_reads_back_whole() {
         ("/scaling/2", "foreign_change replicas retiring ring set stopped wanted"),
         ("/scaling/2/retiring/0", "held name step until waits_because"),
         ("/load/0/pods/5", "head_series name share"),
-        ("/forwarding", "forwards_fail_at observing readers sick_member writes_fail_at writes_fail_since"),
+        (
+            "/forwarding",
+            "forwards_fail_at observing readers refused_tenants sick_member writes_fail_at writes_fail_since",
+        ),
     ] {
         assert_eq!(keys(json.pointer(path).unwrap()), expected);
     }

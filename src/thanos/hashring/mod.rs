@@ -26,6 +26,6 @@ pub use quorum::Member;
 pub use read::FileError;
 pub use ring::{Algorithm, Endpoint, EndpointFormat, Hashrings, Ring, RingId};
 pub use routers::Routers;
-pub use routing::{Matcher, routes};
+pub use routing::{Matcher, TenantTable, routes};
 pub use usable::{Defect, RouterFlags};
 pub use zones::ZoneSizes;

@@ -27,7 +27,7 @@ pub struct Route<'a> {
 
 /// A file's tenants, indexed so that a look-up need not try them all.
 #[derive(Default)]
-struct Table<'a> {
+pub struct TenantTable<'a> {
     exact: HashMap<&'a str, usize>,
     globs_by_prefix: HashMap<String, Vec<(Glob, usize)>>,
     longest_prefix: usize,
@@ -71,7 +71,7 @@ pub fn routes<'a>(before: &'a Hashrings, after: &'a Hashrings) -> impl Iterator<
             examples.insert(glob.map_or_else(|| tenant.clone(), |glob| glob.example()), tenant.as_str());
         }
     }
-    let (before, after) = (Table::new(before), Table::new(after));
+    let (before, after) = (TenantTable::new(before), TenantTable::new(after));
     (examples.into_iter().map(|(example, tenants)| (example, Some(tenants))))
         .chain([(ANYTHING.into(), None)])
         .map(move |(example, tenants)| Route {
@@ -88,26 +88,28 @@ pub(super) fn malformed_glob(ring: &Ring) -> Option<&String> {
         .find(|tenant| Matcher::from_ring(ring) == Matcher::Glob && Glob::parse(tenant).is_none())
 }
 
-impl<'a> Table<'a> {
-    fn new(file: &'a Hashrings) -> Self {
+impl<'a> TenantTable<'a> {
+    pub fn new(file: &'a Hashrings) -> Self {
         let catch_all = file.0.iter().position(|ring| ring.tenants.is_empty());
         let mut table = Self { catch_all, ..Self::default() };
         for (index, ring) in file.0.iter().enumerate() {
             for tenant in &ring.tenants {
-                match (Matcher::from_ring(ring), Glob::parse(tenant)) {
-                    (Matcher::Exact, _) => _ = table.exact.entry(tenant).or_insert(index),
-                    (Matcher::Glob, Some(glob)) => {
+                match Matcher::from_ring(ring) {
+                    Matcher::Exact => _ = table.exact.entry(tenant).or_insert(index),
+                    Matcher::Glob => {
+                        let Some(glob) = Glob::parse(tenant) else { continue };
                         table.longest_prefix = table.longest_prefix.max(glob.prefix().len());
                         table.globs_by_prefix.entry(glob.prefix()).or_default().push((glob, index));
                     }
-                    (Matcher::Glob | Matcher::Unknown, _) => {}
+                    Matcher::Unknown => {}
                 }
             }
         }
         table
     }
 
-    fn ring_of(&self, tenant: &str) -> Option<usize> {
+    /// As an index into the file.
+    pub fn ring_of(&self, tenant: &str) -> Option<usize> {
         let prefixes = (0..=tenant.len().min(self.longest_prefix)).filter_map(|end| tenant.get(..end));
         let by_glob = (prefixes.filter_map(|prefix| self.globs_by_prefix.get(prefix)))
             .filter_map(|globs| globs.iter().find(|(glob, _)| glob.matches(tenant)))

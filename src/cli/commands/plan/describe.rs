@@ -108,6 +108,31 @@ pub fn crowded_zones(
     std::iter::zip(&*next.0, next.counterparts(published)).filter_map(warning).collect()
 }
 
+/// By the leader's count, which it has only for rings that use ketama.
+pub fn tenants_over_limit(
+    published: &Hashrings,
+    next: &Hashrings,
+    replication_factor: Option<usize>,
+    load: &[LoadReport],
+) -> Vec<Warning> {
+    let layout = |ring| Layout::new(ring, Algorithm::Ketama, replication_factor?);
+    let mut warnings = Vec::new();
+    for (after, before) in std::iter::zip(&*next.0, next.counterparts(published)) {
+        let tenants =
+            load.iter().filter(|load| load.ring == after.name).flat_map(|load| &load.largest_tenants);
+        let limited: Vec<_> = tenants.filter(|tenant| tenant.limit.is_some()).collect();
+        let Some(before) = before.filter(|before| !limited.is_empty() && !before.serves_as(after)) else {
+            continue;
+        };
+        let Some((old, new)) = layout(before).zip(layout(after)) else { continue };
+        let moved_share = share_moved(&old, &new);
+        for why in limited.iter().filter_map(|tenant| tenant.over_limit(moved_share)) {
+            warnings.push(Warning::SeriesLimit { ring: Excerpt::new(&after.name), why });
+        }
+    }
+    warnings
+}
+
 fn size(ring: &Ring) -> String {
     if ring.endpoints.is_empty() { "placeholder".into() } else { members(ring.endpoints.len()) }
 }

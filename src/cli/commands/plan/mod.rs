@@ -80,6 +80,7 @@ fn conclude(
     warnings.extend(others.into_iter().chain(&retirements.warnings).cloned());
     let copies = status.rings.first().and_then(|ring| ring.replication_factor);
     warnings.extend(describe::crowded_zones(published, rings, copies));
+    warnings.extend(describe::tenants_over_limit(published, rings, copies, load));
     warn(&warnings);
     if !refusals.is_empty() {
         let refusals: Vec<_> = refusals.into_iter().map(Warning::in_full).collect();

@@ -102,6 +102,7 @@ pub fn status(status: &Status, now: Time) -> anyhow::Result<String> {
             "Failing",
             status.forwarding.forwards_failure().into_iter().chain(status.forwarding.writes_failure()),
         ),
+        list("Refused", status.forwarding.refused_tenants.iter().map(ToString::to_string)),
         list(
             "Problems",
             status.problems.iter().map(|problem| format!("since {}: {}", problem.since, problem.message)),

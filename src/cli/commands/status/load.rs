@@ -10,6 +10,7 @@ use crate::{
 
 /// Of each ring. The JSON has them all.
 const PODS_SHOWN: usize = 24;
+const TENANTS_SHOWN: usize = 5;
 
 pub fn load_lines(report: &LoadReport, role: Role) -> Vec<String> {
     let mut lines = vec![match (report.series, &report.note) {
@@ -18,13 +19,15 @@ pub fn load_lines(report: &LoadReport, role: Role) -> Vec<String> {
         (None, note) => format!("no estimate of its series: {}", note.as_deref().unwrap_or_default()),
     }];
     if !report.largest_tenants.is_empty() {
-        let tenants = report.largest_tenants.iter().map(|tenant| {
+        let tenants = report.largest_tenants.iter().take(TENANTS_SHOWN).map(|tenant| {
             let change = match tenant.earlier_series {
                 Some(earlier) if earlier.abs_diff(tenant.series) <= earlier / 10 => String::new(),
                 Some(earlier) => format!(" (was {} within the last hour)", quantity(earlier)),
                 None => " (new among the largest)".into(),
             };
-            format!("{:?} {}{change}", tenant.name, quantity(tenant.series))
+            let used = tenant.limit.map(|limit| limit.counted.saturating_mul(100) / limit.limit.max(1));
+            let limit = used.map(|percent| format!(" ({percent}% of its limit)")).unwrap_or_default();
+            format!("{:?} {}{change}{limit}", tenant.name, quantity(tenant.series))
         });
         lines.push(format!("largest tenants: {}", some_of(tenants)));
     }

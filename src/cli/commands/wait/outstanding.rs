@@ -197,6 +197,11 @@ impl Status {
             };
             failures.extend(forwarding.writes_failure().map(waiver));
         }
+        for tenant in &forwarding.refused_tenants {
+            if awaited.server_errors_count_from.is_some_and(|from| tenant.since >= from) {
+                failures.push(format!("{tenant}, or pass --allow-failed-writes"));
+            }
+        }
         failures
     }
 }

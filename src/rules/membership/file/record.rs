@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, HashSet};
 
 use crate::{
-    model::{ClusterInput, Period, Pod, PodId, PodRecord, Queried, Record, SetRecord, StatefulSet},
+    model::{
+        ClusterInput, Period, Pod, PodId, PodRecord, Queried, Record, ReplicasRequest, SetRecord, StatefulSet,
+    },
     rules::{
         membership::{memory::MembershipContext, ring::Choice},
         reason::ChangeReason,
@@ -28,7 +30,7 @@ pub fn record(
     if context.guard.is_some() && context.memory.routers.replication_factor() != Some(1) {
         add_queried_pods(&mut pods, input, file, clock);
     }
-    let Record { server_errors_since, members_changed, few_zones, minor_versions, .. } =
+    let Record { server_errors_since, members_changed, few_zones, minor_versions, refused_since, .. } =
         &input.snapshot.published.record;
     Record {
         pods,
@@ -37,7 +39,26 @@ pub fn record(
         members_changed: *members_changed,
         few_zones: few_zones.clone(),
         minor_versions: minor_versions.clone(),
+        chosen_replicas: chosen_replicas(input, file),
+        refused_since: refused_since.clone(),
     }
+}
+
+/// A ring keeps its size while the StatefulSet with the range is gone or has a slip, until it is given another way.
+fn chosen_replicas(input: &ClusterInput, file: &Hashrings) -> BTreeMap<String, u32> {
+    let record = &input.snapshot.published.record;
+    let mut chosen = record.chosen_replicas.clone();
+    chosen.retain(|name, _| file.0.iter().any(|ring| ring.name == *name));
+    let sets = || input.snapshot.sets.values().filter_map(|set| Some((set.ring.as_ref()?, set)));
+    for (ring, set) in sets() {
+        if matches!(set.replicas_request, None | Some(ReplicasRequest::Number(_))) {
+            chosen.remove(ring);
+        }
+    }
+    for (ring, set) in sets().filter(|(_, set)| set.replicas_range().is_some()) {
+        chosen.extend(record.chosen_replicas_for(set).map(|replicas| (ring.clone(), replicas)));
+    }
+    chosen
 }
 
 /// A sample on a pod that leaves may have only one other copy, until that copy is served from the bucket.
@@ -114,6 +135,7 @@ fn add_departures(pods: &mut BTreeMap<String, PodRecord>, choice: &Choice, conte
         } else if receiver.is_pending() && !joins {
             record.out_of.clone_from(&receiver.record.out_of);
         }
+        record.has_never_started = receiver.record.has_never_started && !joins;
         let is_outside = selection.left_zones.contains_key(&index) || !(receiver.is_member() || joins);
         let leaves_sick = context.guard.is_some_and(|guard| guard.leave_sick.contains(receiver.name));
         if is_outside && (receiver.is_too_slow || leaves_sick) {
@@ -165,9 +187,7 @@ fn sets(input: &ClusterInput, file: &Hashrings, clock: &Clock) -> BTreeMap<Strin
                 || has_retiring_pod(set, &published.record)
         };
         record.removed_ring = set.ring.clone().filter(|ring| !in_file.contains(ring) && was_ours(ring));
-        if set.replicas_range().is_none() {
-            record.chosen_replicas = None;
-        }
+        record.chosen_replicas = None;
         if !input.is_frozen() {
             observe_storage(&mut record, set, input, clock);
         }

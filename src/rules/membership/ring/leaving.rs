@@ -100,10 +100,12 @@ pub(super) fn remove_unavailable(draft: &mut Draft, limits: Limits) {
         draft.find(|receiver| receiver.deadlines.must_leave.is_some_and(|due| limits.clock.has_reached(due)));
     due.retain(|&index| draft.lists(index));
     due.sort_by_key(|&index| deadlines(index).must_leave);
+    let dying: Vec<_> = due.extract_if(.., |&mut index| draft.receivers[index].is_out_of_memory).collect();
     let (replaced, failed): (Vec<_>, Vec<_>) = due
         .iter()
         .partition(|&&index| deadlines(index).grace_over.is_some_and(|over| !limits.clock.has_reached(over)));
 
+    draft.hold(&dying, Reason::OutOfMemory);
     if !replaced.is_empty() {
         let mut sparing = draft.clone();
         remove_within_limit(&mut sparing, &failed, limits);

@@ -25,6 +25,8 @@ pub struct RingPod<'a> {
     pub lacks_dns_name: bool,
     /// It leaves for that now, or has left for it.
     pub is_too_slow: bool,
+    /// It stays however long it is down, because its series would go to pods that are short of memory too.
+    pub is_out_of_memory: bool,
     pub record: &'a PodRecord,
     pub deadlines: Deadlines,
     pub batch: Batch,
@@ -105,6 +107,12 @@ pub(super) fn ring_pods<'a>(ring: &'a RingInput, context: MembershipContext) -> 
     let candidates = ring.candidates.iter().map(|candidate| from_candidate(ring, candidate, context));
     let mut receivers: Vec<_> = candidates.chain(others).collect();
     receivers.sort_by_key(|receiver| (receiver.pod.is_none(), receiver.pod));
+
+    let is_dying = |receiver: &RingPod| receiver.is_member() && histories.dies_of_memory(receiver.name);
+    let is_over_target = context.guard.is_some_and(|guard| guard.over_target.contains(ring.name));
+    if is_over_target || receivers.iter().filter(|receiver| is_dying(receiver)).count() > 1 {
+        receivers.iter_mut().for_each(|receiver| receiver.is_out_of_memory = is_dying(receiver));
+    }
     receivers
 }
 
@@ -147,6 +155,7 @@ fn from_candidate<'a>(
         record: ring.snapshot.published.record.pod(&candidate.name),
         lacks_dns_name,
         is_too_slow,
+        is_out_of_memory: false,
         deadlines,
         published,
         condition,
@@ -164,6 +173,7 @@ fn other_member<'a>(ring: &RingInput<'a>, member: &'a Endpoint, candidacy: Candi
         is_misplaced: false,
         lacks_dns_name: false,
         is_too_slow: false,
+        is_out_of_memory: false,
         record: ring.snapshot.published.record.pod(name),
         deadlines: Deadlines::default(),
         batch: Batch::default(),

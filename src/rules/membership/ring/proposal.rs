@@ -58,7 +58,7 @@ fn propose<'a>(ring: &RingInput, start: &Draft<'a>, limits: Limits) -> (Draft<'a
         // The old addresses may be the same pods by another name, so swap all at once or not at all.
         draft = with(&[]);
     }
-    if !draft.quorum_holds() && !ring.members().is_empty() {
+    if !ring.members().is_empty() && lacks_quorum(&draft, limits) {
         let rescued = with(&joining::rescuers(start, limits.clock));
         if rescued.quorum_holds() && rescued.check().is_ok() {
             draft = rescued;
@@ -75,4 +75,14 @@ fn propose<'a>(ring: &RingInput, start: &Draft<'a>, limits: Limits) -> (Draft<'a
         }
     }
     (draft, wait)
+}
+
+/// Even with the members that are due to leave, and must wait for their turn.
+fn lacks_quorum(draft: &Draft, limits: Limits) -> bool {
+    if draft.quorum_holds() {
+        return false;
+    }
+    let mut with_waiting = draft.clone();
+    leaving::await_turn(&mut with_waiting, limits);
+    !with_waiting.quorum_holds()
 }

@@ -3,8 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    model::Warning,
+    model::{OverLimit, Warning},
     rules::blocked::{Blocked, Why},
+    words::Excerpt,
 };
 
 #[derive(Debug, Default)]
@@ -36,6 +37,34 @@ pub struct TenantLoad {
     pub series: u64,
     /// Up to an hour ago, if it was among the largest then.
     pub earlier_series: Option<u64>,
+    pub limit: Option<TenantLimit>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct TenantLimit {
+    pub limit: u64,
+    /// The series that routers compare with it.
+    pub counted: u64,
+    #[serde(rename = "refused")]
+    pub is_refused: bool,
+}
+
+impl TenantLoad {
+    /// If that share of its ring's copies moved.
+    pub fn over_limit(&self, moved_share: f64) -> Option<OverLimit> {
+        let TenantLimit { limit, counted, .. } = self.limit?;
+        // Pods may join one by one, so that some series move several times. This bounds the sum of such steps.
+        let added_share = -(1.0 - moved_share.min(0.9)).ln();
+        let after = (counted as f64 * (1.0 + added_share)) as u64;
+        // Two digits, so that the words do not change with each scrape.
+        let unit = 10u64.pow(after.max(10).ilog10() - 1);
+        let needed = (after / unit + 1).saturating_mul(unit);
+        (moved_share > 0.0 && after >= limit).then(|| OverLimit {
+            tenant: Excerpt::new(&self.name),
+            limit,
+            needed,
+        })
+    }
 }
 
 /// In replicas of each StatefulSet of the ring.

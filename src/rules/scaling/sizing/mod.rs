@@ -1,38 +1,34 @@
-//! Estimates each ring's load, and chooses the size of a ring that has a range of replicas.
+//! Reads each ring's load, and chooses the size of a ring that has a range of replicas.
 //!
 //! The chosen size goes into the record. From there it acts like a number in the replicas annotation.
 
 mod choice;
 mod decision;
 mod estimate;
+mod obstacles;
+mod readings;
+mod size;
+mod tenants;
 
-use std::{
-    collections::{BTreeMap, VecDeque},
-    time::Duration,
-};
+use std::collections::BTreeMap;
 
-use choice::{SizeChoice, SizeInput, SizeWindows, rounded_up};
-use decision::Size;
 pub use decision::{MemberLoad, Resize, SizingDecision, TenantLoad};
-pub use estimate::shares;
-use estimate::{Estimate, EstimateAge, Estimator};
+use estimate::Estimate;
+pub use readings::shares;
+use readings::{Heads, Reading};
+use size::{SizeMemory, SizedRing};
+pub use tenants::Tenants;
 
-use super::progress::foreseen_wait;
 use crate::{
-    model::{Candidate, NoEstimate, RingInput, StatefulSet, Warning, copies_for_estimate},
+    model::{Condition, NoEstimate, Warning, copies_for_estimate},
     rules::{
         blocked::Why,
         group::{Group, GuardInput},
-        health::{Evidence, GroupHealth},
+        health::{Evidence, GroupHealth, Pace, ScrapeTarget, WantedScrapes},
     },
     time::Time,
     words::Excerpt,
 };
-
-const TENANTS_SHOWN: usize = 5;
-/// The largest tenants are remembered this often and this long, to show which has grown.
-const TENANTS_NOTED_EVERY: Duration = Duration::from_mins(10);
-const TENANTS_KEPT_FOR: Duration = Duration::from_hours(1);
 
 /// It lasts for one term of leading.
 #[derive(Debug, Default)]
@@ -43,22 +39,9 @@ pub struct SizingMemory {
 
 #[derive(Debug, Default)]
 struct RingSizing {
-    estimator: Estimator,
-    earlier_tenants: VecDeque<(Time, Vec<(String, u64)>)>,
-    windows: SizeWindows,
-    /// The last change that was chosen, until the record has it.
-    unstored_resize: Option<Resize>,
-}
-
-/// One look at a ring that has the series-per-pod annotation.
-struct SizedRing<'a> {
-    group: &'a Group<'a>,
-    health: &'a GroupHealth,
-    evidence: &'a Evidence<'a>,
-    set: &'a StatefulSet,
-    series_per_pod: u64,
-    /// The replication factor, and the age of the estimate.
-    estimated: Result<(usize, EstimateAge), NoEstimate>,
+    heads: Heads,
+    estimate: Estimate,
+    size: SizeMemory,
 }
 
 impl SizingMemory {
@@ -77,174 +60,105 @@ impl SizingMemory {
         group: &Group,
         health: &GroupHealth,
         evidence: &Evidence,
+        tenants: &Tenants,
+        scrapes: &mut WantedScrapes,
     ) -> Option<SizingDecision> {
         self.term?;
-        let ring = group.rings[0];
+        let (ring, now) = (group.rings[0], evidence.clock.now());
         let published = ring.published.filter(|published| !published.endpoints.is_empty())?;
-        let sizing = self.rings.entry(group.name().into()).or_default();
-        let copies = match group.rings.len() {
+        let RingSizing { heads, estimate, size } = self.rings.entry(group.name().into()).or_default();
+        let mut copies = match group.rings.len() {
             1 => copies_for_estimate(published, group.input.routers),
             _ => Err(NoEstimate::SharedPods),
         };
-        if copies.is_err() {
-            sizing.estimator = Estimator::default();
+        match copies {
+            Ok(copies) => heads.observe(published, copies, group, evidence),
+            Err(_) => (*heads, *estimate) = Default::default(),
         }
-        let estimated = copies.and_then(|copies| {
-            Ok((copies, sizing.estimator.observe(published, copies, group, health, evidence)?))
-        });
-        let mut decision = sizing.load(group, evidence);
-        decision.doubt = match estimated {
-            Ok((_, EstimateAge::Current)) => None,
-            Ok((_, EstimateAge::Standing)) => Some(Why::Settling),
-            Err(why) => Some(Why::NoEstimate(why)),
+        let mut readings = Vec::new();
+        if copies.is_ok() && most_give_no_answer(group, evidence) {
+            copies = Err(NoEstimate::NoAnswers);
+        } else {
+            readings = heads.readings(|tenant| tenants.may_be_sent_to(tenant, published));
+        }
+        // The first answer may be from any member, and so far too high.
+        if !health.is_surveying {
+            let has_just_changed =
+                heads.changed_at.is_some_and(|time| now < time + evidence.policy.grow_after);
+            estimate.observe(&readings, has_just_changed, now);
+        }
+
+        let mut decision = SizingDecision {
+            ring: group.name().into(),
+            series: estimate.series,
+            doubt: copies.map_or_else(|why| Some(Why::NoEstimate(why)), |_| doubt(estimate, &readings)),
+            members: member_loads(group, evidence, heads),
+            largest_tenants: estimate.largest_tenants().collect(),
+            ..SizingDecision::default()
         };
+        for tenant in &mut decision.largest_tenants {
+            tenant.limit = copies.ok().and_then(|copies| tenants.limit_of(&tenant.name, &readings, copies));
+        }
         let with_target = ring.sets.iter().filter_map(|&set| Some((set, set.series_per_pod.clone()?.ok()?)));
         if let Some((set, series_per_pod)) = with_target.min_by_key(|(set, _)| set.replicas_range().is_none())
         {
-            sizing
-                .size(&SizedRing { group, health, evidence, set, series_per_pod, estimated }, &mut decision);
+            ask_unready_members(group, evidence, scrapes);
+            let readings = &readings;
+            let sized = SizedRing {
+                group,
+                health,
+                evidence,
+                set,
+                series_per_pod,
+                copies: copies.unwrap_or(0),
+                readings,
+            };
+            let size = size.decide(&sized, &mut decision);
+            if let (Some(_), Err(why)) = (size.chosen, copies) {
+                decision.warning = Some(Warning::NoEstimate { ring: Excerpt::new(ring.name), why });
+            }
+            decision.size = Some(size);
         }
         Some(decision)
     }
 }
 
-impl RingSizing {
-    fn load(&mut self, group: &Group, evidence: &Evidence) -> SizingDecision {
-        let now = evidence.clock.now();
-        let mut load = SizingDecision { ring: group.name().into(), ..SizingDecision::default() };
-        for (&name, member) in group.pods.iter().filter(|(_, pod)| pod.is_member) {
-            if let Some(sample) = evidence.scrapes_of(member).and_then(|scrapes| scrapes.current()) {
-                let head_series = sample.counters.head_series;
-                load.members
-                    .push((name.into(), MemberLoad { head_series, share: self.estimator.share(name) }));
-            }
-        }
-        let Some(Estimate { series, tenants }) = &self.estimator.estimate else { return load };
-        if self.earlier_tenants.back().is_none_or(|(time, _)| now >= *time + TENANTS_NOTED_EVERY) {
-            self.earlier_tenants.retain(|(time, _)| now < *time + TENANTS_KEPT_FOR);
-            self.earlier_tenants.push_back((now, tenants.clone()));
-        }
-        load.series = Some(*series);
-        for (name, series) in tenants.iter().take(TENANTS_SHOWN) {
-            let earlier = self.earlier_tenants[0].1.iter().find(|(earlier, _)| earlier == name);
-            let earlier_series = earlier.map(|(_, series)| *series);
-            load.largest_tenants.push(TenantLoad { name: name.clone(), series: *series, earlier_series });
-        }
-        load
+/// Why the estimate is missing, or may not be of the ring as it is now.
+fn doubt(estimate: &Estimate, readings: &[Reading]) -> Option<Why> {
+    match readings.first() {
+        Some(reading) if reading.series.is_none() => Some(Why::NoReading(reading.pod.into())),
+        _ => estimate.series.is_none().then_some(Why::Surveying),
     }
+}
 
-    fn size(&mut self, sized: &SizedRing, decision: &mut SizingDecision) {
-        let &SizedRing { group, evidence, set, series_per_pod, estimated, .. } = sized;
-        let ring = group.rings[0];
-        let series = decision.series;
-        let exact_size = match (series, estimated) {
-            (Some(series), Ok((copies, _))) => {
-                let exact_pods = copies as f64 * (series as f64 / series_per_pod as f64).max(1.0);
-                Some(exact_pods / ring.sets.len() as f64)
-            }
-            _ => None,
-        };
-        let sizes = decision.size.insert(Size {
-            set: set.name.clone(),
-            series_per_pod,
-            recommended: exact_size.map(rounded_up),
-            chosen: None,
-            next: None,
-        });
-        let (Some(range), Some(wanted)) = (set.replicas_range(), ring.wanted(set)) else {
-            self.windows = SizeWindows::default();
-            return;
-        };
-        let size = wanted.replicas;
-        let stored = ring.snapshot.published.record.set(&set.name).chosen_replicas;
-        decision.stored_resize = self.unstored_resize.take().filter(|resize| stored == Some(resize.to));
-        sizes.chosen = Some(size);
-        let resize = |from, to, figures| Some(Resize { ring: ring.name.into(), from, to, figures });
-        if stored.unwrap_or(set.replicas()) != size {
-            self.unstored_resize = resize(stored.unwrap_or(set.replicas()), size, None);
+fn member_loads(group: &Group, evidence: &Evidence, heads: &Heads) -> Vec<(String, MemberLoad)> {
+    let mut loads = Vec::new();
+    for (&name, member) in group.pods.iter().filter(|(_, pod)| pod.is_member) {
+        if let Some(sample) = evidence.scrapes_of(member).and_then(|scrapes| scrapes.current()) {
+            let head_series = sample.counters.head_series.unwrap_or(0);
+            loads.push((name.into(), MemberLoad { head_series, share: heads.share(name) }));
         }
-        if let Err(why) = estimated {
-            decision.warning = Some(Warning::NoEstimate { ring: Excerpt::new(ring.name), why });
-        }
-        let Some(exact_size) = exact_size else {
-            self.windows = SizeWindows::default();
-            return;
-        };
+    }
+    loads
+}
 
-        let input = SizeInput {
-            range,
-            size,
-            exact_size,
-            growth_obstacle: sized.growth_obstacle(size),
-            shrink_obstacle: sized.shrink_obstacle(size),
-        };
-        match self.windows.choose(input, evidence.policy, evidence.clock) {
-            SizeChoice::Keep => {}
-            SizeChoice::Wait(next, blocked) => sizes.next = Some((next, blocked)),
-            SizeChoice::Change(next) => {
-                sizes.chosen = Some(next);
-                self.unstored_resize = resize(size, next, series.map(|series| (series, series_per_pod)));
-            }
-        }
-        if size == *range.end() && rounded_up(exact_size) > size {
-            let tenants = decision.largest_tenants.iter().take(3).map(|tenant| Excerpt::new(&tenant.name));
-            decision.warning = Some(Warning::AtMaximum {
-                ring: Excerpt::new(ring.name),
-                set: set.name.clone(),
-                tenants: tenants.collect(),
-            });
+/// One that dies of memory may never get past the replay of its log, during which it shows its series.
+fn ask_unready_members(group: &Group, evidence: &Evidence, wanted: &mut WantedScrapes) {
+    for (&name, member) in group.pods.iter().filter(|(_, pod)| pod.is_member) {
+        let pod = member.pod.filter(|pod| pod.condition == Condition::Unready);
+        if let Some(target) = pod.and_then(|pod| ScrapeTarget::new(name, pod, pod.http_port)) {
+            let pause = Pace::Quick.of_rounds(evidence.policy);
+            let due = evidence.scrapes_of(member).map_or(Time::EPOCH, |scrapes| scrapes.heard_at + pause);
+            wanted.add_unready(target, due);
         }
     }
 }
 
-impl SizedRing<'_> {
-    fn ring(&self) -> &RingInput<'_> {
-        self.group.rings[0]
-    }
-
-    fn growth_obstacle(&self, size: u32) -> Option<Why> {
-        let is_current = matches!(self.estimated, Ok((_, EstimateAge::Current)));
-        if !is_current || self.group.is_frozen() || self.health.is_surveying {
-            return Some(Why::Settling);
-        }
-        if let Some(set) = self.ring().sets.iter().find(|set| set.replicas() < size) {
-            return Some(Why::SetIsChanging(set.name.clone()));
-        }
-        // One that has left for being down is not waited for: that is when the others need help most.
-        let record = &self.ring().snapshot.published.record;
-        let is_new = |pod: &&Candidate| {
-            pod.is_wanted() && pod.published.is_none() && record.pod(&pod.name).out_of.is_none()
-        };
-        Some(Why::NotJoined(self.ring().candidates.iter().find(is_new)?.name.clone()))
-    }
-
-    fn shrink_obstacle(&self, size: u32) -> Option<Why> {
-        if let Some(obstacle) = self.growth_obstacle(size) {
-            return Some(obstacle);
-        }
-        if let Some(pod) = self.health.disruptions.keys().next() {
-            return Some(Why::PodsUnavailable(vec![pod.clone()]));
-        }
-        for candidate in &self.ring().candidates {
-            let (name, set) = (&candidate.name, candidate.set);
-            if candidate.is_beyond_annotation() || candidate.pod.is_some_and(|pod| !set.has_updated(pod)) {
-                return Some(Why::SetIsChanging(set.name.clone()));
-            }
-            if candidate.is_wanted() && candidate.published.is_none() {
-                return Some(Why::NotJoined(name.clone()));
-            }
-            if candidate.id.ordinal + 1 < set.ordinals.end {
-                continue;
-            }
-            let wait = foreseen_wait(candidate, self.ring());
-            if let Some(wait) = wait.filter(|wait| wait.needs_operator || wait.until.is_some()) {
-                return Some(Why::CouldNotRetire(name.clone(), wait.into()));
-            }
-            let scrapes = self.group.pods.get(name.as_str()).and_then(|pod| self.evidence.scrapes_of(pod));
-            if let Some(why) = scrapes.and_then(|scrapes| scrapes.error.as_ref()) {
-                return Some(Why::CouldNotRetire(name.clone(), Why::ScrapeFails(why.clone()).waits().into()));
-            }
-        }
-        None
-    }
+fn most_give_no_answer(group: &Group, evidence: &Evidence) -> bool {
+    let silent = group.members().filter(|member| match (member.pod, evidence.scrapes_of(member)) {
+        _ if member.ready_since().is_none() => false,
+        (_, Some(scrapes)) => scrapes.error.is_some() && Some(scrapes.heard_at) >= member.ready_since(),
+        (pod, None) => pod.is_some_and(|pod| pod.ip.is_none() || pod.http_port.is_none()),
+    });
+    2 * silent.count() > group.members().count()
 }
