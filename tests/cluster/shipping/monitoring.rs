@@ -82,7 +82,7 @@ fn every_metric_that_is_used_is_exported_and_every_one_exported_is_documented() 
     ns.run_router("router", "--receive.replication-factor=3 --receive.hashrings-algorithm=ketama");
     let [.., router] = ["r-0", "r-1", "r-2", "router"].map(|pod| {
         let page = MetricsPage::start(Behaviour::Counting(&[Counter::Taken, Counter::Forwarded]));
-        page.show(r#"http_requests_total{code="200",handler="receive"} RISING"#);
+        page.show("http_requests_total{code=\"200\",handler=\"receive\"} RISING\nprometheus_tsdb_head_series 100");
         ns.place(pod, page.address);
         page
     });
@@ -126,7 +126,7 @@ fn every_severity_of_warning_that_an_alert_names_exists() {
     let (daemon, _) = running(&ns, "");
     let (alerts, page) = (read(ALERTS), daemon.get("/metrics").1);
     let severities = names_after("warnings{severity=\"", &alerts);
-    assert_eq!(severities.len(), 5);
+    assert_eq!(severities.len(), 6);
     for severity in severities {
         assert_contains(&page, &format!(r#"severity="{severity}"}}"#));
     }
