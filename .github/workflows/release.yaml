@@ -1,4 +1,4 @@
-# On a tag such as v0.3.0, publishes the binaries, the image and the chart under this repository.
+# On a tag such as v0.4.0, publishes the binaries, the image and the chart under this repository.
 name: Release
 
 on:
@@ -12,8 +12,28 @@ jobs:
   checks:
     uses: ./.github/workflows/ci.yaml
 
+  # Apart from the rest, so that a third party's action never gets a token that writes.
+  sbom:
+    runs-on: ubuntu-24.04
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      # A static binary does not show its crates, but the lock file does.
+      - uses: anchore/sbom-action@v0
+        with:
+          file: Cargo.lock
+          format: spdx-json
+          output-file: sbom.spdx.json
+          upload-artifact: false
+          upload-release-assets: false
+      - uses: actions/upload-artifact@v4
+        with:
+          name: sbom
+          path: sbom.spdx.json
+
   publish:
-    needs: checks
+    needs: [checks, sbom]
     runs-on: ubuntu-24.04
     timeout-minutes: 90
     permissions:
@@ -40,7 +60,7 @@ jobs:
           docker login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<< "$GH_TOKEN"
           helm registry login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<< "$GH_TOKEN"
 
-      - uses: docker/setup-buildx-action@v3
+      - run: docker buildx create --use
       - name: Build the binaries, which the image then takes from the build cache
         run: |
           docker buildx build --platform linux/amd64,linux/arm64 --output type=local,dest="$RUNNER_TEMP/root" .
@@ -50,22 +70,18 @@ jobs:
             tar -czf "dist/thanos-receive-controller-$VERSION-linux-$arch.tar.gz" \
               -C "$root" LICENSE -C "$root/usr/bin" thanos-receive-controller
           done
-      # A static binary does not show its crates, but the lock file does.
-      - uses: anchore/sbom-action@v0
+      - uses: actions/download-artifact@v4
         with:
-          file: Cargo.lock
-          format: spdx-json
-          output-file: dist/sbom.spdx.json
-          upload-artifact: false
-          upload-release-assets: false
+          name: sbom
+          path: ${{ runner.temp }}/sbom
       - id: image
-        uses: docker/build-push-action@v6
-        with:
-          context: .
-          platforms: linux/amd64,linux/arm64
-          push: true
-          tags: ${{ env.IMAGE }}:${{ env.VERSION }}
-          labels: org.opencontainers.image.source=${{ github.server_url }}/${{ github.repository }}
+        name: Publish the image
+        run: |
+          cp "$RUNNER_TEMP/sbom/sbom.spdx.json" dist/
+          docker buildx build --platform linux/amd64,linux/arm64 --push --tag "$IMAGE:$VERSION" \
+            --label "org.opencontainers.image.source=$GITHUB_SERVER_URL/$GITHUB_REPOSITORY" \
+            --metadata-file "$RUNNER_TEMP/image.json" .
+          echo "digest=$(jq -r '."containerimage.digest"' "$RUNNER_TEMP/image.json")" >> "$GITHUB_OUTPUT"
       - name: Publish the chart, with that image as its default
         run: |
           sed -i "s|^  repository: .*|  repository: $IMAGE|" manifests/chart/values.yaml

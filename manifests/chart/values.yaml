@@ -83,8 +83,8 @@ resources:
   limits:
     memory: 128Mi
 
-# A Job that runs `wait` with each upgrade or Argo CD sync, so that a broken rollout fails it. Give Helm or Flux a
-# longer time-out than this one. Its ServiceAccount, Role and RoleBinding are named NAME-wait.
+# A Job that runs `wait` after each upgrade, so that a broken rollout fails it. Give Helm or Flux a longer time-out
+# than this one. Argo CD skips it. Its ServiceAccount, Role and RoleBinding are named NAME-wait.
 waitHook:
   enabled: false
   # A scale-down takes about an hour.

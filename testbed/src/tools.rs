@@ -11,8 +11,9 @@ use std::{
 use crate::repository;
 
 /// Programs, and the conda-forge package that has each.
-const FROM_CONDA: [(&str, &str); 7] = [
+const FROM_CONDA: [(&str, &str); 8] = [
     ("actionlint", "actionlint=1.7.12"),
+    ("argocd", "argocd-cli=3.4.3"),
     ("etcd", "etcd=3.4.16"),
     ("kube-apiserver", "kubernetes-server=1.34.3"),
     ("kube-controller-manager", "kubernetes-server=1.34.3"),

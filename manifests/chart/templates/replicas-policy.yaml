@@ -1,7 +1,10 @@
 {{- $policy := .Values.replicasPolicy | default dict }}
 {{- if and (include "thanos-receive-controller.enabled" .) .Values.manageReplicas (not .Values.dryRun) (ne (toString $policy.enabled) "false") }}
+{{- if semverCompare "<1.30.0-0" .Capabilities.KubeVersion.Version }}
+{{- fail (printf "the admission policy of manageReplicas needs Kubernetes 1.30, and this is %s: set replicasPolicy.enabled=false" .Capabilities.KubeVersion.Version) }}
+{{- end }}
 {{- if not $policy.statefulSets }}
-{{- fail "manageReplicas needs replicasPolicy.statefulSets: list the StatefulSets that have the replicas annotation, or set replicasPolicy.enabled=false before Kubernetes 1.30" }}
+{{- fail "manageReplicas needs replicasPolicy.statefulSets: list the StatefulSets that have the replicas annotation" }}
 {{- end }}
 {{- $name := printf "%s-replicas.%s" (include "thanos-receive-controller.name" .) .Release.Namespace }}
 apiVersion: admissionregistration.k8s.io/v1

@@ -47,8 +47,8 @@ apiVersion: batch/v1
 kind: Job
 {{- /* A failed Job stays until the next, for its log. */}}
 {{- $hook := dict "helm.sh/hook" "post-upgrade" "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" }}
-{{- /* Argo CD would take it as PostSync, which never starts while a pod is not Ready. It applies Jobs after StatefulSets. */}}
-{{- $_ := set $hook "argocd.argoproj.io/hook" "Sync" }}
+{{- /* Argo CD syncs no revert while a hook runs, and then retries the bad commit. It has a health check instead. */}}
+{{- $_ := set $hook "argocd.argoproj.io/hook" "Skip" }}
 {{ include "thanos-receive-controller.namedMetadata" (list . (dict "name" $name "annotations" $hook)) }}
 spec:
   backoffLimit: 0

@@ -72,7 +72,10 @@ spec:
             capabilities:
               drop: [ALL]
   volumeClaimTemplates:
-    - metadata:
+    # Without these two keys, Argo CD's server-side apply is never in sync.
+    - apiVersion: v1
+      kind: PersistentVolumeClaim
+      metadata:
         name: data
       spec:
         accessModes: [ReadWriteOnce]

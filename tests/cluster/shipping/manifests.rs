@@ -235,6 +235,10 @@ fn the_chart_refuses_values_that_make_no_sense() {
             "manageDisruptions=true",
         ),
         ("manageReplicas=true", "replicasPolicy.statefulSets"),
+        (
+            "manageReplicas=true,replicasPolicy.statefulSets={r} --kube-version=1.29.4",
+            "set replicasPolicy.enabled=false",
+        ),
     ] {
         assert_contains(&helm("ns", &format!("--set={values}")).unwrap_err(), words);
     }
@@ -271,6 +275,12 @@ fn the_example_carries_a_ring_of_three_zones_to_a_routers_file() {
     let rendered = kustomize("example").replace("namespace: thanos\n", &format!("namespace: {}\n", ns.name));
     let objects = yaml_documents(&rendered);
     install(&ns, &objects);
+    // Under server-side apply, Argo CD compares a claim template as a whole.
+    let set = find(&objects, "StatefulSet", "thanos-receive-ingester-a");
+    let live = ns.get("statefulsets/thanos-receive-ingester-a").unwrap();
+    for key in ["apiVersion", "kind"] {
+        assert_eq!(set["spec"]["volumeClaimTemplates"][0][key], live["spec"]["volumeClaimTemplates"][0][key]);
+    }
     let monitoring =
         kustomize("example/monitoring").replace("namespace: thanos\n", &format!("namespace: {}\n", ns.name));
     install(&ns, &yaml_documents(&monitoring));
@@ -341,12 +351,12 @@ fn any_alias_gives_names_that_kubernetes_takes() {
 }
 
 #[test]
-fn the_hook_fits_a_mesh_a_scale_down_and_argo_cd_and_dns_works_on_openshift() {
+fn the_hook_fits_a_mesh_and_a_scale_down_argo_cd_skips_it_and_dns_works_on_openshift() {
     let objects =
         helm("ns", "--set=waitHook.enabled=true,networkPolicy.enabled=true,podAnnotations.mesh=off").unwrap();
     let hook = find(&objects, "Job", &format!("{NAME}-wait"));
     assert_eq!(hook["spec"]["template"]["metadata"]["annotations"], json!({"mesh": "off"}));
-    assert_eq!(hook["metadata"]["annotations"]["argocd.argoproj.io/hook"], "Sync");
+    assert_eq!(hook["metadata"]["annotations"]["argocd.argoproj.io/hook"], "Skip");
     assert_contains(&hook["spec"].to_string(), "--timeout=2h");
     assert_contains(
         &find(&objects, "NetworkPolicy", NAME)["spec"]["egress"].to_string(),
@@ -409,4 +419,15 @@ fn actionlint_passes_the_workflows() {
         try_tool("actionlint", ".github/workflows/ci.yaml .github/workflows/release.yaml"),
         Ok(String::new())
     );
+}
+
+#[test]
+fn only_githubs_own_actions_get_a_token_that_writes() {
+    let workflow = &yaml_documents(&read(".github/workflows/release.yaml"))[0];
+    assert_eq!(workflow["permissions"], json!({"contents": "read"}));
+    let jobs = workflow["jobs"].as_object().unwrap().values();
+    let writers = jobs.filter(|job| job["permissions"].to_string().contains("write"));
+    let steps = writers.flat_map(|job| job["steps"].as_array().unwrap());
+    let owners = steps.filter_map(|step| step["uses"].as_str()?.split('/').next());
+    assert_eq!(owners.collect::<BTreeSet<_>>(), ["actions"].into());
 }

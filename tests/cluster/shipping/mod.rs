@@ -1,5 +1,6 @@
 //! What users install: the manifests, the chart, the alerts, the dashboard and the manual.
 
+mod argocd;
 mod imports;
 mod manifests;
 mod manual;

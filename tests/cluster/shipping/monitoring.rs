@@ -82,7 +82,9 @@ fn every_metric_that_is_used_is_exported_and_every_one_exported_is_documented() 
     ns.run_router("router", "--receive.replication-factor=3 --receive.hashrings-algorithm=ketama");
     let [.., router] = ["r-0", "r-1", "r-2", "router"].map(|pod| {
         let page = MetricsPage::start(Behaviour::Counting(&[Counter::Taken, Counter::Forwarded]));
-        page.show("http_requests_total{code=\"200\",handler=\"receive\"} RISING\nprometheus_tsdb_head_series 100");
+        page.show(
+            "http_requests_total{code=\"200\",handler=\"receive\"} RISING\nprometheus_tsdb_head_series 100",
+        );
         ns.place(pod, page.address);
         page
     });

@@ -149,3 +149,33 @@ fn the_chart_and_the_component_have_the_same_policy_and_each_can_leave_it_out() 
         eventually("the scale-up", || ns.replicas("r") == 5);
     }
 }
+
+#[test]
+fn the_manuals_steps_remove_all_that_kustomize_installed_but_the_file() {
+    let ns = restricted_namespace();
+    let objects = from_kustomize(&ns, "m/replicas");
+    install(&ns, &objects);
+    deploy_receivers(&ns);
+    ns.request_replicas("r", Some("4"));
+    await_policy(&ns, true);
+    let daemon = start(&ns, &objects);
+    let file = || ns.file_of("thanos-receive-hashrings-generated");
+    eventually_eq(|| testbed::members_of(&file()), r(4));
+    drop(daemon);
+
+    let manual = super::read("docs/operating.md");
+    let section = manual.split("## Uninstall").nth(1).unwrap();
+    let blocks = section.split("```sh\n").skip(1).map(|rest| rest.split("```").next().unwrap());
+    let script = blocks.filter(|block| !block.starts_with("helm")).collect::<String>().replace("\\\n", "");
+    for command in script.lines() {
+        let command = command.replace("kubectl ", "").replace("-n thanos ", "");
+        assert_eq!(kubectl(&ns, &command.replace("replicas.thanos", &format!("replicas.{}", ns.name))), "");
+    }
+    for object in &objects {
+        let [kind, name] = [&object["kind"], &object["metadata"]["name"]].map(|word| word.as_str().unwrap());
+        assert_contains(&kubectl(&ns, &format!("get {kind} {name}")), "NotFound");
+    }
+    assert_eq!((ns.list("leases").len(), testbed::members_of(&file())), (0, r(4)));
+    await_policy(&ns, false);
+    assert_eq!(kubectl(&ns, "scale statefulset r --replicas=3"), "");
+}
