@@ -39,7 +39,11 @@ pub fn some_of<T: Display>(items: impl IntoIterator<Item = T>) -> String {
 }
 
 pub fn members(count: usize) -> String {
-    if count == 1 { "1 member".into() } else { format!("{count} members") }
+    self::count(count, "member")
+}
+
+pub fn count(count: usize, noun: &str) -> String {
+    if count == 1 { format!("1 {noun}") } else { format!("{count} {noun}s") }
 }
 
 /// In the form that the series-per-pod annotation takes: `950`, `20.5k`, `1.50M`.
@@ -66,6 +70,15 @@ pub fn printable(text: &str) -> String {
     text.chars()
         .map(|c| if c.is_control() { c.escape_default().to_string() } else { c.to_string() })
         .collect()
+}
+
+/// The same for JSON, which by itself escapes only the control characters below the space.
+pub fn printable_json(json: String) -> String {
+    let is_raw = |c: char| c.is_control() && c > ' ';
+    if !json.contains(is_raw) {
+        return json;
+    }
+    json.chars().map(|c| if is_raw(c) { format!("\\u{:04x}", u32::from(c)) } else { c.to_string() }).collect()
 }
 
 #[cfg(test)]

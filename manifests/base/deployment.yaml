@@ -21,7 +21,7 @@ spec:
       containers:
         - name: controller
           # No image is published: build one and name it with `images` in your overlay.
-          image: thanos-receive-controller:0.3.0
+          image: thanos-receive-controller:0.4.0
           imagePullPolicy: IfNotPresent
           args:
             - --namespace=$(NAMESPACE)

@@ -27,7 +27,7 @@ spec:
       initContainers:
         # Thanos does not start without the file.
         - name: first-sync
-          image: thanos-receive-controller:0.3.0
+          image: thanos-receive-controller:0.4.0
           args:
             - sync
             - --once
@@ -83,7 +83,7 @@ spec:
           volumeMounts: *hashrings
           securityContext: *unprivileged
         - name: sync
-          image: thanos-receive-controller:0.3.0
+          image: thanos-receive-controller:0.4.0
           args:
             - sync
             - --namespace=$(NAMESPACE)

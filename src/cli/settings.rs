@@ -174,7 +174,7 @@ impl Flags {
                 format: endpoints.endpoint_format,
             },
             manages_disruptions: disruptions.manage_disruptions,
-            least_reconnect_wait: disruptions.reconnect_delay.unwrap_or_default().max(query_delay),
+            least_reconnect_wait: disruptions.reconnect_delay.unwrap_or_default(),
             reconnect_delay,
             file_delay: disruptions.reconnect_delay.unwrap_or(FILE_DELAY),
             query_delay,

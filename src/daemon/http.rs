@@ -34,7 +34,7 @@ impl Reply {
     }
 
     pub fn json(value: &impl serde::Serialize) -> Self {
-        Self::rendered("application/json", serde_json::to_string(value))
+        Self::rendered("application/json", serde_json::to_string(value).map(crate::words::printable_json))
     }
 
     fn rendered(content_type: &'static str, body: Result<String, impl ToString>) -> Self {

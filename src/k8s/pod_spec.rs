@@ -11,7 +11,7 @@ use serde::{Deserialize, de::IgnoredAny};
 use twox_hash::XxHash64;
 
 use crate::{
-    model::Server,
+    model::{LocalEndpoint, Server},
     thanos::{CommandLine, DataDir, FlagValue, Image, StorageSpec, UNKNOWN, expand_references, storage_spec},
 };
 
@@ -44,6 +44,13 @@ pub(super) struct Container {
     env: Option<Vec<Variable>>,
     ports: Option<Vec<ContainerPort>>,
     volume_mounts: Option<Vec<Mount>>,
+    resize_policy: Option<Vec<ResizePolicy>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct ResizePolicy {
+    restart_policy: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -133,6 +140,12 @@ impl PodSpec {
 
     pub fn termination_grace(&self) -> Duration {
         Duration::from_secs(self.termination_grace_period_seconds.unwrap_or(30).unsigned_abs())
+    }
+
+    pub fn restarts_on_resize(&self) -> bool {
+        let mut policies =
+            self.all_containers().flat_map(|container| container.resize_policy.iter().flatten());
+        policies.any(|policy| policy.restart_policy.as_deref() == Some("RestartContainer"))
     }
 
     pub fn containers_hash(&self) -> u64 {
@@ -309,14 +322,15 @@ fn runs_receive(line: &CommandLine) -> bool {
     line.words().iter().any(|word| word == "receive" || word.starts_with("--receive."))
 }
 
-/// Only a pod that reads a hashrings file compares this with the endpoints.
-fn local_endpoint(line: &CommandLine) -> Option<String> {
+fn local_endpoint(line: &CommandLine) -> LocalEndpoint {
     let is_given = |flag| !matches!(line.flag(flag), FlagValue::Absent | FlagValue::Known(""));
-    match line.flag("receive.local-endpoint") {
-        FlagValue::Known("") | FlagValue::Absent | FlagValue::Unknown => None,
-        FlagValue::Known(address) => {
-            (is_given("receive.hashrings-file") || is_given("receive.hashrings")).then(|| address.into())
-        }
+    if !is_given("receive.hashrings-file") && !is_given("receive.hashrings") {
+        return LocalEndpoint::Unchecked;
+    }
+    match line.flag_or("receive.local-endpoint", "") {
+        None => LocalEndpoint::Unchecked,
+        Some("") => LocalEndpoint::Missing,
+        Some(address) => LocalEndpoint::Address(address.into()),
     }
 }
 

@@ -50,9 +50,9 @@ pub use series::{NoEstimate, OverLimit, copies_for_estimate, series_per_pod};
 pub use slices::{SliceEntry, Slices};
 pub use snapshot::{Freshness, Publication, Snapshot};
 pub use updates::{PodManagement, RolloutRequest, UpdateStrategy, Updates};
-pub use warning::{Warning, WarningKind};
+pub use warning::{Severity, Warning, WarningKind};
 pub use workload::{
-    Condition, Labels, MAX_CANDIDATES, Misfit, Pod, Pods, RING_LABEL, ReplicasRequest, Server, SetProgress,
-    StatefulSet, StatefulSets, Stranded,
+    Condition, Labels, LocalEndpoint, MAX_CANDIDATES, Misfit, Pod, Pods, RING_LABEL, ReplicasRequest, Server,
+    SetProgress, StatefulSet, StatefulSets, Stranded,
 };
 pub use zone_keys::ZoneKeys;

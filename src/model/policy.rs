@@ -24,7 +24,7 @@ pub struct Policy {
     pub manages_disruptions: bool,
     /// How long routers may take to reach a pod again after it turned Ready.
     pub reconnect_delay: Duration,
-    /// The part of that which no evidence can shorten.
+    /// The same if it was given by hand, since no evidence shortens it then.
     pub least_reconnect_wait: Duration,
     /// How long routers that cannot be asked may take to load a file.
     pub file_delay: Duration,

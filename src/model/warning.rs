@@ -17,7 +17,10 @@ use crate::{
 
 /// A variant's name is its `kind` in the metrics.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, strum::EnumDiscriminants)]
-#[strum_discriminants(name(WarningKind), derive(PartialOrd, Ord, strum::Display, strum::VariantArray))]
+#[strum_discriminants(
+    name(WarningKind),
+    derive(PartialOrd, Ord, strum::Display, strum::EnumString, strum::VariantArray)
+)]
 #[strum_discriminants(strum(serialize_all = "snake_case"))]
 pub enum Warning {
     #[error(
@@ -100,6 +103,21 @@ pub enum Warning {
          --receive.local-endpoint, or --cluster-domain or --port"
     )]
     WrongLocalEndpoint { set: String, local: Excerpt, listed: Excerpt },
+    #[error(
+        "the pods of StatefulSet {set} have a hashrings file and no --receive.local-endpoint, so they only route and \
+         store nothing; set that flag to each pod's address, or take the file away"
+    )]
+    NoLocalEndpoint { set: String },
+    #[error(
+        "Reloader restarts StatefulSet {set} at each change of the file, and with --allow-dynamic-scaling each restart \
+         changes the file again; remove its annotation {annotation}"
+    )]
+    ReloaderLoop { set: String, annotation: &'static str },
+    #[error(
+        "StatefulSet {set} has the resizePolicy RestartContainer, so a resize restarts its pods past every budget; set \
+         that to NotRequired, or change resources only in the template"
+    )]
+    RestartOnResize { set: String },
 
     #[error(
         "the Service {service} has no entry for {pod}, so routers cannot look that pod up; correct its StatefulSet's \
@@ -122,6 +140,11 @@ pub enum Warning {
         if *own_endpoints == 0 { "takes no writes" } else { "keeps the base's endpoints" }
     )]
     NoStatefulSet { ring: Excerpt, own_endpoints: usize },
+    #[error(
+        "ring {ring:?} is published without the base's endpoint {address:?}, because a ring with a StatefulSet lists \
+         only its pods; give such receivers a ring of their own, or take them out of the base"
+    )]
+    DroppedEndpoint { ring: Excerpt, address: Excerpt },
     #[error(
         "ring {ring:?} keeps the pods of StatefulSet {set}, which is gone or no longer names it, and cannot \
          follow them; create it again or correct its labels"
@@ -329,8 +352,7 @@ pub enum Warning {
     UnsafeFollowing { set: String, leader: String },
     #[error(
         "StatefulSet {set} is no longer scaled to {wanted}, because someone else changed its spec.replicas twice \
-         within an hour; take `replicas` out of its manifest and remove its autoscaler, then remove \
-         {REPLICAS_ANNOTATION} and set it again"
+         within an hour; take `replicas` out of its manifest and remove its autoscaler, then restart the controller"
     )]
     RivalScaler { set: String, wanted: u32 },
     #[error(
@@ -414,10 +436,17 @@ pub enum Severity {
 }
 
 impl WarningKind {
+    /// Of what [`Warning::in_full`] gave, which is all that `/status` has of a warning.
+    pub fn named_in(text: &str) -> Option<Self> {
+        text.strip_suffix(']')?.rsplit_once('[')?.1.parse().ok()
+    }
+
     pub fn severity(self) -> Severity {
         match self {
             Self::DuplicateEndpoint
             | Self::NoStatefulSet
+            | Self::DroppedEndpoint
+            | Self::RestartOnResize
             | Self::NoSpareCopy
             | Self::NotHeadless
             | Self::MetricsBlocked

@@ -41,6 +41,10 @@ pub struct StatefulSet {
     pub applier_owns_replicas: bool,
     /// `whenScaled: Delete`
     pub deletes_scaled_claims: bool,
+    /// The one by which Reloader restarts its pods when the generated ConfigMap changes.
+    pub reloader_annotation: Option<&'static str>,
+    /// A container has the resizePolicy `RestartContainer`.
+    pub restarts_on_resize: bool,
     pub drain: Drain,
     pub replicas_request: Option<ReplicasRequest>,
     pub series_per_pod: Option<Result<u64, BadQuantity>>,
@@ -93,10 +97,19 @@ pub enum Server {
         grpc_port: Option<u16>,
         /// Of all its containers, since a proxy may stand before Thanos.
         declared_ports: Vec<u16>,
-        local_endpoint: Option<String>,
+        local_endpoint: LocalEndpoint,
         /// Its HTTP port may want TLS or a password.
         has_http_config: bool,
     },
+}
+
+/// By `--receive.local-endpoint`, a receiver that reads a hashrings file finds itself in it.
+#[derive(Clone, Debug, PartialEq)]
+pub enum LocalEndpoint {
+    /// It reads no such file, or its flags cannot be read.
+    Unchecked,
+    Missing,
+    Address(String),
 }
 
 /// Why a pod's own arguments say that it takes no writes on `--port`.
@@ -234,6 +247,10 @@ impl StatefulSet {
 
     pub fn replicas_range(&self) -> Option<&RangeInclusive<u32>> {
         if let Some(ReplicasRequest::Range(range)) = &self.replicas_request { Some(range) } else { None }
+    }
+
+    pub fn follows(&self, leader: &Self) -> bool {
+        matches!(&self.replicas_request, Some(ReplicasRequest::Follow(name)) if *name == leader.name)
     }
 
     /// Whether `pod` is from its newest template.

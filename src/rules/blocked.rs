@@ -43,8 +43,8 @@ pub enum Why {
     TemplateHarmsStorage(String, StorageHarm),
 
     // Of a budget that would open.
-    #[error("an eviction that was just admitted may not have been seen yet")]
-    EvictionsUnderWay,
+    #[error("the budget stays closed for a few seconds before it lets other pods stop")]
+    BetweenStates,
     #[error("pods are about to leave the ring")]
     PodsAboutToLeave,
     #[error("a sample may have all its copies in one zone, as the ring had fewer zones lately")]
@@ -71,13 +71,13 @@ pub enum Why {
     #[error("{0} has another file than the published one")]
     #[strum(message = "restart that router, or see why its file is not updated")]
     RouterHasOtherFile(String),
-    #[error("not every router has shown that it has the published file")]
-    FileUnconfirmed,
+    #[error("the routers are being asked which file they have")]
+    AskingForFile,
     #[error("{0} has not joined the ring yet")]
     #[strum(message = "see its reason in `status`")]
     NotJoined(String),
-    #[error("--query-delay, --reconnect-delay or minReadySeconds is not over")]
-    DelayNotOver,
+    #[error("{0} is not over")]
+    DelayNotOver(Delay),
     #[error("it has taken no write yet")]
     NoWriteYet,
     #[error("queries may need its samples, and cannot reach it")]
@@ -229,6 +229,19 @@ pub enum Why {
     CouldNotRetire(String, Box<Blocked>),
 }
 
+/// A setting that says how long a pod must have been Ready.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
+pub enum Delay {
+    #[strum(to_string = "minReadySeconds")]
+    MinReady,
+    #[strum(to_string = "--scale-timeout")]
+    ScaleTimeout,
+    #[strum(to_string = "--reconnect-delay")]
+    Reconnect,
+    #[strum(to_string = "--query-delay")]
+    Query,
+}
+
 /// How a member stands out from its peers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
 pub enum Mark {
@@ -251,8 +264,12 @@ pub enum BlindSpot {
     NotLeader,
     #[error("no router is found")]
     NoRouter,
+    #[error("no router is Ready")]
+    NoReadyRouter,
     #[error("no answer from {0} ({1})")]
     RouterGivesNoAnswer(String, NoAnswer),
+    #[error("{0} does not show which file it has")]
+    NoFileHash(String),
     #[error("no answer from the pod ({0})")]
     PodGivesNoAnswer(NoAnswer),
     #[error("no counter shows the Cap'n Proto forwards of {0}")]

@@ -24,6 +24,7 @@ mod reason;
 pub mod scaling;
 mod with_guard;
 
+pub use blocked::Delay;
 pub use clock::{PausableClock, Tick};
 use group::GuardInput;
 pub use group::{GuardSources, Refusals};

@@ -6,7 +6,7 @@ use std::{collections::BTreeMap, fmt::Display, time::Duration};
 
 use super::{
     simulation::{Promise, Simulation},
-    state::{PodKey, PodPhase, PodSet, PodTemplate},
+    state::{PodKey, PodPhase, PodSet, PodTemplate, SET_NAMES, SetManifest},
 };
 use crate::{
     model::{Budget, BudgetState},
@@ -32,6 +32,7 @@ pub enum Check {
     EveryFileIsSound,
     NoScalePastTheLimit,
     NoShrinkBelowTheLoad,
+    FollowersShrinkFirst,
     NoBudgetOnAnOldView,
     NoBadTemplateSpreads,
 }
@@ -164,6 +165,19 @@ impl Simulation {
                 Check::NoScalePastTheLimit,
                 format_args!("the controller scales to {replicas} pods"),
             );
+        }
+        let is_lowered = self.api.sets[set].as_ref().is_some_and(|set| {
+            // Nobody follows to 0.
+            replicas < set.replicas && set.replicas_annotation.as_deref() != Some("0")
+        });
+        let is_larger_follower = |other: &SetManifest| {
+            other.replicas_annotation.as_deref() == Some(SET_NAMES[set]) && other.replicas > replicas
+        };
+        if is_lowered
+            && self.promise == Promise::NoLoss
+            && self.api.sets.iter().flatten().any(is_larger_follower)
+        {
+            self.violate(Check::FollowersShrinkFirst, format_args!("{} goes to {replicas}", SET_NAMES[set]));
         }
         for key in self.candidates().iter().filter(|key| key.set == set && key.ordinal >= replicas) {
             let is_released = self.receivers.get(&key).is_some_and(|pod| pod.is_released);

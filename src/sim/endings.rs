@@ -248,7 +248,13 @@ impl Simulation {
         if words.starts_with("it may go") {
             let is_held =
                 |member| self.retirement_of(member).is_some_and(|row| row.held) && self.is_move_held(member);
-            return self.api.members().iter().any(is_held);
+            let waits_for_follower = |other: usize| {
+                let annotation =
+                    self.api.sets[other].as_ref().and_then(|other| other.replicas_annotation.as_deref());
+                annotation == Some(SET_NAMES[set]) && self.is_scale_down_held(other)
+            };
+            return self.api.members().iter().any(is_held)
+                || (0..self.api.sets.len()).any(waits_for_follower);
         }
         let is_true = if let Some((member, _)) = words.split_once(" is still in the ring") {
             self.is_move_held(PodKey::parse(member))

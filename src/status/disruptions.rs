@@ -58,6 +58,12 @@ impl GuardReport {
             unguarded: group.unguarded.clone(),
         }
     }
+
+    /// Of its rollout, if that needs a person.
+    pub fn hold(&self) -> Option<String> {
+        let rollout = self.rollout.as_ref().filter(|_| self.rollout_held)?;
+        Some(format!("the rollout of ring {:?} is held: {rollout}", self.ring))
+    }
 }
 
 fn rollout(step: &RolloutStep) -> Option<String> {

@@ -13,15 +13,15 @@ use super::{
     scaling::ScaleReport,
 };
 use crate::{
-    model::REPLICAS_ANNOTATION,
+    model::{REPLICAS_ANNOTATION, Severity, WarningKind},
     rules::{Reason, health::DisruptionCause, scaling::ForeignChange},
     words::some_of,
 };
 
 /// What passes sooner, as in the middle of an apply, is worth no Event.
 const LASTING: Duration = Duration::from_secs(10);
-/// Every rollout holds pods that are being replaced, for as long as one takes to start.
-const SLOW_REPLACEMENT: Duration = Duration::from_mins(5);
+/// Every install and every rollout waits for pods, for as long as one takes to start.
+const SLOW_START: Duration = Duration::from_mins(5);
 /// A default limit that is too low refuses all tenants.
 const MOST_TENANTS: usize = 20;
 
@@ -30,6 +30,7 @@ pub struct Finding {
     pub key: String,
     pub message: String,
     pub level: Level,
+    pub urgency: Urgency,
     /// For how long it must last to be logged.
     pub log_after: Duration,
     /// The reason of its Event, and for how long it must last to get one.
@@ -38,9 +39,30 @@ pub struct Finding {
     pub recovery: Option<&'static str>,
 }
 
+/// What it means for the person on call. The last is the worst.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Urgency {
+    /// There is nothing to do. Its Event is Normal.
+    None,
+    /// It ends when some pods have started, and needs a person only if they do not.
+    AwaitsPods,
+    /// A setting that may well be meant.
+    Note,
+    NeedsOperator,
+    /// The controller cannot do a part of its job.
+    Problem,
+    WritesFail,
+}
+
 impl Finding {
     pub fn new(level: Level, message: String) -> Self {
-        Self { key: message.clone(), message, level, log_after: Duration::ZERO, event: None, recovery: None }
+        let urgency = match level {
+            Level::ERROR => Urgency::Problem,
+            Level::WARN => Urgency::NeedsOperator,
+            _ => Urgency::None,
+        };
+        let key = message.clone();
+        Self { key, message, level, urgency, log_after: Duration::ZERO, event: None, recovery: None }
     }
 
     pub fn warning_with_event(reason: &'static str, message: String) -> Self {
@@ -49,16 +71,14 @@ impl Finding {
 
     pub fn all(status: &Status) -> Vec<Self> {
         let mut findings: Vec<_> = status.problems.iter().map(problem).collect();
-        for warning in &status.warnings {
-            findings.push(Self {
-                event: Some(("CheckSettings", LASTING)),
-                ..Self::new(Level::WARN, warning.clone())
-            });
-        }
+        let is_starting =
+            |ring: &RingReport| status.pods.memberships(&ring.name).any(|(_, pod)| pod.is_starting());
+        let pods_are_starting = status.rings.iter().any(is_starting);
+        findings.extend(status.warnings.iter().map(|text| warning(text, pods_are_starting)));
         if status.role != Role::Standby {
             let pods = &status.pods;
             for ring in &status.rings {
-                findings.extend(holds(ring, pods));
+                findings.extend(holds(ring, pods, pods_are_starting));
                 findings.extend(too_slow_pods(ring, pods));
             }
             for report in &status.disruptions {
@@ -75,9 +95,10 @@ impl Finding {
             }
             findings.extend(failing_routers(&status.forwarding));
             let refused = status.forwarding.refused_tenants.iter().take(MOST_TENANTS);
-            findings.extend(
-                refused.map(|tenant| Self::warning_with_event("TenantOverLimit", tenant.to_string())),
-            );
+            findings.extend(refused.map(|tenant| Self {
+                urgency: Urgency::WritesFail,
+                ..Self::warning_with_event("TenantOverLimit", tenant.to_string())
+            }));
             findings.extend(status.scaling.iter().flat_map(|report| scaling(report, pods)));
         }
         findings
@@ -93,7 +114,23 @@ fn problem(Problem { kind, message, .. }: &Problem) -> Finding {
     }
 }
 
-fn holds(ring: &RingReport, rows: &PodRows) -> impl Iterator<Item = Finding> {
+fn warning(text: &str, pods_are_starting: bool) -> Finding {
+    let (urgency, event_after) = match WarningKind::named_in(text) {
+        Some(WarningKind::Settling | WarningKind::EphemeralRollout) => (Urgency::None, None),
+        Some(WarningKind::Placeholder | WarningKind::Held | WarningKind::EditWaits) if pods_are_starting => {
+            (Urgency::AwaitsPods, Some(SLOW_START))
+        }
+        Some(WarningKind::LostNode | WarningKind::ClaimOnLostNode | WarningKind::KeepsRestarting) => {
+            (Urgency::NeedsOperator, Some(LASTING))
+        }
+        Some(kind) if kind.severity() == Severity::Note => (Urgency::Note, Some(LASTING)),
+        _ => (Urgency::NeedsOperator, Some(LASTING)),
+    };
+    let event = event_after.map(|delay| ("CheckSettings", delay));
+    Finding { urgency, event, ..Finding::new(Level::WARN, text.into()) }
+}
+
+fn holds(ring: &RingReport, rows: &PodRows, pods_are_starting: bool) -> impl Iterator<Item = Finding> {
     let mut reasons: BTreeSet<_> = rows
         .memberships(&ring.name)
         .map(|(_, pod)| pod.reason)
@@ -102,18 +139,26 @@ fn holds(ring: &RingReport, rows: &PodRows) -> impl Iterator<Item = Finding> {
     if ring.blocked.is_some() {
         reasons.insert(Reason::Unusable);
     }
-    reasons.into_iter().map(|reason| {
-        let pods = some_of(
-            rows.memberships(&ring.name).filter(|(_, pod)| pod.reason == reason).map(|(name, _)| name),
-        );
+    reasons.into_iter().map(move |reason| {
+        let held = rows.memberships(&ring.name).filter(|(_, pod)| pod.reason == reason);
+        let pods = some_of(held.clone().map(|(name, _)| name));
         let message = match &ring.blocked {
             Some(blocked) if reason == Reason::Unusable && pods.is_empty() => format!("still so: {blocked}"),
             _ => format!("ring {:?} holds {pods} ({reason}): {}", ring.name, reason.in_words()),
         };
-        let delay = if reason == Reason::Replacement { SLOW_REPLACEMENT } else { LASTING };
-        let key = format!("{reason} in {:?}", ring.name);
+        let (urgency, delay) = match reason {
+            // A long replay is no fault.
+            Reason::Replacement if !held.clone().any(|(_, pod)| pod.is_failing) => {
+                (Urgency::None, SLOW_START)
+            }
+            Reason::Replacement => (Urgency::AwaitsPods, SLOW_START),
+            Reason::Unusable if pods_are_starting => (Urgency::AwaitsPods, SLOW_START),
+            // The warning or the problem behind it has the remedy.
+            _ => (Urgency::Note, LASTING),
+        };
         Finding {
-            key,
+            key: format!("{reason} in {:?}, {urgency:?}", ring.name),
+            urgency,
             log_after: delay,
             event: Some(("RingHeld", delay)),
             ..Finding::new(Level::WARN, message)
@@ -154,7 +199,7 @@ fn lost_samples((name, disruption): (&str, &DisruptionCells)) -> Option<Finding>
         "no other zone may stop until {}, because of {name}: {}",
         disruption.until?, disruption.waits_because
     );
-    Some(Finding::warning_with_event("SamplesLost", message))
+    Some(Finding { urgency: Urgency::None, ..Finding::warning_with_event("SamplesLost", message) })
 }
 
 fn failing_routers(report: &ForwardingReport) -> impl Iterator<Item = Finding> {
@@ -162,6 +207,7 @@ fn failing_routers(report: &ForwardingReport) -> impl Iterator<Item = Finding> {
     failures.into_iter().filter_map(|(what, message)| {
         Some(Finding {
             key: format!("failing {what}"),
+            urgency: Urgency::WritesFail,
             event: Some(("RouterFailing", LASTING)),
             ..Finding::new(Level::WARN, message?)
         })
@@ -179,6 +225,7 @@ fn scaling<'a>(report: &'a ScaleReport, rows: &'a PodRows) -> impl Iterator<Item
             "someone else scaled StatefulSet {set} from {from} to {to}, which {outcome}; with {REPLICAS_ANNOTATION} \
              it must have no `replicas` in its manifest, and no autoscaler"
         );
-        Finding { key: format!("{at:?} {set}"), ..Finding::warning_with_event("ScaledByOthers", message) }
+        // It stays in the report after the manifest has been mended.
+        Finding { key: format!("{at:?} {set}"), urgency: Urgency::Note, ..Finding::warning_with_event("ScaledByOthers", message) }
     }))
 }

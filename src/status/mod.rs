@@ -8,6 +8,7 @@
 //! | `disruptions`, `forwarding`, `scaling`, `load` | The words for the other rules |
 //! | `metrics`, `page` | The metrics that follow from a status |
 //! | `findings`, `notifier` | The log lines and Events that follow from it |
+//! | `verdict` | All that in one sentence |
 
 mod disruptions;
 mod document;
@@ -22,6 +23,7 @@ mod pod_row;
 mod reasons;
 mod rings;
 mod scaling;
+mod verdict;
 mod warnings;
 
 pub use disruptions::GuardReport;
@@ -31,8 +33,6 @@ pub use load::LoadReport;
 pub use metrics::timestamp;
 pub use notifier::{EventType, Notice, Notifier};
 pub use page::Page;
-#[cfg(test)]
-pub use pod_row::RetirementCells;
-pub use pod_row::{MembershipCells, PodRows, PodState};
+pub use pod_row::{DisruptionCells, MembershipCells, PodRows, PodState, RetirementCells};
 pub use rings::{RingReport, SetReport};
 pub use scaling::ScaleReport;

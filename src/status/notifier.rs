@@ -10,7 +10,7 @@ use tracing::Level;
 
 use super::{
     document::{Role, Status},
-    findings::Finding,
+    findings::{Finding, Urgency},
 };
 use crate::{
     model::{BudgetWrite, Policy},
@@ -166,7 +166,9 @@ impl Notifier {
                 && !known.has_event
                 && clock.has_reached(since + delay)
             {
-                self.pending.push(Notice::Event(EventType::Warning, reason, finding.message.clone()));
+                let kind =
+                    if finding.urgency == Urgency::None { EventType::Normal } else { EventType::Warning };
+                self.pending.push(Notice::Event(kind, reason, finding.message.clone()));
                 known.has_event = true;
             }
         }

@@ -40,7 +40,7 @@ pub struct MembershipCells {
     #[serde(skip)]
     pub is_wanted: bool,
     /// It keeps restarting, or is down and not just starting.
-    #[serde(skip)]
+    #[serde(rename = "failing", default)]
     pub is_failing: bool,
     /// It is listed in another zone than it should be.
     #[serde(skip)]
@@ -144,6 +144,13 @@ impl PodRows {
 
     pub fn loads(&self, ring: &str) -> impl Iterator<Item = (&str, &MemberLoad)> + use<'_> {
         self.of_ring(ring, |row| &row.load)
+    }
+}
+
+impl MembershipCells {
+    /// It is on its way into the ring.
+    pub fn is_starting(&self) -> bool {
+        matches!(self.reason, Reason::Unavailable | Reason::Settling | Reason::Batching)
     }
 }
 

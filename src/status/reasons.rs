@@ -29,7 +29,7 @@ impl Reason {
             Self::AwaitsTurn => "leaves once it may stop, and routers have loaded the last removal",
             Self::Unavailable => "joins once its pod is up",
             Self::Out => "left for being unavailable, and returns once it is available",
-            Self::Settling => "is up, and must stay so for --scale-timeout, minReadySeconds or --query-delay",
+            Self::Settling => "is up, and must stay so a little longer",
             Self::Probation => "keeps leaving, so it must stay available for longer",
             Self::Batching => "waits for the other new pods, to join in one write",
             Self::Balancing => "waits for the other zones to grow as well",

@@ -14,7 +14,7 @@ use super::{
 use crate::{
     model::{BadRequest, ClusterInput, Condition, Exclusion, Mode, RolloutProgress, StatefulSet, Warning},
     rules::{
-        MembershipGrounds, PausableClock, PodHistories, Reason, Tick,
+        Delay, MembershipGrounds, PausableClock, PodHistories, Reason, Tick,
         membership::{Candidacy, Choice, Index, RingPod, Selection},
     },
     thanos::Algorithm,
@@ -151,9 +151,12 @@ fn membership_cells(
         .is_some_and(|cause| !["ContainerCreating", "PodInitializing", "Completed"].contains(&cause));
     let explanation = match reason {
         Reason::Replacement if is_stuck && receiver.condition != Condition::Terminating => {
-            "its new pod does not come up; it stays while quorum holds"
+            "its new pod does not come up; it stays while quorum holds".into()
         }
-        _ => reason.in_words(),
+        Reason::Settling => {
+            format!("is up, and waits for {}", delay_before_joining(receiver, choice, clock)).into()
+        }
+        _ => reason.in_words().into(),
     };
     let is_wanted = receiver.candidacy == Candidacy::Candidate;
     let is_starting = matches!(reason, Reason::Replacement | Reason::Unavailable) && !is_stuck;
@@ -168,8 +171,21 @@ fn membership_cells(
         state,
         pod: receiver.condition,
         reason,
-        explanation: explanation.into(),
+        explanation,
         until: until.and_then(|until| clock.when(until)),
+    }
+}
+
+fn delay_before_joining(receiver: &RingPod, choice: &Choice, clock: &PausableClock) -> Delay {
+    let (ring, deadlines) = (choice.input, &receiver.deadlines);
+    let set = receiver.pod.and_then(|pod| ring.snapshot.sets.get(pod.set));
+    if deadlines.may_join > deadlines.settled || deadlines.settled.is_some_and(|time| clock.has_reached(time))
+    {
+        Delay::Query
+    } else if set.is_some_and(|set| set.min_ready > ring.policy.scale_timeout) {
+        Delay::MinReady
+    } else {
+        Delay::ScaleTimeout
     }
 }
 

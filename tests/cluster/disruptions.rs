@@ -114,7 +114,10 @@ fn a_rollout_goes_zone_by_zone_through_a_handover_and_changes_nothing_in_the_rin
     ["b-0", "c-1", "c-0"].iter().for_each(|pod| replace(&ns, pod));
 
     assert_eq!(waiting.await_exit(), Some(0));
-    assert_contains(&waiting.log(), "is Ready, and passes --reconnect-delay");
+    let lines = waiting.log();
+    assert_contains(&lines, "waiting: ");
+    assert!(lines.lines().count() <= 15 && lines.lines().all(|line| line.len() <= 120), "{lines}");
+    assert_eq!(ns.list("events?fieldSelector=type=Warning,involvedObject.kind=ConfigMap").len(), 0);
     eventually_eq(|| events(&ns, "PodEvicted").len(), 6);
     assert_eq!((history.versions().len(), rollout(&standby)), (1, String::new()));
     assert!(ns.calls().iter().all(|call| !call.is_write() || call.resource != "statefulsets"));

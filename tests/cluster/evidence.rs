@@ -111,7 +111,9 @@ fn the_wait_ends_early_once_the_router_reaches_the_pod_and_so_does_the_command()
     scene.replace("a-0", SERVING);
     scene.await_disrupted("a-0 reconnecting: router still fails to forward");
     let mut waiting = Daemon::spawn(&scene.ns, &mut program().command(&scene.wait_command(&relay, "")));
-    waiting.await_log("a-0 is reconnecting: router still fails to forward");
+    waiting.await_log("waiting: routers and queriers find zone a (up to ");
+    let look = program().run(&scene.wait_command(&relay, "--timeout=0"));
+    assert_contains(&look.stderr, "a-0 is reconnecting: router still fails to forward");
     assert_eq!(program().run(&scene.wait_command(&relay, "--reconnect-delay=0 --timeout=0")).code, 0);
     assert_contains(
         &program().run(&format!("status --url={}", scene.daemon.address())).stdout,
@@ -204,7 +206,8 @@ fn a_series_limit_shows_in_a_plan_and_fails_the_wait_only_if_its_refusals_are_ne
     eventually(refusal, || {
         program().run(&scene.wait_command(&relay, "--timeout=0")).stderr.contains(refusal)
     });
-    assert_contains(&program().run(&format!("status --url={}", scene.daemon.address())).stdout, refusal);
+    let table = program().run(&format!("status --url={}", scene.daemon.address())).stdout;
+    assert!(table.starts_with(&format!("Needs you: {refusal}")), "{table}");
     assert_eq!(scene.daemon.metric("refused_tenants"), Some(1.0));
 
     scene.daemon.signal("KILL");

@@ -10,10 +10,15 @@ const NO_ROUTER_FLAGS: &str = "--allow-only-ready-replicas --scale-timeout=0 --m
 /// It shows in the metrics, `status`, `plan` and an Event.
 #[track_caller]
 fn assert_reported(ns: &Namespace, daemon: &Daemon, kind: &str, words: &str) {
+    assert_shown(ns, daemon, kind, words);
+    eventually("an Event", || events(ns, "CheckSettings").iter().any(|event| event.contains(words)));
+}
+
+#[track_caller]
+fn assert_shown(ns: &Namespace, daemon: &Daemon, kind: &str, words: &str) {
     eventually_eq(|| daemon.warnings(kind), Some(1.0));
     assert_contains(&program().run(&format!("status --url={}", daemon.address())).stdout, words);
     assert_contains(&program().run(&format!("plan {} {READY_ONLY}", ns.flags())).stderr, words);
-    eventually("an Event", || events(ns, "CheckSettings").iter().any(|event| event.contains(words)));
 }
 
 #[test]
@@ -60,7 +65,8 @@ fn a_tenants_ring_is_published_only_once_it_can_take_writes() {
     let (daemon, history) = running(&ns, READY_ONLY);
     ns.create(&set_of_ring("t", 3, "own"));
     ns.put_file(BASE, r#"[{"hashring":"own","tenants":["big"]},{"hashring":"main"}]"#);
-    assert_reported(&ns, &daemon, "edit_waits", "the edit of the base waits");
+    // While the ring's pods start, it gets no Event yet.
+    assert_shown(&ns, &daemon, "edit_waits", "the edit of the base waits");
     pods("t", 0..3).iter().for_each(|pod| ns.ready(pod));
     history.await_exactly(&[r(3), [pods("t", 0..3), r(3)].concat()]);
 }

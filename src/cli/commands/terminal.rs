@@ -7,7 +7,7 @@ use tabwriter::TabWriter;
 
 use crate::words::printable;
 
-/// Writes to standard output. A router that has seen enough, such as `head`, is no error.
+/// Writes to standard output. A reader that has seen enough, such as `head`, is no error.
 pub fn print(text: &str) -> anyhow::Result<()> {
     let mut out = std::io::stdout().lock();
     match out.write_all(text.as_bytes()).and_then(|()| out.flush()) {
@@ -26,14 +26,22 @@ pub fn table<const N: usize>(
     header: [&str; N],
     rows: impl IntoIterator<Item = [String; N]>,
 ) -> anyhow::Result<String> {
-    let mut rows = rows.into_iter().peekable();
-    if rows.peek().is_none() {
+    table_without_empty_columns(header, rows.into_iter().map(|row| row.map(Some)).collect())
+}
+
+pub fn table_without_empty_columns<const N: usize>(
+    header: [&str; N],
+    rows: Vec<[Option<String>; N]>,
+) -> anyhow::Result<String> {
+    if rows.is_empty() {
         return Ok(String::new());
     }
+    let shown: Vec<_> = (0..N).filter(|&column| rows.iter().any(|row| row[column].is_some())).collect();
     let mut columns = TabWriter::new(Vec::new()).padding(3);
-    writeln!(columns, "{}", header.join("\t"))?;
-    for row in rows {
-        writeln!(columns, "{}", row.map(|cell| printable(&cell)).join("\t"))?;
+    for row in [header.map(|title| Some(title.into()))].into_iter().chain(rows) {
+        let cells: Vec<_> =
+            shown.iter().map(|&column| printable(row[column].as_deref().unwrap_or("-"))).collect();
+        writeln!(columns, "{}", cells.join("\t"))?;
     }
     Ok(String::from_utf8(columns.into_inner()?)?)
 }

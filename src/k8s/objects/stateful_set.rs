@@ -11,7 +11,7 @@ use serde::{Deserialize, de::IgnoredAny};
 use super::meta::{Meta, Object};
 use crate::{
     core::ReadOptions,
-    k8s::pod_spec::PodSpec,
+    k8s::pod_spec::{Container, PodSpec},
     model::{
         ACCEPT_STORAGE_ANNOTATION, DRAIN_ANNOTATION, Drain, PodId, PodManagement, REPLICAS_ANNOTATION,
         RING_LABEL, ROLLOUT_ANNOTATION, ReplicasRequest, Resource, RolloutRequest, SERIES_PER_POD_ANNOTATION,
@@ -115,6 +115,25 @@ fn applier_owns_replicas(metadata: &Meta<Option<Vec<Manager>>>) -> bool {
         || matches!(owners[..], [manager] if manager.operation == "Apply" && manager.fields_v1.spec.template.is_some())
 }
 
+/// Reloader reads these on a workload, and on its pod template.
+fn reloader_annotation<M>(
+    metadata: &Meta<M>,
+    pod_spec: &PodSpec,
+    options: &ReadOptions,
+) -> Option<&'static str> {
+    const BY_NAME: &str = "configmap.reloader.stakater.com/reload";
+    const BY_MOUNT: [&str; 2] = ["reloader.stakater.com/auto", "configmap.reloader.stakater.com/auto"];
+    let generated = options.generated.as_deref();
+    let mut names = metadata.annotation(BY_NAME).into_iter().flat_map(|names| names.split(','));
+    if names.any(|name| Some(name.trim()) == generated) {
+        return Some(BY_NAME);
+    }
+    let is_on = |key: &&str| metadata.annotation(key).is_some_and(|value| value.eq_ignore_ascii_case("true"));
+    let annotation = BY_MOUNT.into_iter().find(is_on)?;
+    let mut mounts = pod_spec.all_containers().flat_map(Container::mounts);
+    mounts.any(|mount| pod_spec.holds(mount, generated)).then_some(annotation)
+}
+
 impl SetObject {
     pub fn reduce(self, options: &ReadOptions) -> StatefulSet {
         let Self { metadata, spec, status } = self;
@@ -135,6 +154,9 @@ impl SetObject {
             deletes_scaled_claims: spec
                 .persistent_volume_claim_retention_policy
                 .is_some_and(|policy| policy.when_scaled.as_deref() == Some("Delete")),
+            reloader_annotation: reloader_annotation(&metadata, &pod_spec, options)
+                .or_else(|| reloader_annotation(template.metadata.as_ref()?, &pod_spec, options)),
+            restarts_on_resize: pod_spec.restarts_on_resize(),
             min_ready: Duration::from_secs(spec.min_ready_seconds.unwrap_or(0).into()),
             drain: metadata.annotation(DRAIN_ANNOTATION).map(|text| Drain::parse(text)).unwrap_or_default(),
             version: replicas_request.as_ref().map(|_| metadata.resource_version.clone()).unwrap_or_default(),

@@ -168,7 +168,7 @@ fn close_between_states(
     } else if *in_force == BudgetState::Open || has_been_closed_long_enough(group, memory) {
         wanted
     } else {
-        (BudgetState::Closed, Some(Why::EvictionsUnderWay))
+        (BudgetState::Closed, Some(Why::BetweenStates))
     }
 }
 

@@ -344,7 +344,7 @@ impl PodDisruption {
             return self.disruption(DisruptionCause::Unreachable, Why::Sick(mark).waits());
         }
         if let Some(until) = awaits_file_until {
-            let why = evidence.routers.why_file_is_awaited();
+            let why = evidence.why_file_is_awaited();
             return self
                 .disruption(DisruptionCause::Reconnecting, why.waits_until(until.max(reconnect.until)));
         }
@@ -370,8 +370,7 @@ impl PodDisruption {
 
     fn just_left(&self, evidence: &Evidence) -> Option<Disruption> {
         let Listing::Left(left) = self.listing else { return None };
-        let blocked =
-            evidence.routers.why_file_is_awaited().waits_until(self.listing.awaited_until(evidence)?);
+        let blocked = evidence.why_file_is_awaited().waits_until(self.listing.awaited_until(evidence)?);
         Some(self.disruption_since(self.since().unwrap_or(left), DisruptionCause::JustLeft, blocked))
     }
 

@@ -6,7 +6,10 @@ use super::{
 };
 use crate::{
     model::Policy,
-    rules::group::{GuardInput, GuardedPod},
+    rules::{
+        blocked::{BlindSpot, Why},
+        group::{GuardInput, GuardedPod},
+    },
     time::{Clock, Time},
 };
 
@@ -37,6 +40,14 @@ impl<'a> Evidence<'a> {
         };
         let end = written + longest_wait;
         (!self.clock.has_reached(end)).then_some(end)
+    }
+
+    pub fn why_file_is_awaited(&self) -> Why {
+        match (self.scrapes, self.routers.with_other_file) {
+            (None, _) => Why::TimerDecides(BlindSpot::NotLeader),
+            (_, Some(router)) => Why::RouterHasOtherFile(router.into()),
+            _ => self.routers.why_file_is_unknown().map_or(Why::AskingForFile, Why::TimerDecides),
+        }
     }
 
     pub fn scrapes_of(&self, pod: &GuardedPod) -> Option<&'a PodScrapes> {

@@ -9,7 +9,7 @@
 use super::evidence::Evidence;
 use crate::{
     rules::{
-        blocked::{BlindSpot, Blocked, Why},
+        blocked::{BlindSpot, Blocked, Delay, Why},
         group::GuardedPod,
     },
     time::Time,
@@ -21,6 +21,8 @@ pub struct Reconnect {
     pub from: Time,
     /// No evidence ends the wait before this.
     earliest_end: Time,
+    /// The setting behind that.
+    delay: Delay,
     /// Routers have had their time then.
     pub until: Time,
     /// When it went down, if routers had a connection to it then.
@@ -60,13 +62,12 @@ impl Reconnect {
         evidence: &Evidence,
     ) -> Self {
         let from = ready.max(joined);
-        let earliest_end = ready + evidence.policy.least_reconnect_wait.max(pod.min_ready());
-        Self {
-            from,
-            earliest_end,
-            until: earliest_end.max(from + evidence.policy.reconnect_delay),
-            away_since,
-        }
+        let policy = evidence.policy;
+        let (least_wait, delay) = (pod.min_ready(), Delay::MinReady)
+            .max((policy.least_reconnect_wait, Delay::Reconnect))
+            .max((policy.query_delay, Delay::Query));
+        let earliest_end = ready + least_wait;
+        Self { from, earliest_end, delay, until: earliest_end.max(from + policy.reconnect_delay), away_since }
     }
 
     /// Whether a lack of writes says nothing about the pod yet.
@@ -128,7 +129,11 @@ impl Reconnect {
         {
             return Err(Why::TimerDecides(BlindSpot::OtherRings));
         }
-        if evidence.clock.has_reached(self.earliest_end) { Ok(()) } else { Err(Why::DelayNotOver) }
+        if evidence.clock.has_reached(self.earliest_end) {
+            Ok(())
+        } else {
+            Err(Why::DelayNotOver(self.delay))
+        }
     }
 
     /// What keeps the timer from deciding.

@@ -6,10 +6,7 @@ use std::{ops::Range, time::Duration};
 use super::scrapes::{PodScrapes, ScrapeTarget};
 use crate::{
     model::{Condition, Forwarding, Pod, Router},
-    rules::{
-        blocked::{BlindSpot, Why},
-        group::GuardInput,
-    },
+    rules::{blocked::BlindSpot, group::GuardInput},
     thanos::{CAPNPROTO_PORT, Counters, Digests, NoAnswer, WritePorts},
     time::Time,
 };
@@ -154,8 +151,23 @@ impl<'a> RouterEvidence<'a> {
         }
     }
 
-    pub fn why_file_is_awaited(&self) -> Why {
-        self.with_other_file.map_or(Why::FileUnconfirmed, |router| Why::RouterHasOtherFile(router.into()))
+    /// `None` if the next answers will tell.
+    pub(super) fn why_file_is_unknown(&self) -> Option<BlindSpot> {
+        if self.all.is_empty() {
+            return Some(BlindSpot::NoRouter);
+        }
+        if self.are_all_down {
+            return Some(BlindSpot::NoReadyRouter);
+        }
+        let router = self.all.iter().find(|router| router.is_ready && router.file == RouterFile::Unknown)?;
+        let error = match router.target {
+            Some(_) => router.scrapes?.error.clone(),
+            None => Some(NoAnswer::NoAddress),
+        };
+        Some(match error {
+            Some(why) => BlindSpot::RouterGivesNoAnswer(router.pod.into(), why),
+            None => BlindSpot::NoFileHash(router.pod.into()),
+        })
     }
 
     pub fn have_series_limits(&self) -> bool {

@@ -232,7 +232,12 @@ impl ScalingMemory {
             let Some(to) = memory.next(set, wanted.replicas, has_retired) else { continue };
             // A number that the floor forbids changes nothing.
             let is_member = |candidate: &Candidate| candidate.is_retiring() && candidate.published.is_some();
-            if to > set.replicas() || !ring.candidates.iter().any(is_member) {
+            // Only the leader's object says what is wanted, so a health check needs it to be the last to shrink.
+            let is_larger_follower = |other: &&StatefulSet| {
+                other.follows(set) && ring.wanted(other).is_some() && other.replicas() > to
+            };
+            let must_wait = ring.candidates.iter().any(is_member) || ring.sets.iter().any(is_larger_follower);
+            if to > set.replicas() || !must_wait {
                 writes.push(ScaleWrite {
                     set: set.name.clone(),
                     version: set.version.clone(),

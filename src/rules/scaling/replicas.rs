@@ -22,7 +22,7 @@ pub struct ReplicasMemory {
     /// What it was before someone else lowered it. Those pods have not retired.
     to_restore: u32,
     pub foreign_change: Option<ForeignChange>,
-    /// A rival has made us stop, until the annotation is removed.
+    /// A rival has made us stop, until the controller restarts.
     pub has_stopped: bool,
     /// A leader saw the ordinals from here on being added.
     added_from: u32,

@@ -163,7 +163,7 @@ impl Retirement {
         }
         if shipping.step() == RetiringStep::Leaving {
             return Err(if answer.may_be_listed {
-                input.evidence.routers.why_file_is_awaited().waits()
+                input.evidence.why_file_is_awaited().waits()
             } else {
                 Why::NotQuietYet.waits_until(shipping.quiet_at(answer))
             });

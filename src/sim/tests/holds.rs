@@ -57,8 +57,8 @@ fn a_thanos_that_flushes_idle_tenants_is_never_evicted_and_goes_once_its_head_is
     let mut sim = start(Setup { minor_version: 42, ..nine() });
     sim.edit_storage(|storage| storage.accepts_out_of_order = true);
     assert_eq!((sim.operate(Scale(2)).run_for(4 * HOUR).members(), sim.warnings().as_str()), (6, ""));
-    (0..2).for_each(|_| sim.flush(pod("a-2")));
-    assert_eq!((sim.run_for(3 * HOUR).replicas(), sim.evicted().as_str()), (vec![2, 3, 3], ""));
+    (0..2).for_each(|_| sim.flush(pod("c-2")));
+    assert_eq!((sim.run_for(3 * HOUR).replicas(), sim.evicted().as_str()), (vec![3, 3, 2], ""));
     sim.assert_warns("keeps b-2, because it may hold out-of-order samples");
 }
 
@@ -122,8 +122,8 @@ fn only_a_pod_with_samples_from_the_time_of_compaction_is_held_until_it_is_relea
     sim.volumes.get_mut(&pod("b-2")).unwrap().oldest_sample = Some(sim.now);
     assert_eq!(sim.operate(Scale(2)).run_for(HOUR).replicas(), [3, 2, 3]);
     sim.assert_warns("keeps a-2, because it may have compacted blocks of tenant");
-    assert_eq!(sim.release_pod("a-2").run_for(598).replicas(), [3, 2, 3]);
-    assert_eq!(sim.run_for(3).replicas(), [2, 2, 3]);
+    assert_eq!(sim.release_pod("c-2").run_for(598).replicas(), [3, 2, 3]);
+    assert_eq!(sim.run_for(3).replicas(), [3, 2, 2]);
 }
 
 #[test]

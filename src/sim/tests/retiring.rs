@@ -55,12 +55,20 @@ fn growing_is_at_once_and_the_followers_come_along() {
 }
 
 #[test]
+fn zones_that_are_raised_one_after_another_are_not_called_unequal() {
+    let mut sim = start(nine());
+    sim.faults.refused_names.push("c");
+    assert_eq!(sim.operate(Scale(6)).run_for(5).replicas(), [6, 6, 3]);
+    assert!(!sim.warnings().contains("unequal_zones"));
+}
+
+#[test]
 fn zones_are_flushed_one_after_another_and_go_after_the_store_delay() {
     let mut sim = start(Setup { replicas: 3, scales_by_annotation: true, ..punctual() });
     assert_eq!((sim.operate(Scale(2)).run_for(5).members(), sim.run_for(45).members()), (9, 6));
     sim.begin_history().assert_loses_nothing();
     assert_timeline(&sim.seen.evictions, "55:a-2, 105:a-2, 241:b-2, 291:b-2, 427:c-2, 477:c-2");
-    assert_timeline(&sim.seen.scales, "822:a=2, 1009:b=2, 1196:c=2");
+    assert_timeline(&sim.seen.scales, "1009:b=2, 1196:c=2, 1197:a=2");
 }
 
 #[test]
@@ -80,7 +88,7 @@ fn no_drain_stops_retiring_pods_of_two_zones_but_one_that_stays_down_is_given_up
     assert_eq!(sim.run_for(20).budget_state(), "open");
 
     assert_eq!(sim.hang("b-2").run_for(595).budget_state(), "zone b");
-    assert_eq!((sim.run_for(4 * HOUR).budget_state().as_str(), sim.replicas()), ("open", vec![2, 3, 2]));
+    assert_eq!((sim.run_for(4 * HOUR).budget_state().as_str(), sim.replicas()), ("open", vec![3, 3, 2]));
     sim.assert_warns("keeps b-2, because it is down");
 }
 
@@ -222,7 +230,16 @@ fn someone_elses_change_is_undone_once_an_hour() {
     assert_eq!(sim.run_for(HOUR).set_replicas(1, 1).replicas(), [3, 3, 3]);
     assert_eq!(sim.run_for(HOUR - 10).set_replicas(1, 1).run_for(2 * HOUR).replicas(), [3, 1, 3]);
     sim.assert_warns("StatefulSet b is no longer scaled to 3");
-    assert_eq!(sim.annotate(1, None).annotate(1, Some("a")).replicas(), [3, 3, 3]);
+    assert_eq!(sim.restart().run_for(30).replicas(), [3, 3, 3]);
+}
+
+#[test]
+fn the_remedy_for_a_rival_lets_a_scale_down_go_on() {
+    let mut sim = start(nine());
+    sim.shrink().set_replicas(0, 4).set_replicas(0, 4).assert_warns("then restart the controller");
+    let replicas = sim.restart().run_for(120).replicas();
+    assert_eq!((&replicas[1..], sim.members()), (&[3, 3][..], 6));
+    assert!(!sim.warnings().contains("rival_scaler"));
 }
 
 #[test]

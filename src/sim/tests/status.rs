@@ -22,7 +22,7 @@ fn each_report_lists_its_pods_under_the_released_keys_and_reads_back_whole() {
          role scaling stale_since starting time version warnings"
     );
     for (path, expected) in [
-        ("/rings/0/pods/8", "cause explanation name pod reason restarts state until"),
+        ("/rings/0/pods/8", "cause explanation failing name pod reason restarts state until"),
         ("/disruptions/0/disrupted/0", "cause name since until waits_because zone"),
         ("/scaling/2", "foreign_change replicas retiring ring set stopped wanted"),
         ("/scaling/2/retiring/0", "held name step until waits_because"),
@@ -38,4 +38,16 @@ fn each_report_lists_its_pods_under_the_released_keys_and_reads_back_whole() {
 
     let read: Status = serde_json::from_value(json.clone()).unwrap();
     assert_eq!(serde_json::to_value(&read).unwrap(), json);
+}
+
+#[test]
+fn the_first_sentence_names_the_worst_thing() {
+    let mut sim = start(Setup { routers_are_visible: true, ..nine() });
+    let verdict = |sim: &mut Simulation| {
+        let json = serde_json::to_value(&sim.controller.status).unwrap();
+        serde_json::from_value::<Status>(json).unwrap().verdict()
+    };
+    assert_eq!(verdict(sim.run_for(60)), "All is well.");
+    assert_eq!(verdict(sim.shrink()), "All is well, and a change is under way.");
+    assert!(verdict(sim.annotate(0, Some("three"))).starts_with("Needs you: StatefulSet a is not scaled by"));
 }

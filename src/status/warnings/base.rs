@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::{
-    model::{ClusterInput, Warning},
+    model::{ClusterInput, RingInput, Warning},
     thanos::{KNOWN_KEYS, Matcher, Ring},
     words::Excerpt,
 };
@@ -21,6 +21,24 @@ pub(super) fn warnings<'a>(input: &ClusterInput<'a>) -> impl Iterator<Item = War
     hidden
         .chain(namesakes.map(move |ring| Warning::DuplicateName(name(ring))))
         .chain(base.0.iter().flat_map(of_ring))
+}
+
+/// A copy of the present file lists the StatefulSets' own pods, and nothing is lost with those.
+pub(super) fn of_dropped_endpoints(ring: &RingInput) -> Option<Warning> {
+    if ring.sets.is_empty() || ring.is_stand_in || ring.is_retiring {
+        return None;
+    }
+    let addressing = &ring.policy.addressing;
+    let is_own_pod = |address: &str| {
+        let (Some(pod), Some((_, suffix))) = (addressing.pod_at(address), addressing.split(address)) else {
+            return false;
+        };
+        // A StatefulSet in another cluster may well have the same name.
+        let is_local = suffix.domain.is_empty() || suffix.domain == addressing.suffix().domain;
+        is_local && ring.sets.iter().any(|set| set.name == pod.set)
+    };
+    let dropped = ring.base.endpoints.iter().find(|endpoint| !is_own_pod(&endpoint.address))?;
+    Some(Warning::DroppedEndpoint { ring: Excerpt::new(ring.name), address: Excerpt::new(&dropped.address) })
 }
 
 /// At most one of each kind, but for keys.

@@ -113,6 +113,7 @@ fn of_ring(choice: &Choice, grounds: &MembershipGrounds) -> Vec<Warning> {
         warning_of_obstacle(choice, grounds.clock),
         warning_of_held_address(input),
         sets::of_zone_sizes(choice),
+        base::of_dropped_endpoints(input),
     ];
 
     let orphans =

@@ -4,8 +4,8 @@ use std::{collections::BTreeSet, time::Duration};
 
 use crate::{
     model::{
-        Candidate, ClusterInput, Condition, Misfit, Pod, RingInput, RolloutRequest, Server, StatefulSet,
-        UpdateStrategy, Wanted, Warning, Zones,
+        Candidate, ClusterInput, Condition, LocalEndpoint, Misfit, Mode, Pod, RingInput, RolloutRequest,
+        Server, StatefulSet, UpdateStrategy, Wanted, Warning, Zones,
     },
     rules::{
         PausableClock,
@@ -62,7 +62,10 @@ pub(super) fn of_set(set: &StatefulSet, input: &ClusterInput) -> [Option<Warning
             {
                 Some(Warning::WrongPort { set: name(), served: *served, listed: port })
             }
-            Server::Receive { local_endpoint: Some(local), .. } if *local != address => {
+            Server::Receive { local_endpoint: LocalEndpoint::Missing, .. } => {
+                Some(Warning::NoLocalEndpoint { set: name() })
+            }
+            Server::Receive { local_endpoint: LocalEndpoint::Address(local), .. } if *local != address => {
                 Some(Warning::WrongLocalEndpoint {
                     set: name(),
                     local: Excerpt::new(local),
@@ -104,6 +107,12 @@ pub(super) fn of_template(set: &StatefulSet, input: &ClusterInput) -> Vec<Warnin
     if needs_metrics && matches!(set.server, Server::Receive { has_http_config: true, .. }) {
         warnings.push(Warning::HttpConfig { set: set.name.clone() });
     }
+    if let Some(annotation) = set.reloader_annotation.filter(|_| input.policy.mode == Mode::Dynamic) {
+        warnings.push(Warning::ReloaderLoop { set: set.name.clone(), annotation });
+    }
+    if input.policy.manages_disruptions && set.restarts_on_resize {
+        warnings.push(Warning::RestartOnResize { set: set.name.clone() });
+    }
     warnings
 }
 
@@ -120,7 +129,11 @@ pub(super) fn of_buckets(input: &ClusterInput) -> Vec<Warning> {
 pub(super) fn of_zone_sizes(choice: &Choice) -> Option<Warning> {
     let (ring, copies) = (choice.input, choice.routers.replication_factor()?);
     let desired = || choice.receivers.iter().filter(|pod| pod.is_desired());
+    // StatefulSets are raised one after another.
+    let is_growing =
+        |set: &&StatefulSet| ring.wanted(set).is_some_and(|wanted| wanted.replicas > set.replicas());
     if choice.routers.use_hashmod_for(ring.base)
+        || ring.sets.iter().any(is_growing)
         || ring.base.ignores_zones()
         || desired().any(|pod| pod.zone_is_guess)
     {
@@ -165,13 +178,8 @@ pub(super) fn of_pods(ring: &RingInput, clock: &PausableClock) -> Vec<Warning> {
             |candidate: &Candidate| candidate.address.split('.').nth(1).unwrap_or_default().to_owned();
         let nameless =
             up().find(|candidate| shows_names && candidate.entry.is_none() && !set.service.is_empty());
-        let risks_samples = |pod: &Pod| {
-            pod.storage.accepts_out_of_order
-                && set.progress.update_revision.is_some()
-                && pod.revision != set.progress.update_revision
-        };
         [
-            (candidates.iter().filter_map(|candidate| candidate.pod).any(risks_samples))
+            (ring.snapshot.outdated_pods(set).any(|pod| pod.storage.accepts_out_of_order))
                 .then(|| Warning::OutOfOrderRollout { set: set.name.clone() }),
             has_pods(false).then(|| match has_pods(true) {
                 true => Warning::PartlyZoned { set: set.name.clone() },

@@ -201,3 +201,79 @@ fn a_manifest_that_has_lost_its_replicas_line_is_named_where_the_applier_owns_it
         );
     }
 }
+
+#[test]
+fn a_service_that_is_not_headless_is_warned_of() {
+    let with = |spec: &str| {
+        offline("--strict", &YAML.replace("{name: svc}\n", &format!("{{name: svc}}\nspec: {spec}\n")))
+    };
+    assert_contains(&with("{ports: [{port: 10901}]}").stderr, "the Service svc is not headless");
+    assert_eq!([with("{type: ClusterIP}").code, with("{clusterIP: None}").code], [1, 0]);
+}
+
+#[test]
+fn a_ring_that_only_gets_a_name_moves_no_series() {
+    let mut present: serde_json::Value = serde_json::from_str(&offline("-o json", YAML).stdout).unwrap();
+    present[0].as_object_mut().unwrap().remove("hashring");
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&file, present.to_string()).unwrap();
+    let against = format!("--against={}", file.path().display());
+    assert_eq!(offline(&against, YAML).stdout, "ring main: no change, 3 members\n");
+    assert_contains(&offline(&format!("{against} --scale=r=4"), YAML).stdout, "series copies that move: ");
+}
+
+#[test]
+fn only_those_endpoints_of_the_base_that_are_lost_are_warned_of() {
+    for (address, is_lost) in [
+        ("r-0.svc.ns.svc.cluster.local:10901", false),
+        ("r-7.svc.ns.svc:10901", false),
+        ("r-0.svc.ns.svc.other-cluster.example:10901", true),
+        ("receive.example.org:10901", true),
+    ] {
+        let rings = base(&json!([{"hashring": "main", "endpoints": [address]}]));
+        let stderr = offline("--namespace=ns", &format!("{rings}\n{}", stateful_set("r", 3))).stderr;
+        assert_eq!(stderr.contains("[dropped_endpoint]"), is_lost, "{address}: {stderr}");
+    }
+}
+
+#[test]
+fn receivers_that_store_nothing_or_restart_by_themselves_are_warned_of() {
+    let warnings = |flags: &str, annotations: serde_json::Value, container: serde_json::Value| {
+        let mut set = stateful_set("r", 3);
+        set["metadata"]["annotations"] = annotations;
+        set["spec"]["template"]["spec"] = json!({"containers": [container], "volumes": [{"name": "r", "configMap": {"name": "generated"}}]});
+        let manifests = format!("{}\n{set}", base(&json!([{"hashring": "main"}])));
+        offline(&format!("--configmap-generated-name=generated {flags}"), &manifests).stderr
+    };
+    for (more, is_missing) in
+        [("--x", true), ("--receive.local-endpoint=$(POD_IP):10901", false), ("@flags", false)]
+    {
+        let stderr =
+            warnings("", json!({}), json!({"args": ["receive", "--receive.hashrings-file=/r/f", more]}));
+        assert_eq!(stderr.contains("[no_local_endpoint]"), is_missing, "{more}");
+    }
+
+    let mounting = || json!({"volumeMounts": [{"name": "r", "mountPath": "/r"}]});
+    let auto = || json!({"reloader.stakater.com/auto": "true"});
+    for (flags, annotations, container, loops) in [
+        ("--allow-dynamic-scaling", auto(), mounting(), true),
+        (
+            "--allow-dynamic-scaling",
+            json!({"configmap.reloader.stakater.com/reload": "a, generated"}),
+            json!({}),
+            true,
+        ),
+        ("--allow-dynamic-scaling", auto(), json!({}), false),
+        ("", auto(), mounting(), false),
+    ] {
+        assert_eq!(warnings(flags, annotations, container).contains("[reloader_loop]"), loops);
+    }
+
+    for (policy, restarts) in [("RestartContainer", true), ("NotRequired", false)] {
+        let container = json!({"resizePolicy": [{"resourceName": "memory", "restartPolicy": policy}]});
+        assert_eq!(
+            warnings("--manage-disruptions", json!({}), container).contains("[restart_on_resize]"),
+            restarts
+        );
+    }
+}

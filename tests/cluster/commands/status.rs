@@ -90,6 +90,29 @@ fn a_rings_name_cannot_steer_the_terminal() {
         assert_contains(&finished.stdout, r"a\u{1b}[2J\tb\n");
         assert!(!(finished.stdout + &finished.stderr).contains('\u{1b}'));
     }
+
+    let name = "\u{9b}2J\u{7f}";
+    ns.put_file(BASE, &json!([{"hashring": name}]).to_string());
+    let (daemon, _) = running(&ns, "");
+    for text in [program().run(&format!("status {} -o json", ns.flags())).stdout, daemon.get("/status").1] {
+        assert!(!text.contains(['\u{9b}', '\u{7f}']));
+        assert_eq!(serde_json::from_str::<Value>(&text).unwrap()["rings"][0]["name"], name);
+    }
+}
+
+#[test]
+fn an_install_raises_no_warning_event_while_its_pods_start_and_settle() {
+    let ns = namespace();
+    ns.create(&stateful_set("r", 3));
+    let daemon = program().start(&ns, &format!("{READY_ONLY} --scale-timeout=12s"));
+    let table = || program().run(&format!("status --url={}", daemon.address())).stdout;
+    daemon.await_log("is a placeholder and takes no writes");
+    assert!(table().starts_with("Pods are starting"), "{}", table());
+    r(3).iter().for_each(|pod| ns.ready(pod));
+    eventually_eq(|| daemon.pod("r-2", "explanation"), "is up, and waits for --scale-timeout");
+    eventually_eq(|| events(&ns, "RingChanged").len(), 2);
+    eventually_eq(|| table().lines().next().map(String::from), Some("All is well.".to_owned()));
+    assert_eq!(ns.list("events?fieldSelector=type=Warning,involvedObject.kind=ConfigMap").len(), 0);
 }
 
 #[test]
@@ -115,6 +138,7 @@ fn it_gives_each_pods_own_cause() {
         [row(&table, "r-0")[3], row(&table, "r-1")[3]],
         ["not_running (Unschedulable)", "unready (CrashLoopBackOff after OOMKilled)"]
     );
+    assert!(table.starts_with("Needs you: ring \"main\" has lost its quorum"), "{table}");
     assert!(!table.contains("is being replaced"), "{table}");
 }
 

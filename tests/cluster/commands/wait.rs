@@ -40,7 +40,7 @@ fn five_ready_pods_of_which_three_are_updated_do_not_open_the_gate() {
     }
     eventually_eq(|| ns.get("statefulsets/r").unwrap()["status"]["readyReplicas"].clone(), 5);
     await_shut(&ns, "3 of 5 pods updated and available");
-    waiting.await_log("waiting: the rollout of StatefulSet r: 3 of 5");
+    waiting.await_log("waiting: 2 pods to go");
 
     for pod in ["r-1", "r-0"] {
         assert!(waiting.is_running());
@@ -57,7 +57,7 @@ fn a_rolling_update_is_over_only_with_its_last_pod() {
     ns.set_image("r", "thanos:2");
     let mut waiting = program().start(&ns, "wait --timeout=10m");
     for (done, pod) in r(5).iter().rev().enumerate() {
-        waiting.await_log(&format!("{done} of 5 pods updated"));
+        waiting.await_log(&format!("waiting: {} pod", 5 - done));
         assert!(waiting.is_running());
         replace(&ns, pod);
     }
@@ -140,6 +140,19 @@ fn a_base_that_is_refused_or_waits_keeps_the_gate_shut() {
     await_shut(&ns, "an edit of the base ConfigMap base is not published yet");
     ns.put_file(BASE, r#"[{"hashring":"main"}]"#);
     eventually_eq(|| gate(&ns, "").code, 0);
+}
+
+#[test]
+fn what_needs_a_person_fails_it_long_before_the_timeout() {
+    let ns = healthy(3);
+    let (_daemon, _) = running(&ns, READY_ONLY);
+    ns.put_file(BASE, "[{");
+    let finished = program().run(&format!("wait {} --timeout=5m", ns.flags()));
+    assert_eq!((finished.code, finished.stdout.lines().count()), (1, 1), "{finished:?}");
+    assert_contains(
+        &finished.stderr,
+        "this has needed a person for 2m:\n  the base ConfigMap base cannot be used",
+    );
 }
 
 #[test]

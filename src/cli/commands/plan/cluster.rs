@@ -1,6 +1,6 @@
 //! A copy of the cluster that can be changed at no cost.
 
-use std::{fs::File, io::Read, path::Path, time::Duration};
+use std::{collections::BTreeMap, fs::File, io::Read, path::Path, time::Duration};
 
 use anyhow::{anyhow, bail, ensure};
 use k8s_openapi::api::core::v1::ConfigMap;
@@ -103,6 +103,11 @@ impl PlannedCluster {
         let mut text = String::new();
         File::open(path)?.take(MAX_FILE_BYTES as u64 + 1).read_to_string(&mut text)?;
         ensure!(text.len() <= MAX_FILE_BYTES, "it is larger than the 1 MiB that a ConfigMap holds");
+        if let (Ok(file), Ok(base)) = (Hashrings::read(&text), self.base())
+            && file.0.iter().any(|ring| ring.name.is_empty())
+        {
+            text = with_names_from(base, &file).to_json();
+        }
         let data = [(self.target.generated.key.clone(), text)].into();
         let map =
             self.target.generated.read_generated(ConfigMap { data: Some(data), ..ConfigMap::default() });
@@ -260,4 +265,17 @@ fn publish_among(calls: Vec<Call>) -> Option<(Update, ConfigMapWrite)> {
 
 fn only(map: &Option<HashringsMap>, now: Time) -> View<HashringsMap> {
     View::read_at(map.iter().map(|map| (String::new(), map.clone())).collect(), now)
+}
+
+/// A ring needs a name to get a StatefulSet, and Thanos does not hash the name. So it is still the same ring.
+fn with_names_from(base: &Hashrings, file: &Hashrings) -> Hashrings {
+    let mut new_names = BTreeMap::new();
+    for ring in base.missing_from(file) {
+        new_names.entry(&ring.tenants).or_insert(&ring.name);
+    }
+    let mut rings = file.0.to_vec();
+    for ring in rings.iter_mut().filter(|ring| ring.name.is_empty()) {
+        ring.name = new_names.remove(&ring.tenants).cloned().unwrap_or_default();
+    }
+    Hashrings(rings.into())
 }

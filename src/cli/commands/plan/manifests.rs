@@ -48,6 +48,7 @@ enum Kind {
     StatefulSet,
     Deployment,
     DaemonSet,
+    Service,
     PodDisruptionBudget,
     HorizontalPodAutoscaler,
     /// KEDA's autoscaler.
@@ -171,6 +172,7 @@ impl<'a> Manifests<'a> {
         let namespace = planned.target.policy.addressing.namespace.clone();
         let options = ReadOptions { namespace: namespace.clone(), ..self.flags.read_options() };
         let (autoscalers, budgets) = (self.autoscalers(&namespace), self.foreign_budgets(&namespace));
+        let mut not_headless = self.services_with_an_address(&namespace);
         let mut warnings = Vec::new();
         let (mut given, mut elsewhere) = (BTreeSet::new(), Vec::new());
         for manifest in &self.objects {
@@ -215,6 +217,7 @@ impl<'a> Manifests<'a> {
                     };
                 }
                 warnings.extend(foreign_budget(&set, &body, &budgets));
+                warnings.extend(not_headless.take(&set.service).map(Warning::NotHeadless));
                 planned.sets.insert(name.clone(), set);
             } else {
                 if manifest.kind == Kind::StatefulSet && !given.contains(name) {
@@ -249,6 +252,17 @@ impl<'a> Manifests<'a> {
                 Some((target["name"].as_str()?.into(), manifest))
             })
             .collect()
+    }
+
+    /// Those that are not headless. One without a spec is only a patch.
+    fn services_with_an_address(&self, namespace: &str) -> BTreeSet<String> {
+        let has_address = |service: &&Manifest| {
+            let Ok(body) = service.tree() else { return false };
+            let spec = &body["spec"];
+            spec.is_object() && spec["clusterIP"] != "None" && spec["clusterIPs"][0] != "None"
+        };
+        let services = self.of_kind(Kind::Service).filter(|service| service.is_in(namespace));
+        services.filter(has_address).map(|service| service.name.clone()).collect()
     }
 
     /// With their names. Without the guard, they are in nobody's way.

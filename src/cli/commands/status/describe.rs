@@ -1,14 +1,14 @@
 //! A status as tables.
 
-use super::load::{fullest_pods, load_lines, percent};
+use super::{
+    load::{fullest_pods, load_lines},
+    router_table::router_table,
+};
 use crate::{
     cli::commands::terminal::{ring_name, table},
-    model::{Permission, RolloutProgress, RouterGroup, how_to_grant},
-    rules::{
-        Reason,
-        health::{Quorum, RouterShares},
-    },
-    status::{GuardReport, LoadedFile, RingReport, Role, RouterPod, Status},
+    model::{Permission, RolloutProgress, how_to_grant},
+    rules::{Reason, health::Quorum},
+    status::{GuardReport, RingReport, Role, Status},
     time::Time,
     words::{printable, some_of, span},
 };
@@ -72,7 +72,7 @@ pub fn status(status: &Status, now: Time) -> anyhow::Result<String> {
     }
 
     let sections = [
-        format!("Mode {}, {source}.\n", status.mode),
+        format!("{}\nMode {}, {source}.\n", printable(&status.verdict()), status.mode),
         status
             .stale_since
             .map(|since| format!("STALE since {since}: what follows is as it was last seen.\n"))
@@ -92,12 +92,7 @@ pub fn status(status: &Status, now: Time) -> anyhow::Result<String> {
         list("Disruptions", status.disruptions.iter().flat_map(guard_lines)),
         if status.manages_disruptions { String::new() } else { GUARD_IS_OFF.into() },
         table(["DISRUPTED", "ZONE", "CAUSE", "ENDS", "WAITS BECAUSE"], disrupted)?,
-        table(["ROUTERS", "READY", "FLAGS"], status.routers.iter().map(group_row))?,
-        table(["ROUTER", "FLAGS", "FILE"], status.router_pods.iter().map(router_row))?,
-        table(
-            ["ROUTER", "FAILED FORWARDS", "FAILED WRITES"],
-            status.forwarding.failures.routers.iter().map(shares_row),
-        )?,
+        router_table(status)?,
         list(
             "Failing",
             status.forwarding.forwards_failure().into_iter().chain(status.forwarding.writes_failure()),
@@ -170,23 +165,6 @@ fn guard_lines(report: &GuardReport) -> impl Iterator<Item = String> {
     lines.into_iter().flatten().map(move |line| format!("ring {ring}: {line}"))
 }
 
-fn group_row(group: &RouterGroup) -> [String; 3] {
-    [group.workload.clone(), format!("{}/{}", group.ready, group.pods), group.flags.to_string()]
-}
-
-fn shares_row(router: &RouterShares) -> [String; 3] {
-    [router.pod.clone(), percent(router.failed_forwards), percent(router.failed_writes)]
-}
-
-fn router_row(router: &RouterPod) -> [String; 3] {
-    let file = match &router.loaded {
-        LoadedFile::Published => "published".into(),
-        LoadedFile::Other => "NOT the published one".into(),
-        LoadedFile::Unknown(why) => format!("unknown: {why}"),
-    };
-    [router.pod.clone(), router.flags.to_string(), file]
-}
-
 #[cfg(test)]
 mod tests {
     use std::collections::BTreeSet;
@@ -199,7 +177,8 @@ mod tests {
     fn codes_under(heading: &str) -> BTreeSet<String> {
         let page = std::fs::read_to_string(testbed::repository("docs/reasons.md")).unwrap();
         let section = page.split("\n## ").find(|section| section.starts_with(heading)).unwrap();
-        section.split("\n| `").skip(1).map(|row| row.split('`').next().unwrap().into()).collect()
+        let first_cells = section.split("\n| `").skip(1).map(|row| row.split('|').next().unwrap());
+        first_cells.flat_map(str::split_whitespace).map(|code| code.replace('`', "")).collect()
     }
 
     #[test]

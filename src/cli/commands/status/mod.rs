@@ -2,6 +2,7 @@
 
 mod describe;
 mod load;
+mod router_table;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -19,6 +20,7 @@ use crate::{
     model::{ApiError, Permission, Resource, Verb},
     status::{Role, Status},
     time::Time,
+    words::printable_json,
 };
 
 pub async fn of_daemon(url: &Uri, args: &StatusArgs) -> anyhow::Result<()> {
@@ -66,7 +68,7 @@ pub async fn of_cluster(site: &Site, args: &StatusArgs) -> anyhow::Result<()> {
 
 fn show(status: &Status, args: &StatusArgs) -> anyhow::Result<()> {
     terminal::print(&match args.output {
-        Output::Json => serde_json::to_string_pretty(status)? + "\n",
+        Output::Json => printable_json(serde_json::to_string_pretty(status)?) + "\n",
         Output::Table => describe::status(status, Time::now())?,
     })?;
     ensure!(status.is_ready(), "this may not be how the rings stand; see the problems listed");

@@ -2,12 +2,15 @@
 
 mod leader_status;
 mod outstanding;
+mod progress;
 
 use std::time::Duration;
 
 use anyhow::bail;
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use leader_status::LeaderStatus;
-use outstanding::Awaited;
+use outstanding::{Awaited, Outstanding};
+use progress::{HELD_AT_MOST, Progress};
 
 use super::{
     discovery::{FlagSource, Site},
@@ -39,7 +42,13 @@ pub async fn run(site: &Site, invocation: &Invocation, args: &WaitArgs) -> anyho
     // Even a time-out of 0 gets one look.
     watches.answered(&mut tasks).await?;
     let wait = async {
-        let mut shown = Vec::new();
+        let mut progress = Progress::default();
+        // It shows only on a terminal.
+        let bar = ProgressBar::new(0)
+            .with_style(ProgressStyle::with_template(
+                "{spinner} {elapsed_precise} {bar:40} {pos} of {len} pods",
+            )?)
+            .with_finish(ProgressFinish::AndClear);
         let mut confirm_from = None;
         let mut leader = LeaderStatus::new(site, invocation);
         loop {
@@ -58,28 +67,35 @@ pub async fn run(site: &Site, invocation: &Invocation, args: &WaitArgs) -> anyho
                 knows_zones: site.source == FlagSource::Inherited || target.policy.zones != Zones::Off,
             };
             let mut outstanding = watches.with_caches(|caches| look(caches, &awaited));
-            outstanding.extend(leader.complaint());
+            outstanding.extend(leader.complaint().map(Outstanding::Other));
             if outstanding.is_empty() && args.routers {
-                outstanding = behind(&routers::ask_all(api, &watches, &target.policy.addressing).await);
+                let routers = routers::ask_all(api, &watches, &target.policy.addressing).await;
+                outstanding.extend(behind(&routers).into_iter().map(Outstanding::Other));
             }
             if outstanding.is_empty() {
                 if confirm_from.replace(Time::now()).is_none() {
                     continue;
                 }
+                bar.finish_and_clear();
                 let routers = if args.routers { "; every router has loaded it" } else { "" };
                 return terminal::print(&format!(
                     "done: every rollout is over, and the ring lists exactly its candidates{routers}\n"
                 ));
             }
             confirm_from = None;
-            for news in outstanding.iter().filter(|&item| !shown.contains(item)) {
-                terminal::print(&format!("waiting: {}\n", printable(news)))?;
+            let now = Time::now();
+            if let Some(line) = progress.observe(&outstanding, now) {
+                bar.suspend(|| terminal::print(&format!("waiting: {}\n", printable(&line))))?;
             }
-            shown = outstanding;
+            show_pods_left(&bar, progress.pods_left() as u64);
+            if progress.is_hopeless(now) {
+                outstanding.retain(Outstanding::needs_operator);
+                bail!("this has needed a person for {}:{}", span(HELD_AT_MOST), as_lines(&outstanding));
+            }
             tokio::select! {
                 biased;
                 () = deadline.reached() => {
-                    bail!("still waiting after {}:\n  {}", span(args.timeout), shown.join("\n  "));
+                    bail!("still waiting after {}:{}", span(args.timeout), as_lines(&outstanding));
                 }
                 () = watches.changed() => {}
                 () = tokio::time::sleep(LOOK_AGAIN_AFTER) => {}
@@ -89,13 +105,26 @@ pub async fn run(site: &Site, invocation: &Invocation, args: &WaitArgs) -> anyho
     tasks.supervise(wait).await
 }
 
-fn look(caches: &Caches, awaited: &Awaited) -> Vec<String> {
+fn show_pods_left(bar: &ProgressBar, pods_left: u64) {
+    let all = bar.length().unwrap_or(0).max(pods_left);
+    if all > 0 {
+        bar.set_length(all);
+        bar.set_position(all - pods_left);
+        bar.tick();
+    }
+}
+
+fn as_lines(outstanding: &[Outstanding]) -> String {
+    outstanding.iter().map(|item| format!("\n  {}", printable(&item.to_string()))).collect()
+}
+
+fn look(caches: &Caches, awaited: &Awaited) -> Vec<Outstanding> {
     // A pipeline's Role need not show the base.
     let base_error = caches.base.and_then(|base| base.error.as_ref()).filter(|error| !error.is_forbidden());
     let errors =
         [caches.sets.error.as_ref(), caches.pods.error.as_ref(), caches.generated.error.as_ref(), base_error];
     if errors.iter().any(Option::is_some) {
-        return errors.into_iter().flatten().map(ToString::to_string).collect();
+        return errors.into_iter().flatten().map(|error| Outstanding::Other(error.to_string())).collect();
     }
     Core::look_once(awaited.target, caches, Time::now()).outstanding(awaited)
 }

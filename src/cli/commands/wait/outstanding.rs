@@ -2,11 +2,16 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
+use Outstanding::{NeedsOperator, Other};
+
 use crate::{
     core::Target,
     model::{BudgetState, Condition, PodId, REPLICAS_ANNOTATION, RolloutProgress, Warning},
-    rules::health::DisruptionCause,
-    status::{MembershipCells, PodState, ProblemKind, RingReport, SetReport, Status},
+    rules::{Delay, Reason, health::DisruptionCause},
+    status::{
+        DisruptionCells, MembershipCells, PodState, ProblemKind, RetirementCells, RingReport, SetReport,
+        Status,
+    },
     time::Time,
     words::{Excerpt, some_of},
 };
@@ -26,19 +31,37 @@ pub struct Awaited<'a> {
     pub server_errors_count_from: Option<Time>,
 }
 
+/// One thing that is not done.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Outstanding {
+    #[error("the rollout of StatefulSet {set}: {progress}")]
+    Rollout { set: String, progress: RolloutProgress },
+    #[error("{pod} is Ready, and passes {delay} at {until}")]
+    JustReady { pod: String, delay: Delay, until: Time },
+    #[error("{pod} is {}: {}", cells.cause, cells.waits_because)]
+    Disrupted { pod: String, cells: DisruptionCells },
+    #[error("{pod} is {}: {}", cells.step, cells.waits_because)]
+    Retiring { pod: String, cells: RetirementCells },
+    #[error("the budget of ring {ring:?} is closed: {reason}")]
+    ClosedBudget { ring: String, reason: String },
+    /// It should end by itself.
+    #[error("{0}")]
+    Other(String),
+    #[error("{0}")]
+    NeedsOperator(String),
+}
+
 impl Status {
-    /// In words. Nothing, once every rollout is over and the file is as it should be.
-    pub fn outstanding(&self, awaited: &Awaited) -> Vec<String> {
+    /// Nothing, once every rollout is over and the file is as it should be.
+    pub fn outstanding(&self, awaited: &Awaited) -> Vec<Outstanding> {
         let sets: Vec<_> =
             self.statefulsets.iter().filter(|set| awaited.includes(set.ring.as_deref())).collect();
         if sets.is_empty() {
             let of_ring =
                 awaited.ring.map(|ring| format!(" and names the ring {ring:?}")).unwrap_or_default();
             let Target { selector, policy, .. } = awaited.target;
-            return vec![format!(
-                "no StatefulSet in {} has the label {selector}{of_ring}",
-                policy.addressing.namespace
-            )];
+            let namespace = &policy.addressing.namespace;
+            return vec![Other(format!("no StatefulSet in {namespace} has the label {selector}{of_ring}"))];
         }
         let rings = || {
             self.rings.iter().filter(|ring| !ring.rollouts.is_empty() && awaited.includes(Some(&ring.name)))
@@ -46,51 +69,57 @@ impl Status {
         let mut outstanding = Vec::new();
         for (set, rollout) in rings().flat_map(|ring| &ring.rollouts) {
             if *rollout != RolloutProgress::Done {
-                outstanding.push(format!("the rollout of StatefulSet {set}: {rollout}"));
+                outstanding.push(Outstanding::Rollout { set: set.clone(), progress: *rollout });
             }
         }
         outstanding.extend(sets.iter().filter_map(|set| unscaled(set)));
         for warning in &self.rule_warnings {
             if matches!(warning, Warning::StorageChange { set, .. } if sets.iter().any(|awaited| awaited.name == *set))
             {
-                outstanding.push(warning.in_full());
+                outstanding.push(NeedsOperator(warning.in_full()));
             }
         }
 
         let generated = &awaited.target.generated.name;
         if let Some(error) = &self.file_error {
-            outstanding.push(format!("the ConfigMap {generated} cannot be used: {error}"));
+            outstanding.push(Other(format!("the ConfigMap {generated} cannot be used: {error}")));
         } else if self.published.is_none() {
-            outstanding.push(format!("the ConfigMap {generated} does not exist"));
+            outstanding.push(Other(format!("the ConfigMap {generated} does not exist")));
         } else {
             outstanding.extend(self.unpublished_base(awaited));
             for ring in sets.iter().filter(|set| !set.has_published_ring).flat_map(|set| &set.ring) {
-                outstanding.push(format!("ring {ring:?} is not in the ConfigMap {generated}"));
+                outstanding.push(Other(format!("ring {ring:?} is not in the ConfigMap {generated}")));
             }
             for ring in rings().filter(|ring| !ring.waiting) {
                 outstanding.extend(self.youngest_pod(ring, awaited));
                 outstanding.extend(self.mismatches(ring, awaited));
             }
         }
-        outstanding
-            .extend(awaited.leader.map(|leader| leader.unfinished_by_guard(awaited)).unwrap_or_default());
-        outstanding.dedup();
+        if let Some(leader) = awaited.leader {
+            outstanding.extend(leader.unfinished_by_guard(awaited));
+            // These only explain the others. What is held may be no concern of `wait`, as a drained pod is.
+            if !outstanding.is_empty() {
+                outstanding.extend(leader.holds(awaited).into_iter().map(NeedsOperator));
+            }
+        }
+        outstanding.dedup_by_key(|item| item.to_string());
         outstanding
     }
 
-    fn unpublished_base(&self, awaited: &Awaited) -> Option<String> {
+    fn unpublished_base(&self, awaited: &Awaited) -> Option<Outstanding> {
         let name = &awaited.target.base.as_ref()?.name;
         if let Some(problem) = self.problem(ProblemKind::BaseUnusable) {
-            return Some(problem.message.clone());
+            return Some(NeedsOperator(problem.message.clone()));
         }
         let has_old_settings =
             self.rings.iter().any(|ring| ring.has_old_settings && awaited.includes(Some(&ring.name)));
-        (self.has_unpublished_edit || has_old_settings)
-            .then(|| format!("an edit of the base ConfigMap {name} is not published yet; `status` says why"))
+        (self.has_unpublished_edit || has_old_settings).then(|| {
+            Other(format!("an edit of the base ConfigMap {name} is not published yet; `status` says why"))
+        })
     }
 
     /// Ready is not yet available, and not yet reached by routers.
-    fn youngest_pod(&self, ring: &RingReport, awaited: &Awaited) -> Option<String> {
+    fn youngest_pod(&self, ring: &RingReport, awaited: &Awaited) -> Option<Outstanding> {
         let reconnect_delay = if awaited.leader_decides(&ring.name) {
             Duration::ZERO
         } else {
@@ -100,7 +129,7 @@ impl Status {
             self.statefulsets.iter().map(|set| (set.name.as_str(), set.min_ready)).collect();
         let still_young = |(name, pod): (&str, &MembershipCells)| {
             let min_ready = *min_ready.get(PodId::named(name)?.set)?;
-            let (delay, setting) = (min_ready, "minReadySeconds").max((reconnect_delay, "--reconnect-delay"));
+            let (delay, setting) = (min_ready, Delay::MinReady).max((reconnect_delay, Delay::Reconnect));
             // Transition times are cut down to whole seconds.
             let until = pod.ready_changed? + delay + Duration::from_secs(1);
             (!delay.is_zero() && until > self.time).then(|| (until, name.to_owned(), setting))
@@ -109,11 +138,11 @@ impl Status {
             .pods
             .memberships(&ring.name)
             .filter(|(_, pod)| pod.is_wanted && pod.pod == Condition::Available);
-        let (until, pod, setting) = available.filter_map(still_young).max()?;
-        Some(format!("{pod} is Ready, and passes {setting} at {until}"))
+        let (until, pod, delay) = available.filter_map(still_young).max()?;
+        Some(Outstanding::JustReady { pod, delay, until })
     }
 
-    fn mismatches(&self, ring: &RingReport, awaited: &Awaited) -> Vec<String> {
+    fn mismatches(&self, ring: &RingReport, awaited: &Awaited) -> Vec<Outstanding> {
         let name = Excerpt::new(&ring.name);
         let hides_pods = |warning: &&Warning| match warning {
             Warning::TooManyCandidates { ring, .. }
@@ -122,7 +151,7 @@ impl Status {
             _ => false,
         };
         if let Some(warning) = self.rule_warnings.iter().find(hides_pods) {
-            return vec![warning.in_full()];
+            return vec![Other(warning.in_full())];
         }
         let is_member = |pod: &MembershipCells| matches!(pod.state, PodState::Member | PodState::Held);
         let mut mismatches = Vec::new();
@@ -140,19 +169,23 @@ impl Status {
             mismatches
                 .push(format!("ring {name:?} has {} members, and is to have {}", ring.members, ring.desired));
         }
-        mismatches
+        mismatches.into_iter().map(Other).collect()
     }
 
     /// Of the leader's status.
-    fn unfinished_by_guard(&self, awaited: &Awaited) -> Vec<String> {
+    fn unfinished_by_guard(&self, awaited: &Awaited) -> Vec<Outstanding> {
         let mut unfinished = Vec::new();
         for report in self.disruptions.iter().filter(|report| awaited.includes(Some(&report.ring))) {
             if report.surveying {
-                unfinished
-                    .push("the controller has just taken over, and is asking whether writes arrive".into());
+                unfinished.push(Other(
+                    "the controller has just taken over, and is asking whether writes arrive".into(),
+                ));
             }
             if report.state == BudgetState::Closed && awaited.trusts_leader {
-                unfinished.push(format!("the budget of ring {:?} is closed: {}", report.ring, report.reason));
+                unfinished.push(Outstanding::ClosedBudget {
+                    ring: report.ring.clone(),
+                    reason: report.reason.clone(),
+                });
             }
             for (name, disruption) in self.pods.disrupted(&report.ring) {
                 let counts = match disruption.cause {
@@ -166,43 +199,63 @@ impl Status {
                     }
                 };
                 if counts {
-                    unfinished.push(format!("{name} is {}: {}", disruption.cause, disruption.waits_because));
+                    unfinished.push(Outstanding::Disrupted { pod: name.into(), cells: disruption.clone() });
                 }
             }
         }
         for report in self.scaling.iter().filter(|report| awaited.includes(Some(&report.ring))) {
-            let retiring = self.pods.retiring(report);
-            unfinished
-                .extend(retiring.map(|(name, pod)| format!("{name} is {}: {}", pod.step, pod.waits_because)));
+            for (name, cells) in self.pods.retiring(report) {
+                unfinished.push(Outstanding::Retiring { pod: name.into(), cells: cells.clone() });
+            }
         }
-        unfinished.extend(self.failing_routers(awaited));
+        if self.forwarding.failures.observing && awaited.trusts_leader {
+            unfinished.push(Other("the controller watches the routers' writes after a change".into()));
+        }
+        unfinished.extend(self.failing_routers(awaited).into_iter().map(NeedsOperator));
         unfinished
     }
 
     fn failing_routers(&self, awaited: &Awaited) -> Vec<String> {
         let forwarding = &self.forwarding;
         let mut failures = Vec::from_iter(forwarding.forwards_failure());
-        if forwarding.failures.observing && awaited.trusts_leader {
-            failures.push(
-                "the routers or their file have just changed, and the controller is watching their writes"
-                    .into(),
-            );
-        }
-        if awaited
-            .server_errors_count_from
-            .is_some_and(|from| forwarding.failures.writes_fail_since >= Some(from))
-        {
+        let Some(from) = awaited.server_errors_count_from else { return failures };
+        if forwarding.failures.writes_fail_since >= Some(from) {
             let waiver = |failure| {
                 format!("{failure}; if you have dropped a tenant on purpose, pass --allow-failed-writes")
             };
             failures.extend(forwarding.writes_failure().map(waiver));
         }
-        for tenant in &forwarding.refused_tenants {
-            if awaited.server_errors_count_from.is_some_and(|from| tenant.since >= from) {
-                failures.push(format!("{tenant}, or pass --allow-failed-writes"));
-            }
+        for tenant in forwarding.refused_tenants.iter().filter(|tenant| tenant.since >= from) {
+            failures.push(format!("{tenant}, or pass --allow-failed-writes"));
         }
         failures
+    }
+
+    /// Of the leader's status: what it has given up on.
+    fn holds(&self, awaited: &Awaited) -> Vec<String> {
+        let mut holds = Vec::new();
+        for report in self.disruptions.iter().filter(|report| awaited.includes(Some(&report.ring))) {
+            holds.extend(report.hold());
+            let slow = self.pods.memberships(&report.ring).filter(|(_, pod)| pod.reason == Reason::TooSlow);
+            holds.extend(slow.map(|(name, pod)| format!("{name} {}", pod.explanation)));
+        }
+        for report in self.scaling.iter().filter(|report| awaited.includes(Some(&report.ring))) {
+            if report.stopped && report.replicas != report.wanted {
+                holds.push(Warning::RivalScaler { set: report.set.clone(), wanted: report.wanted }.in_full());
+            }
+        }
+        holds
+    }
+}
+
+impl Outstanding {
+    pub fn needs_operator(&self) -> bool {
+        match self {
+            Self::NeedsOperator(_) => true,
+            Self::Disrupted { cells, .. } => cells.cause == DisruptionCause::Unreachable,
+            Self::Retiring { cells, .. } => cells.held,
+            _ => false,
+        }
     }
 }
 
@@ -218,10 +271,14 @@ impl Awaited<'_> {
     }
 }
 
-fn unscaled(SetReport { name, replicas, wanted, .. }: &SetReport) -> Option<String> {
+fn unscaled(SetReport { name, replicas, wanted, .. }: &SetReport) -> Option<Outstanding> {
     match wanted.as_ref()? {
         Ok(wanted) if wanted == replicas => None,
-        Ok(wanted) => Some(format!("StatefulSet {name} has {replicas} replicas, and is to have {wanted}")),
-        Err(why) => Some(format!("StatefulSet {name} has a mistake in {REPLICAS_ANNOTATION}: {why}")),
+        Ok(wanted) => {
+            Some(Other(format!("StatefulSet {name} has {replicas} replicas, and is to have {wanted}")))
+        }
+        Err(why) => {
+            Some(NeedsOperator(format!("StatefulSet {name} has a mistake in {REPLICAS_ANNOTATION}: {why}")))
+        }
     }
 }

@@ -14,7 +14,7 @@ fn a_port_that_the_pods_contradict_is_held_while_membership_goes_on_under_the_ol
     let server = Server::Receive {
         grpc_port: Some(10_901),
         declared_ports: vec![10_902],
-        local_endpoint: None,
+        local_endpoint: crate::model::LocalEndpoint::Unchecked,
         has_http_config: false,
     };
     world.sets.get_mut("r").unwrap().server = server;
@@ -35,7 +35,7 @@ fn a_port_that_is_declared_as_for_a_proxy_is_no_contradiction() {
     let server = Server::Receive {
         grpc_port: Some(10_901),
         declared_ports: vec![9_000],
-        local_endpoint: None,
+        local_endpoint: crate::model::LocalEndpoint::Unchecked,
         has_http_config: false,
     };
     assert_eq!([9_000, 10_901, 9_001].map(|port| server.misfit(port)), [None, None, Some(Misfit::OtherPort)]);

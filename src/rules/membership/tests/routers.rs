@@ -1,7 +1,10 @@
 //! Every router loads every ring, and none breaks a ring that serves.
 
 use super::world::*;
-use crate::thanos::Algorithm::{Hashmod, Ketama};
+use crate::{
+    model::LocalEndpoint,
+    thanos::Algorithm::{Hashmod, Ketama},
+};
 
 const TWO_RINGS: &str = r#"[{"hashring":"other","tenants":["t"]},{"hashring":"main"}]"#;
 const MAIN: &str = r#"[{"hashring":"main"}]"#;
@@ -93,7 +96,8 @@ fn arguments_that_contradict_the_address_are_warned_of() {
         has_http_config: false,
         grpc_port: Some(port),
         declared_ports,
-        local_endpoint: endpoint.map(Into::into),
+        local_endpoint: endpoint
+            .map_or(LocalEndpoint::Unchecked, |address| LocalEndpoint::Address(address.into())),
     };
     let mut world = World::new(STATIC, &[("r", 3)]);
     for (server, words) in [
