@@ -170,8 +170,11 @@ impl Simulation {
             // Nobody follows to 0.
             replicas < set.replicas && set.replicas_annotation.as_deref() != Some("0")
         });
+        let ring = self.api.sets[set].as_ref().map(|set| set.ring);
         let is_larger_follower = |other: &SetManifest| {
-            other.replicas_annotation.as_deref() == Some(SET_NAMES[set]) && other.replicas > replicas
+            Some(other.ring) == ring
+                && other.replicas_annotation.as_deref() == Some(SET_NAMES[set])
+                && other.replicas > replicas
         };
         if is_lowered
             && self.promise == Promise::NoLoss

@@ -264,6 +264,19 @@ fn a_template_that_takes_no_writes_stays_in_its_zone_through_a_restart_and_its_r
 }
 
 #[test]
+fn a_rollout_that_the_leader_calls_held_needs_a_person_for_the_command_too() {
+    let scene = scene("--reconnect-delay=1s --disruption-grace=5s");
+    let relay = scene.expose_daemon();
+    release(&scene.ns, "thanos:never-ready");
+    scene.ns.await_terminating("a-1");
+    scene.ns.finish("a-1");
+    eventually("the hold", || {
+        let look = program().run(&scene.wait_command(&relay, "--timeout=0"));
+        look.stdout.contains(r#"needs you: the rollout of ring "main" is held"#)
+    });
+}
+
+#[test]
 fn a_bad_answer_is_no_evidence_and_delays_nothing() {
     let mut scene = scene("--query-delay=0");
     let elsewhere = MetricsPage::start(CLEAN);

@@ -74,9 +74,20 @@ fn add_untried<'a>(
         Some(zone) => FailureDomain::Zone(zone),
         None => FailureDomain::Pod(name),
     };
+    let is_dying =
+        |name: &str| health.disruptions.contains_key(name) && group.input.histories.dies_of_memory(name);
+    let all_members = || group.pods.iter().filter(|(_, pod)| pod.is_member);
+    let dying: BTreeSet<_> =
+        all_members().filter(|(name, _)| is_dying(name)).map(|(name, _)| domain_of(name)).collect();
+    // Writes fail already, no rollout goes on, and only more members end that. So these hold nobody back.
+    let is_short_of_memory = dying.len() > 1;
     let mut members = Members::default();
-    for (&name, member) in group.pods.iter().filter(|(_, pod)| pod.is_member) {
-        members.add(member, health.disruptions.get(name), domain_of(name), group, health, evidence);
+    for (&name, member) in all_members() {
+        let disruption = health.disruptions.get(name);
+        members.add_if_tried(member, disruption, health, evidence);
+        if !(is_short_of_memory && is_dying(name)) {
+            members.add_if_unsound(member, disruption, domain_of(name), group, health);
+        }
     }
 
     // In static mode a pod joins without being Ready.
@@ -94,7 +105,8 @@ fn add_untried<'a>(
         let will_be_replaced = is_outdated(pod)
             && updates.are_guarded()
             && !updates.are_paused()
-            && !stands_in_for_a_dead_member;
+            && !stands_in_for_a_dead_member
+            && !is_short_of_memory;
         let would_be_a_second = members.unsound.iter().any(|&domain| domain != domain_of(name));
         if will_be_replaced || pod.condition.is_down() || would_be_a_second {
             kept_out.insert(name.into(), Reason::UntriedTemplate);
@@ -105,31 +117,44 @@ fn add_untried<'a>(
 }
 
 impl<'a> Members<'a> {
-    fn add(
+    fn add_if_tried(
+        &mut self,
+        member: &GuardedPod<'a>,
+        disruption: Option<&Disruption>,
+        health: &GroupHealth,
+        evidence: &Evidence,
+    ) {
+        let takes_writes = disruption
+            .is_none_or(|disruption| disruption.cause == DisruptionCause::Reconnecting)
+            && member.ready_since().is_some_and(|ready| evidence.shows_a_write(member, ready));
+        if is_sound(disruption, health) || takes_writes {
+            self.tried.extend(revision(member));
+        }
+    }
+
+    fn add_if_unsound(
         &mut self,
         member: &GuardedPod<'a>,
         disruption: Option<&Disruption>,
         domain: FailureDomain<'a>,
         group: &Group,
         health: &GroupHealth,
-        evidence: &Evidence,
     ) {
-        let is_sound = disruption.is_none() && !health.is_surveying;
-        let takes_writes = disruption
-            .is_none_or(|disruption| disruption.cause == DisruptionCause::Reconnecting)
-            && member.ready_since().is_some_and(|ready| evidence.shows_a_write(member, ready));
-        if is_sound || takes_writes {
-            self.tried.extend(revision(member));
-        }
-        let is_dead = member.history.and_then(|history| history.outage).is_some_and(|outage| {
-            group.input.histories.clock.has_reached(outage.since + evidence.policy.disruption_grace)
-        });
+        let grace = group.input.cluster.policy.disruption_grace;
+        let is_dead = member
+            .history
+            .and_then(|history| history.outage)
+            .is_some_and(|outage| group.input.histories.clock.has_reached(outage.since + grace));
         if is_dead && (member.pod.is_none() || is_outdated(member)) {
             self.dead.insert(domain);
-        } else if !is_sound {
+        } else if !is_sound(disruption, health) {
             self.unsound.insert(domain);
         }
     }
+}
+
+fn is_sound(disruption: Option<&Disruption>, health: &GroupHealth) -> bool {
+    disruption.is_none() && !health.is_surveying
 }
 
 fn is_outdated(pod: &GuardedPod) -> bool {

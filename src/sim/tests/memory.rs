@@ -34,6 +34,14 @@ fn a_ring_whose_pods_keep_dying_grows_to_its_load_and_loses_no_member() {
 }
 
 #[test]
+fn a_rollout_that_cannot_go_on_keeps_no_pod_out_of_a_ring_that_dies_of_memory() {
+    let mut sim = sized(Setup { replicas: 3, copies: 2, series: 20_000, ..mortal() });
+    sim.in_a_storm().operate(MistypeLabel(0)).run_for(1_500).operate(Roll(Good(1))).run_for(1_200);
+    assert!(sim.count_in_timeline("OomKill") >= 6 && sim.members() == 6, "{}", sim.story());
+    sim.operate(Mend).run_for(HOUR).assert_ends();
+}
+
+#[test]
 fn pods_that_never_get_past_their_replay_are_read_by_a_new_leader() {
     let mut sim = sized(slow_ticks());
     sim.in_a_storm().series = 11_000;
