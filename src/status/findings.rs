@@ -39,8 +39,8 @@ pub struct Finding {
     pub recovery: Option<&'static str>,
 }
 
-/// What it means for the person on call. The last is the worst.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+/// What it means for the person on call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Urgency {
     /// There is nothing to do. Its Event is Normal.
     None,
@@ -225,7 +225,8 @@ fn scaling<'a>(report: &'a ScaleReport, rows: &'a PodRows) -> impl Iterator<Item
             "someone else scaled StatefulSet {set} from {from} to {to}, which {outcome}; with {REPLICAS_ANNOTATION} \
              it must have no `replicas` in its manifest, and no autoscaler"
         );
+        let finding = Finding::warning_with_event("ScaledByOthers", message);
         // It stays in the report after the manifest has been mended.
-        Finding { key: format!("{at:?} {set}"), urgency: Urgency::Note, ..Finding::warning_with_event("ScaledByOthers", message) }
+        Finding { key: format!("{at:?} {set}"), urgency: Urgency::Note, ..finding }
     }))
 }

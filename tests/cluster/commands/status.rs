@@ -152,6 +152,18 @@ fn a_missing_configmap_is_named_and_pods_that_only_settle_need_no_mending() {
 }
 
 #[test]
+fn a_sound_ring_without_a_ready_router_is_not_well() {
+    let ns = healthy(3);
+    let (daemon, _) = running(&ns, READY_ONLY);
+    ns.run_router("router", "--receive.replication-factor=3");
+    ns.unready("router");
+    testbed::eventually("the first sentence", || {
+        let table = program().run(&format!("status --url={}", daemon.address())).stdout;
+        table.starts_with("Needs you: no router is Ready")
+    });
+}
+
+#[test]
 fn a_lost_node_and_restarts_are_named() {
     let ns = healthy(3);
     let (daemon, _) = running(&ns, READY_ONLY);

@@ -1,5 +1,6 @@
 //! `wait`: a gate for deploy pipelines.
 
+mod guard;
 mod leader_status;
 mod outstanding;
 mod progress;
