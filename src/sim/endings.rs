@@ -131,7 +131,7 @@ impl Simulation {
             Unfinished::File => false,
             Unfinished::Growth => {
                 let is_held = |other| other != Unfinished::Growth && self.is_held_for_its_cause(other);
-                self.unfinished().into_iter().any(is_held)
+                self.unfinished().into_iter().any(is_held) || self.has_range_below_the_floor()
             }
             Unfinished::Scale(set) => self.has_named_slip(set) || self.is_scale_down_held(set),
             Unfinished::Rollout(key) => self.has_named_slip(key.set) || self.is_rollout_held(key.set),
@@ -235,6 +235,13 @@ impl Simulation {
             return words.ends_with("paused") || *rollout_held;
         }
         *rollout_held && (self.names_a_cause(words) || self.is_budget_shut_for_a_cause(set))
+    }
+
+    /// A slip in a label can leave too few StatefulSets for the start of the range, which then scales nothing.
+    fn has_range_below_the_floor(&self) -> bool {
+        let in_ring = self.api.sets.iter().flatten().filter(|set| set.ring == "main").count();
+        in_ring * (*self.setup.sizes().start() as usize) < self.setup.copies
+            && self.controller.status.warnings.iter().any(|warning| warning.contains("the range starts at"))
     }
 
     /// By the highest of its pods, below which no other can go.
