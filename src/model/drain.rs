@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Drain {
-    all: bool,
+    pub all: bool,
     ordinals: BTreeSet<u32>,
     /// The first word that is no ordinal. The others still count, or a typo would undo a drain.
     pub unreadable: Option<String>,

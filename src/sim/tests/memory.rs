@@ -42,6 +42,13 @@ fn a_rollout_that_cannot_go_on_keeps_no_pod_out_of_a_ring_that_dies_of_memory() 
 }
 
 #[test]
+fn a_drained_pod_is_no_room_for_series() {
+    let mut sim = sized(Setup { series: 7_000, more_flags: "--shrink-after=10m", ..slow_ticks() });
+    sim.operate(DrainOrdinal(Some(0))).run_for(2 * HOUR);
+    assert_eq!((sim.sizes_so_far(), sim.members()), (vec![3], 6));
+}
+
+#[test]
 fn pods_that_never_get_past_their_replay_are_read_by_a_new_leader() {
     let mut sim = sized(slow_ticks());
     sim.in_a_storm().series = 11_000;

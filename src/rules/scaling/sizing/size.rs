@@ -7,7 +7,7 @@ use super::{
     readings::Reading,
 };
 use crate::{
-    model::{StatefulSet, Warning},
+    model::{Candidate, StatefulSet, Warning},
     rules::{
         blocked::Why,
         group::Group,
@@ -120,7 +120,12 @@ impl SizedRing<'_> {
     /// The replicas at which each pod would own exactly its target.
     fn exact_size(&self, series: u64) -> f64 {
         let pods = self.copies as f64 * (series as f64 / self.series_per_pod as f64).max(1.0);
-        pods / self.group.rings[0].sets.len() as f64
+        // A drained pod owns nothing, so others must stand in for it.
+        let ring = self.group.rings[0];
+        let sets = ring.sets.iter().filter(|set| !set.drain.all).count();
+        let is_drained = |pod: &&Candidate| !pod.set.drain.all && pod.set.drain.covers(pod.id.ordinal);
+        let drained = ring.candidates.iter().filter(is_drained).count();
+        if sets == 0 { pods / ring.sets.len() as f64 } else { (pods + drained as f64) / sets as f64 }
     }
 
     fn is_median_over(&self, size: u32) -> bool {
