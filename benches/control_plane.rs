@@ -2,6 +2,25 @@
 //!
 //! `cargo bench`, or `cargo bench -- WORD` for the scenarios whose name has that word. Linux only.
 //! `CONTROLLER=PATH` measures another binary, such as an earlier release.
+//!
+//! - Scale-down. The controller and a bare client take turns in twin namespaces, 31 times each. The client makes
+//!   the same two writes itself: the scale-down and the ConfigMap. Both are timed until a watch shows the new file,
+//!   and medians are compared. For `sync`, the time is until its file has changed.
+//! - Eviction. They take turns in the same way, 21 times each. The client evicts a pod, and then updates the
+//!   budget. Both are timed until a watch shows the new budget. The controller can be faster, because it does not
+//!   wait for the eviction's answer.
+//! - Rollout. Each ring has three zones, and the reconnect delay is 1s. Pods turn Ready as soon as they are
+//!   replaced.
+//! - At rest with the guard. Each pod is a stand-in that serves a page of metrics of about 140 kB, with 10 tenants.
+//!   With 40,000 tenants, the page has four lines for each, and the controller reads it at least twice.
+//! - Answers. The 50 pods keep failing to forward, so the guard asks them all the time. The time is the median of
+//!   21 scale-downs.
+//! - Start. The time is from starting the process until a watch shows the full ring, with `--scale-timeout=0`. Each
+//!   pod is about 5 KB of JSON, and all are in the real API server. Times are the median of five starts. Memory and
+//!   calls are the highest of the five. Calls are counted in the audit log.
+//! - Unrelated pod. Two controllers each see a pod of another StatefulSet go unready and Ready again, 500 times.
+//! - Memory is the kernel's peak resident size, which includes the pages of the program itself.
+//! - Takeover is from the signal until the standby leads, with the default durations. It is the slowest of three.
 
 use std::{
     fs,
