@@ -163,6 +163,11 @@ impl Namespace<'_> {
     /// Ends a pod that someone is about to delete.
     pub fn finish(&self, pod: &str) {
         self.await_terminating(pod);
+        // If Kubernetes misses the stop, it counts the next pod of that name as evicted for two minutes.
+        eventually(&format!("the budgets to see {pod} terminate"), || {
+            let budgets = self.list("poddisruptionbudgets");
+            budgets.iter().all(|budget| budget["status"]["disruptedPods"][pod].is_null())
+        });
         self.delete(&format!("pods/{pod}?gracePeriodSeconds=0"));
     }
 }
