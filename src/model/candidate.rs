@@ -51,6 +51,11 @@ impl Candidate<'_> {
         self.exclusion.is_none()
     }
 
+    /// It has a pod, and that is not from the newest template.
+    pub fn has_outdated_pod(&self) -> bool {
+        self.pod.is_some_and(|pod| !self.set.has_updated(pod))
+    }
+
     pub fn is_retiring(&self) -> bool {
         self.exclusion == Some(Exclusion::Retiring)
     }

@@ -15,8 +15,7 @@ use super::{
     snapshot::{Freshness, Snapshot},
     workload::MAX_CANDIDATES,
 };
-use crate::thanos::StorageSpec;
-use crate::thanos::{EndpointFormat, Hashrings, Ring, RingId, Routers};
+use crate::thanos::{EndpointFormat, Hashrings, Ring, RingId, Routers, StorageSpec};
 
 pub struct ClusterInput<'a> {
     pub policy: &'a Policy,

@@ -38,8 +38,7 @@ impl BudgetMemory {
         let since = self.gone_set.take().map_or(now, |(_, since)| since);
         self.gone_set = group.gone_set().map(|set| (set.into(), since));
         let candidates = group.pods.values().filter_map(|pod| pod.candidate);
-        let outdated =
-            candidates.filter(|candidate| candidate.pod.is_some_and(|pod| !candidate.set.has_updated(pod)));
+        let outdated = candidates.filter(|candidate| candidate.has_outdated_pod());
         let sets: BTreeSet<_> = outdated.map(|candidate| candidate.id.set).collect();
         if sets.is_empty() {
             self.rolling_sets.clear();

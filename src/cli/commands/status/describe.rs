@@ -10,7 +10,7 @@ use crate::{
     rules::{Reason, health::Quorum},
     status::{GuardReport, RingReport, Role, Status},
     time::Time,
-    words::{printable, some_of, span},
+    words::{count, printable, some_of, span},
 };
 
 const GUARD_IS_OFF: &str =
@@ -26,11 +26,7 @@ pub fn status(status: &Status, now: Time) -> anyhow::Result<String> {
     let pods = status.rings.iter().flat_map(|ring| {
         status.pods.memberships(&ring.name).filter(|(_, pod)| pod.reason != Reason::Healthy).map(
             |(name, pod)| {
-                let restarts = match pod.restarts {
-                    0 => None,
-                    1 => Some("1 restart".into()),
-                    restarts => Some(format!("{restarts} restarts")),
-                };
+                let restarts = (pod.restarts > 0).then(|| count(pod.restarts as usize, "restart"));
                 let details = some_of(pod.cause.as_deref().into_iter().chain(restarts.as_deref()));
                 let condition =
                     if details.is_empty() { pod.pod.to_string() } else { format!("{} ({details})", pod.pod) };

@@ -82,7 +82,7 @@ impl Obstacles<'_> {
         }
         for candidate in &self.ring().candidates {
             let (name, set) = (&candidate.name, candidate.set);
-            if candidate.is_beyond_annotation() || candidate.pod.is_some_and(|pod| !set.has_updated(pod)) {
+            if candidate.is_beyond_annotation() || candidate.has_outdated_pod() {
                 return Err(Why::SetIsChanging(set.name.clone()));
             }
             if candidate.is_wanted() && candidate.published.is_none() && !self.has_never_started(candidate) {
